@@ -1,0 +1,14 @@
+/* All of gyre. base.h has the rules that hold for every call. */
+#ifndef GYRE_GYRE_H
+#define GYRE_GYRE_H
+
+#include <gyre/address.h>
+#include <gyre/base.h>
+#include <gyre/conn.h>
+#include <gyre/job.h>
+#include <gyre/listener.h>
+#include <gyre/loop.h>
+#include <gyre/stats.h>
+#include <gyre/timer.h>
+
+#endif

@@ -1,0 +1,32 @@
+/* Jobs: blocking or slow work on a worker thread, completed on the loop. Loop thread only.
+ *
+ * Each loop starts its workers as they are needed, up to its job_threads, with all signals
+ * blocked. Name lookups have threads of their own, so slow jobs do not delay connecting. */
+#ifndef GYRE_JOB_H
+#define GYRE_JOB_H
+
+#include <gyre/base.h>
+
+GYRE_BEGIN_DECLS
+
+/* Runs on a worker, so of gyre's calls it may use only those that work from any thread. */
+typedef void gyre_job_work_fn(void *data);
+
+/* Runs on the loop and sees all that the work wrote. `error` is 0, or -ECANCELED if the work never
+ * ran: it was cancelled, or the loop was freed first. */
+typedef void gyre_job_done_fn(gyre_loop *loop, void *data, int error);
+
+/* Queues `work`; `done`, unless NULL, then runs exactly once. Jobs start in order. The queue is
+ * yours to bound: it holds one small record for each unfinished job. `*id`, unless `id` is NULL,
+ * receives a number that is never 0.
+ * -EINVAL: no `work`. -EAGAIN: there is no worker and none can be started. */
+GYRE_API int gyre_job_start(uint64_t *id, gyre_loop *loop, gyre_job_work_fn *work,
+                            gyre_job_done_fn *done, void *data);
+
+/* `work` will not run; `done` follows from the loop.
+ * -EBUSY: the work has started. -ENOENT: the job is done or already cancelled. */
+GYRE_API int gyre_job_cancel(gyre_loop *loop, uint64_t id);
+
+GYRE_END_DECLS
+
+#endif

@@ -1,0 +1,36 @@
+/* A loop's statistics. They are always on, and count from its creation. Loop thread only. */
+#ifndef GYRE_STATS_H
+#define GYRE_STATS_H
+
+#include <gyre/base.h>
+
+GYRE_BEGIN_DECLS
+
+/* Leaves room for reasons that later releases add. */
+#define GYRE_STATS_CLOSE_REASONS 24
+
+typedef struct gyre_stats {
+    uint64_t turns;
+    uint64_t wakeups;        /* turns that began with nothing to do but wait */
+    uint64_t timers_pending; /* everything on the wheel, connections' timeouts included */
+    uint64_t timers_fired;
+    gyre_ns worst_lateness; /* from a deadline to the turn that served it, rounding included */
+    gyre_ns longest_turn;   /* without the wait; 0 on the virtual clock */
+
+    uint64_t connections;    /* now open or connecting */
+    uint64_t bytes_received; /* by connections */
+    uint64_t bytes_sent;
+    uint64_t bytes_buffered; /* now held for connections; what max_buffered limits */
+    uint64_t accept_errors;
+    uint64_t closes[GYRE_STATS_CLOSE_REASONS]; /* by gyre_close_reason */
+} gyre_stats;
+
+GYRE_API void gyre_loop_stats_sized(gyre_stats *out, size_t out_size, const gyre_loop *loop);
+
+static inline void gyre_loop_stats(gyre_stats *out, const gyre_loop *loop) {
+    gyre_loop_stats_sized(out, sizeof *out, loop);
+}
+
+GYRE_END_DECLS
+
+#endif

@@ -1,0 +1,63 @@
+/* Timers and delayed calls. Loop thread only.
+ *
+ * Nothing fires early: a deadline rounds up to a multiple of the loop's tick. A delay of zero or
+ * less, or a deadline that has passed, is not rounded and fires by the next turn. Timers fire in
+ * tick order, and within a tick in the order they were started; one that was restarted while
+ * pending may take any place in its tick. A timer started in a timer callback fires in a later
+ * turn. When more are due than one turn allows, the rest fire late and still in order. */
+#ifndef GYRE_TIMER_H
+#define GYRE_TIMER_H
+
+#include <gyre/loop.h>
+
+GYRE_BEGIN_DECLS
+
+typedef struct gyre_timer gyre_timer;
+typedef void gyre_timer_fn(gyre_loop *loop, gyre_timer *timer);
+
+/* Embed it anywhere. While pending it must not be moved, freed or initialised again. Starting and
+ * stopping are O(1), allocate nothing and cannot fail. */
+struct gyre_timer {
+    void *data; /* yours; the other fields are private */
+    gyre_timer_fn *fn;
+    struct gyre__wheel_entry entry;
+    gyre_ns period;
+};
+
+GYRE_API void gyre_timer_init(gyre_timer *timer, gyre_timer_fn *fn, void *data);
+
+/* Fires once, `delay` after this call, which reads the clock. Like the next two calls, it
+ * replaces whatever the timer was set to do. */
+GYRE_API void gyre_timer_start(gyre_loop *loop, gyre_timer *timer, gyre_ns delay);
+
+/* Fires once, at `deadline` on the clock of gyre_loop_now. Cheaper, as it reads no clock. */
+GYRE_API void gyre_timer_start_at(gyre_loop *loop, gyre_timer *timer, gyre_ns deadline);
+
+/* Fires `first` after this call and then every `period`, without drift, until stopped. Periods
+ * that pass while the loop is busy are skipped. A `period` of zero or less means one tick. */
+GYRE_API void gyre_timer_repeat(gyre_loop *loop, gyre_timer *timer, gyre_ns first, gyre_ns period);
+
+/* The callback will not run, even if it was due, and the timer may be freed at once. Harmless on
+ * a timer that is not pending. */
+GYRE_API void gyre_timer_stop(gyre_loop *loop, gyre_timer *timer);
+
+/* In its own callback, a repeating timer is pending and any other is not. */
+GYRE_API bool gyre_timer_pending(const gyre_timer *timer);
+
+/* In a repeating timer's callback, how many periods were skipped before this one. Otherwise 0. */
+GYRE_API uint64_t gyre_timer_missed(const gyre_loop *loop);
+
+/* Calls `fn` once, `delay` after this call, with no timer struct to keep. `release`, unless NULL,
+ * gets `data` exactly once: after `fn`, after a cancel, or when the loop is freed. `*id`, unless
+ * `id` is NULL, receives a number that is never 0.
+ * -EINVAL: no `fn`. */
+GYRE_API int gyre_call_after(uint64_t *id, gyre_loop *loop, gyre_ns delay, gyre_loop_fn *fn,
+                             void *data, gyre_release_fn *release);
+
+/* `fn` will not run; `release` follows from the loop.
+ * -ENOENT: the call has already started or been cancelled. */
+GYRE_API int gyre_call_cancel(gyre_loop *loop, uint64_t id);
+
+GYRE_END_DECLS
+
+#endif

@@ -1,0 +1,3 @@
+public_include = include_directories('.')
+
+install_subdir('gyre', install_dir: get_option('includedir'))
