@@ -1,0 +1,4 @@
+gyre_sources += files(
+  'id_table.c',
+  'sized.c',
+)

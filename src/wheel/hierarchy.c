@@ -1,0 +1,238 @@
+#include "wheel/hierarchy.h"
+
+#include <string.h>
+
+enum {
+    LEVELS = GYRE__HIERARCHY_LEVELS,
+    SLOTS = GYRE__HIERARCHY_SLOTS,
+    LANES = GYRE__HIERARCHY_LANES,
+    LEVEL_BITS = 6,
+    BLOCK = 1 << LEVEL_BITS, /* the slots that make up one slot of the level above */
+};
+
+_Static_assert(SLOTS == 2 * BLOCK, "a level covers two slots of the level above");
+_Static_assert(63 <= LEVELS * LEVEL_BITS, "the top level covers every tick");
+
+#define NO_SLOT UINT64_MAX
+
+/* Slots are numbered from the start of time; a number wraps around only to index an array. */
+static uint64_t slot_of(uint64_t tick, unsigned level) {
+    return tick >> (level * LEVEL_BITS);
+}
+
+static uint64_t first_tick_of(uint64_t slot, unsigned level) {
+    return slot << (level * LEVEL_BITS);
+}
+
+static uint64_t lesser(uint64_t a, uint64_t b) {
+    return a < b ? a : b;
+}
+
+static gyre_ns time_of(const struct gyre__hierarchy *wheel, uint64_t tick) {
+    gyre_ns time;
+    return __builtin_mul_overflow(tick, wheel->tick, &time) ? GYRE_NEVER : time;
+}
+
+static unsigned lane_count(unsigned level) {
+    return level == 0 ? 1 : LANES;
+}
+
+static struct gyre__link *lanes_of(struct gyre__hierarchy *wheel, unsigned level, uint64_t slot) {
+    return level == 0 ? &wheel->near[slot % SLOTS] : wheel->far[level - 1][slot % SLOTS];
+}
+
+static uint64_t *bitmap_of(struct gyre__hierarchy *wheel, unsigned level, uint64_t slot) {
+    return &wheel->occupied[level][slot / BLOCK % 2];
+}
+
+static uint64_t bit_of(uint64_t slot) {
+    return UINT64_C(1) << (slot % BLOCK);
+}
+
+static struct gyre__wheel_entry *entry_of(struct gyre__link *link) {
+    return GYRE__OWNER(link, struct gyre__wheel_entry, link);
+}
+
+static bool has_entries(struct gyre__hierarchy *wheel, unsigned level, uint64_t slot) {
+    const struct gyre__link *lanes = lanes_of(wheel, level, slot);
+    bool any = false;
+    for (unsigned lane = 0; lane < lane_count(level); lane++) {
+        any |= !gyre__list_empty(&lanes[lane]);
+    }
+    return any;
+}
+
+static inline uint64_t first_occupied(struct gyre__hierarchy *wheel, unsigned level) {
+    uint64_t block = slot_of(wheel->cursor, level) / BLOCK * BLOCK;
+    for (uint64_t base = block; base < block + SLOTS; base += BLOCK) {
+        uint64_t *bitmap = bitmap_of(wheel, level, base);
+        for (; *bitmap != 0; *bitmap &= *bitmap - 1) {
+            uint64_t slot = base + (unsigned)__builtin_ctzll(*bitmap);
+            if (has_entries(wheel, level, slot)) {
+                return slot;
+            }
+        }
+    }
+    return NO_SLOT;
+}
+
+static uint64_t next_slot(const struct gyre__hierarchy *wheel, unsigned level) {
+    return slot_of(wheel->cursor, level) + 1;
+}
+
+/* The lowest level that covers `tick`. */
+static unsigned level_covering(const struct gyre__hierarchy *wheel, uint64_t tick) {
+    /* A level reaches between 65 and 128 of its slots ahead, so the distance leaves two
+     * candidates. */
+    unsigned distance_bits = 63 - (unsigned)__builtin_clzll((tick - wheel->cursor) | BLOCK);
+    unsigned level = distance_bits / LEVEL_BITS - 1;
+    return level + (slot_of(tick, level + 1) > next_slot(wheel, level + 1));
+}
+
+/* `draining` names the levels whose next slot may hold older entries of the same tick. The entry
+ * queues behind the highest of them, since overtaking would break the order within the tick. */
+static inline void file(struct gyre__hierarchy *wheel, struct gyre__wheel_entry *entry,
+                        unsigned draining) {
+    uint64_t tick = entry->deadline <= 0 ? 0 : ((uint64_t)entry->deadline - 1) / wheel->tick + 1;
+    if (tick < wheel->cursor) {
+        tick = wheel->cursor;
+    }
+    unsigned level = level_covering(wheel, tick);
+    for (; draining != 0; draining &= draining - 1) {
+        unsigned above = (unsigned)__builtin_ctz(draining);
+        if (slot_of(tick, above) == next_slot(wheel, above)) {
+            level = above;
+        }
+    }
+    if (level >= wheel->levels) {
+        wheel->levels = level + 1;
+    }
+    uint64_t slot = slot_of(tick, level);
+    *bitmap_of(wheel, level, slot) |= bit_of(slot);
+    uint64_t lane = tick & (lane_count(level) - 1);
+    gyre__list_append(&lanes_of(wheel, level, slot)[lane], &entry->link);
+}
+
+static void drain_next_slot(struct gyre__hierarchy *wheel, unsigned level, size_t *moves) {
+    uint64_t slot = next_slot(wheel, level);
+    struct gyre__link *lanes = lanes_of(wheel, level, slot);
+    unsigned draining_below = wheel->draining & ((1U << level) - 1);
+    size_t left = *moves;
+    while (left > 0 && has_entries(wheel, level, slot)) {
+        for (unsigned lane = 0; lane < LANES && left > 0; lane++) {
+            struct gyre__link *link = gyre__list_pop(&lanes[lane]);
+            if (link) {
+                __builtin_prefetch(lanes[lane].next, 1);
+                file(wheel, entry_of(link), draining_below);
+                left--;
+            }
+        }
+    }
+    if (left > 0) {
+        *bitmap_of(wheel, level, slot) &= ~bit_of(slot);
+        wheel->draining &= ~(1U << level);
+    }
+    *moves = left;
+}
+
+static void set_cursor(struct gyre__hierarchy *wheel, uint64_t cursor) {
+    wheel->cursor = cursor;
+    wheel->near_end = time_of(wheel, cursor / BLOCK * BLOCK + SLOTS - 1);
+    wheel->draining = 0;
+    for (unsigned level = 1; level < wheel->levels; level++) {
+        uint64_t slot = next_slot(wheel, level);
+        if (*bitmap_of(wheel, level, slot) & bit_of(slot)) {
+            wheel->draining |= 1U << level;
+        }
+    }
+}
+
+/* Moves the cursor towards `target`, stopping at the first tick with entries, or just before a
+ * slot that has to be drained first. False if that needs more moves than are left. */
+static bool step(struct gyre__hierarchy *wheel, uint64_t target, size_t *moves) {
+    uint64_t stop = lesser(first_occupied(wheel, 0), target);
+    if (slot_of(stop, 1) == slot_of(wheel->cursor, 1)) {
+        wheel->cursor = stop;
+        return true;
+    }
+    unsigned blocking = 0;
+    for (unsigned level = 1; level < wheel->levels; level++) {
+        uint64_t slot = first_occupied(wheel, level);
+        if (slot != NO_SLOT && first_tick_of(slot, level) <= stop) {
+            stop = first_tick_of(slot, level) - 1;
+            blocking = level;
+        }
+    }
+    set_cursor(wheel, stop);
+    if (blocking == 0) {
+        return true;
+    }
+    if (*moves == 0) {
+        return false;
+    }
+    drain_next_slot(wheel, blocking, moves);
+    return true;
+}
+
+void gyre__hierarchy_init(struct gyre__hierarchy *wheel, gyre_ns tick, gyre_ns now) {
+    wheel->tick = (uint64_t)tick;
+    wheel->levels = 1;
+    memset(wheel->occupied, 0, sizeof wheel->occupied);
+    for (unsigned level = 0; level < LEVELS; level++) {
+        for (unsigned slot = 0; slot < SLOTS; slot++) {
+            for (unsigned lane = 0; lane < lane_count(level); lane++) {
+                gyre__list_init(&lanes_of(wheel, level, slot)[lane]);
+            }
+        }
+    }
+    set_cursor(wheel, (uint64_t)(now / tick));
+}
+
+void gyre__hierarchy_add(struct gyre__hierarchy *wheel, struct gyre__wheel_entry *entry) {
+    file(wheel, entry, wheel->draining);
+}
+
+struct gyre__wheel_entry *gyre__hierarchy_take(struct gyre__hierarchy *wheel, gyre_ns now,
+                                               size_t *moves) {
+    if ((uint64_t)now < wheel->cursor * wheel->tick) {
+        return NULL;
+    }
+    for (;;) {
+        struct gyre__link *link = gyre__list_pop(lanes_of(wheel, 0, wheel->cursor));
+        if (link) {
+            return entry_of(link);
+        }
+        uint64_t target = (uint64_t)now / wheel->tick;
+        if (wheel->cursor == target || !step(wheel, target, moves)) {
+            return NULL;
+        }
+    }
+}
+
+void gyre__hierarchy_prepare(struct gyre__hierarchy *wheel, size_t *moves) {
+    while (wheel->draining != 0 && *moves > 0) {
+        unsigned most_urgent = (unsigned)__builtin_ctz(wheel->draining);
+        drain_next_slot(wheel, most_urgent, moves);
+    }
+}
+
+gyre_ns gyre__hierarchy_next(struct gyre__hierarchy *wheel) {
+    uint64_t tick = first_occupied(wheel, 0);
+    for (unsigned level = 1; level < wheel->levels; level++) {
+        uint64_t slot = first_occupied(wheel, level);
+        if (slot != NO_SLOT) {
+            tick = lesser(tick, first_tick_of(slot - 1, level));
+        }
+    }
+    return time_of(wheel, tick);
+}
+
+void gyre__hierarchy_clear(struct gyre__hierarchy *wheel, struct gyre__link *list) {
+    for (unsigned level = 0; level < wheel->levels; level++) {
+        for (unsigned slot = 0; slot < SLOTS; slot++) {
+            for (unsigned lane = 0; lane < lane_count(level); lane++) {
+                gyre__list_splice(list, &lanes_of(wheel, level, slot)[lane]);
+            }
+        }
+    }
+}
