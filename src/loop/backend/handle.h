@@ -1,0 +1,55 @@
+/* A handle is anything that a loop keeps track of: it gets the loop's end-of-turn and teardown
+ * hooks and, if it has a descriptor, the backend's completions. Its owner embeds it. */
+#ifndef GYRE_LOOP_BACKEND_HANDLE_H
+#define GYRE_LOOP_BACKEND_HANDLE_H
+
+#include <gyre/base.h>
+#include <sys/types.h>
+
+/* What a handle wants from its descriptor. The first four are also what `ready` reports. */
+enum {
+    GYRE__READABLE = 1 << 0,
+    GYRE__WRITABLE = 1 << 1,
+    GYRE__FAILED = 1 << 2,  /* implied by the two above */
+    GYRE__HUNG_UP = 1 << 3, /* reported, never asked for */
+    GYRE__EDGE = 1 << 4,    /* readiness need only be reported when it is new */
+    GYRE__DATA = 1 << 5,    /* `received`; the backend drops this wish at EOF or an error */
+    GYRE__CLIENTS = 1 << 6, /* `accepted`; the backend drops this wish at an error */
+};
+
+struct gyre__handle;
+
+/* A hook that can never be due may be NULL. */
+struct gyre__handle_type {
+    /* Completions. Results are negative errnos on failure. Receives and accepts that were under
+     * way still arrive after the wish is withdrawn, and readiness may be stale. */
+    void (*ready)(struct gyre__handle *handle, unsigned events);
+    void (*received)(struct gyre__handle *handle, const void *bytes, ssize_t result);
+    void (*accepted)(struct gyre__handle *handle, int result);
+    /* Runs no user callback: it may come inside the send, or while the loop is freed. */
+    void (*sent)(struct gyre__handle *handle, ssize_t result);
+
+    /* The end of a turn, after gyre__handle_unsettle. May run user callbacks. */
+    void (*settle)(struct gyre__handle *handle);
+    /* Tells the backend what cannot wait, for a handle that is still unsettled when the loop is
+     * about to wait or return. Runs no user callback. */
+    void (*flush)(struct gyre__handle *handle);
+
+    /* The loop is being freed. Every `teardown` runs, and may run user callbacks; then every
+     * handle that is left gets `discard`, which may not. The backend is gone by then. */
+    void (*teardown)(struct gyre__handle *handle);
+    void (*discard)(struct gyre__handle *handle);
+};
+
+struct gyre__handle {
+    const struct gyre__handle_type *type;
+    struct gyre__handle *next_unsettled;
+    uint64_t id; /* the kernel knows only this, so a stale event finds nothing */
+    int fd;      /* or -1 */
+    bool unsettled;
+    uint8_t wanted;
+    uint8_t in_flight; /* this and the next are the backend's */
+    uint8_t polled;
+};
+
+#endif

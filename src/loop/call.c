@@ -1,0 +1,73 @@
+/* Delayed calls: a timer that the loop allocates, found by id. */
+#include "loop/loop.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+struct call {
+    gyre_timer timer;
+    gyre_loop_fn *fn; /* NULL once cancelled */
+    gyre_release_fn *release;
+    uint64_t id;
+};
+
+static void finish(gyre_loop *loop, gyre_timer *timer) {
+    struct call *call = GYRE__OWNER(timer, struct call, timer);
+    gyre__id_remove(&loop->calls, call->id);
+    if (call->fn) {
+        call->fn(loop, timer->data);
+    }
+    if (call->release) {
+        call->release(timer->data);
+    }
+    free(call);
+}
+
+int gyre_call_after(uint64_t *id, gyre_loop *loop, gyre_ns delay, gyre_loop_fn *fn, void *data,
+                    gyre_release_fn *release) {
+    if (!fn) {
+        return -EINVAL;
+    }
+    if (loop->freeing) {
+        return -ECANCELED;
+    }
+    struct call *call = malloc(sizeof *call);
+    if (!call || gyre__id_add(&call->id, &loop->calls, call) < 0) {
+        free(call);
+        return -ENOMEM;
+    }
+    call->fn = fn;
+    call->release = release;
+    gyre_timer_init(&call->timer, finish, data);
+    gyre_timer_start(loop, &call->timer, delay);
+    if (id) {
+        *id = call->id;
+    }
+    return 0;
+}
+
+int gyre_call_cancel(gyre_loop *loop, uint64_t id) {
+    struct call *call = gyre__id_find(&loop->calls, id);
+    if (!call || !call->fn) {
+        return -ENOENT;
+    }
+    call->fn = NULL;
+    if (call->release) {
+        gyre_timer_start_at(loop, &call->timer, loop->now); /* no callback runs inside a call */
+    } else {
+        gyre_timer_stop(loop, &call->timer);
+        finish(loop, &call->timer);
+    }
+    return 0;
+}
+
+void gyre__calls_clear(gyre_loop *loop) {
+    for (uint32_t index = 0; index < loop->calls.used; index++) {
+        struct call *call = loop->calls.slots[index].object;
+        if (call) {
+            call->fn = NULL;
+            gyre_timer_stop(loop, &call->timer);
+            finish(loop, &call->timer);
+        }
+    }
+}

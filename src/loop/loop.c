@@ -1,0 +1,178 @@
+/* Making and freeing a loop. */
+#include "loop/loop.h"
+#include "base/sized.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <strings.h>
+
+enum {
+    LOOKUP_THREADS = 8
+};
+
+static void fill_defaults(gyre_loop_options *options) {
+    options->tick = options->tick ? options->tick : GYRE_MS(1);
+    options->max_posts = options->max_posts ? options->max_posts : SIZE_MAX;
+    options->max_buffered = options->max_buffered ? options->max_buffered : SIZE_MAX;
+    options->job_threads = options->job_threads ? options->job_threads : 4;
+    options->receive_buffers = options->receive_buffers ? options->receive_buffers : 128;
+    options->receive_buffer_size =
+        options->receive_buffer_size ? options->receive_buffer_size : 16 * 1024;
+    options->ring_entries = options->ring_entries ? options->ring_entries : 1024;
+}
+
+static bool in_range(const gyre_loop_options *options) {
+    return (unsigned)options->backend <= GYRE_BACKEND_EPOLL &&
+           (unsigned)options->clock <= GYRE_CLOCK_VIRTUAL && options->tick >= GYRE_US(10) &&
+           options->tick <= GYRE_SEC(1) && options->job_threads <= 1024 &&
+           options->receive_buffers <= 32768 && __builtin_popcount(options->receive_buffers) == 1 &&
+           options->receive_buffer_size <= 1024 * 1024 && options->ring_entries >= 4 &&
+           options->ring_entries <= 8192;
+}
+
+static int apply_environment(gyre_backend *backend) {
+    const char *name = secure_getenv("GYRE_BACKEND");
+    if (*backend != GYRE_BACKEND_AUTO || !name || !*name) {
+        return 0;
+    }
+    for (gyre_backend named = GYRE_BACKEND_AUTO; named <= GYRE_BACKEND_EPOLL; named++) {
+        if (strcasecmp(name, gyre_backend_name(named)) == 0) {
+            *backend = named;
+            return 0;
+        }
+    }
+    return -EINVAL;
+}
+
+static int open_backend(gyre_loop *loop) {
+    gyre_loop_options *options = &loop->options;
+    if (options->backend != GYRE_BACKEND_EPOLL) {
+        int error = gyre__uring_open(&loop->backend, &loop->handles, options);
+        if (error == 0 || options->backend == GYRE_BACKEND_IO_URING) {
+            options->backend = GYRE_BACKEND_IO_URING;
+            return error;
+        }
+        loop->fallback_error = error;
+    }
+    options->backend = GYRE_BACKEND_EPOLL;
+    return gyre__epoll_open(&loop->backend, &loop->handles, options);
+}
+
+int gyre_loop_new_sized(gyre_loop **out, const gyre_loop_options *options, size_t options_size) {
+    gyre_loop_options chosen;
+    int error = gyre__sized_options(&chosen, sizeof chosen, options, options_size);
+    if (error < 0) {
+        return error;
+    }
+    fill_defaults(&chosen);
+    if (!out || !in_range(&chosen) || apply_environment(&chosen.backend) < 0) {
+        return -EINVAL;
+    }
+    gyre_loop *loop = calloc(1, sizeof *loop);
+    if (!loop) {
+        return -ENOMEM;
+    }
+    loop->options = chosen;
+    loop->unsettled_end = &loop->first_unsettled;
+    error = open_backend(loop);
+    if (error < 0) {
+        free(loop);
+        return error;
+    }
+    gyre__pool_init(&loop->job_pool, loop, chosen.job_threads);
+    gyre__pool_init(&loop->lookup_pool, loop, LOOKUP_THREADS);
+    error = gyre__mailbox_open(loop);
+    if (error == 0) {
+        error = gyre__clock_open(loop);
+    }
+    loop->now = gyre__clock_read(&loop->clock);
+    gyre__timers_init(loop);
+    if (error < 0) {
+        gyre_loop_free(loop);
+        return error;
+    }
+    loop->host_waiting = chosen.embedded;
+    gyre__loop_nudge(loop);
+    *out = loop;
+    return 0;
+}
+
+static void deliver_all_messages(gyre_loop *loop) {
+    while (gyre__mailbox_deliver(loop) > 0) {
+    }
+}
+
+static void finish_messages_and_jobs(gyre_loop *loop) {
+    gyre__mailbox_refuse_posts(loop);
+    gyre__pool_end(&loop->job_pool);
+    gyre__pool_end(&loop->lookup_pool);
+    deliver_all_messages(loop); /* first, as a running job may be waiting for its post */
+    gyre__pool_join(&loop->job_pool);
+    gyre__pool_join(&loop->lookup_pool);
+    deliver_all_messages(loop);
+}
+
+/* Two rounds, so that the callbacks of the first can still use any object. */
+static void end_handles(gyre_loop *loop) {
+    struct gyre__handle *handle;
+    for (uint32_t cursor = 0; (handle = gyre__handle_next(loop, NULL, &cursor));) {
+        if (handle->type->teardown) {
+            handle->type->teardown(handle);
+        }
+    }
+    gyre__calls_clear(loop);
+    deliver_all_messages(loop);
+    gyre__timers_clear(&loop->timers);
+    for (uint32_t cursor = 0; (handle = gyre__handle_next(loop, NULL, &cursor));) {
+        if (handle->type->discard) {
+            handle->type->discard(handle);
+        }
+    }
+}
+
+void gyre_loop_free(gyre_loop *loop) {
+    if (!loop) {
+        return;
+    }
+    finish_messages_and_jobs(loop);
+    loop->backend->ops->close(loop->backend);
+    loop->backend = NULL;
+    end_handles(loop);
+
+    gyre__pool_destroy(&loop->job_pool);
+    gyre__pool_destroy(&loop->lookup_pool);
+    gyre__clock_close(&loop->clock);
+    gyre__mailbox_close(&loop->mailbox);
+    gyre__id_table_destroy(&loop->handles);
+    gyre__id_table_destroy(&loop->calls);
+    gyre__id_table_destroy(&loop->jobs);
+    free(loop);
+}
+
+gyre_ns gyre_loop_now(const gyre_loop *loop) {
+    return loop->now;
+}
+
+int gyre_loop_fd(const gyre_loop *loop) {
+    return loop->options.embedded && loop->backend ? loop->backend->fd : -EINVAL;
+}
+
+gyre_backend gyre_loop_backend(const gyre_loop *loop) {
+    return loop->options.backend;
+}
+
+int gyre_loop_fallback_error(const gyre_loop *loop) {
+    return loop->fallback_error;
+}
+
+const char *gyre_backend_name(gyre_backend backend) {
+    switch (backend) {
+    case GYRE_BACKEND_AUTO:
+        return "auto";
+    case GYRE_BACKEND_IO_URING:
+        return "io_uring";
+    case GYRE_BACKEND_EPOLL:
+        return "epoll";
+    }
+    return "unknown";
+}

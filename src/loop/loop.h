@@ -1,0 +1,90 @@
+/* The loop as the rest of the library sees it. Loop thread only, unless stated. */
+#ifndef GYRE_LOOP_LOOP_H
+#define GYRE_LOOP_LOOP_H
+
+#include "loop/backend/backend.h"
+#include "loop/clock.h"
+#include "loop/mailbox.h"
+#include "loop/pool.h"
+#include "loop/timer.h"
+
+struct gyre__turn_stats {
+    uint64_t turns;
+    uint64_t wakeups;
+    gyre_ns longest;
+};
+
+struct gyre_loop {
+    gyre_ns now;
+    gyre_loop_options options; /* with defaults filled in, and the backend in use */
+    struct gyre__backend *backend;
+    int fallback_error;
+
+    bool running;
+    bool host_waiting; /* embedded and between steps: new work has to wake the host */
+    bool has_owner;
+    pthread_t owner;
+    atomic_bool freeing; /* any thread may read it */
+
+    struct gyre__id_table handles;
+    struct gyre__handle *first_unsettled;
+    struct gyre__handle **unsettled_end;
+    struct gyre__handle *io; /* belongs to the layer above */
+    size_t keepers;          /* what keeps the loop alive, besides timers and messages */
+
+    struct gyre__clock clock;
+    struct gyre__mailbox mailbox;
+    struct gyre__id_table calls;
+    struct gyre__id_table jobs;
+    struct gyre__pool job_pool;
+    struct gyre__pool lookup_pool;
+    struct gyre__turn_stats stats;
+    struct gyre__timers timers;
+};
+
+/* Call it after adding work from outside a turn. */
+static inline void gyre__loop_nudge(gyre_loop *loop) {
+    if (loop->host_waiting) {
+        loop->host_waiting = false;
+        gyre__mailbox_wake(&loop->mailbox);
+    }
+}
+
+/* Registers a handle, with no wishes; `fd` may be -1. -ENOMEM, -ECANCELED. */
+int gyre__handle_add(gyre_loop *loop, struct gyre__handle *handle,
+                     const struct gyre__handle_type *type, int fd);
+
+/* Forgets the descriptor, without closing it, and unregisters the handle, which may then be
+ * freed. Unless the loop is being freed the handle must not be unsettled, so the usual place is
+ * its own `settle`. A handle that never had wishes can also be removed outside a turn. */
+void gyre__handle_remove(gyre_loop *loop, struct gyre__handle *handle);
+
+/* Replaces the handle's wishes. Inside a turn only: public calls use gyre__handle_unsettle, and
+ * leave this to `settle` and `flush`. Fails only on epoll, with epoll_ctl's error. */
+int gyre__handle_want(gyre_loop *loop, struct gyre__handle *handle, unsigned wanted);
+
+/* Withdraws every wish, so that the descriptor may be closed. Inside a turn or the teardown. */
+void gyre__handle_forget_fd(gyre_loop *loop, struct gyre__handle *handle);
+
+/* Has `settle` called at the end of this turn, or of the next if none is under way. */
+static inline void gyre__handle_unsettle(gyre_loop *loop, struct gyre__handle *handle) {
+    if (handle->unsettled || loop->freeing) {
+        return;
+    }
+    handle->unsettled = true;
+    handle->next_unsettled = NULL;
+    *loop->unsettled_end = handle;
+    loop->unsettled_end = &handle->next_unsettled;
+    gyre__loop_nudge(loop);
+}
+
+/* Iterates: the first handle of `type` (or of any, for NULL) from `*cursor`, which starts at 0.
+ * Handles may come and go in between. */
+struct gyre__handle *gyre__handle_next(const gyre_loop *loop, const struct gyre__handle_type *type,
+                                       uint32_t *cursor);
+
+/* For the turn: runs `settle` hooks and returns how many; runs `flush` hooks. */
+size_t gyre__handles_settle(gyre_loop *loop);
+void gyre__handles_flush(gyre_loop *loop);
+
+#endif

@@ -1,0 +1,136 @@
+#include "loop/loop.h"
+
+#include <errno.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+enum {
+    MESSAGE_BUDGET = 1024
+};
+
+struct post {
+    struct gyre__message message;
+    gyre_loop_fn *fn;
+    void *data;
+};
+
+/* Every write is an edge, so the eventfd is never read; the turn looks at the queue anyway. */
+static void bell_rang(struct gyre__handle *handle, unsigned events) {
+    (void)handle;
+    (void)events;
+}
+
+static const struct gyre__handle_type bell_type = {.ready = bell_rang};
+
+int gyre__mailbox_open(gyre_loop *loop) {
+    struct gyre__mailbox *mailbox = &loop->mailbox;
+    pthread_mutex_init(&mailbox->lock, NULL);
+    gyre__list_init(&mailbox->incoming);
+    gyre__list_init(&mailbox->taken);
+    int fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
+    if (fd < 0) {
+        return -errno;
+    }
+    int error = gyre__handle_add(loop, &mailbox->bell, &bell_type, fd);
+    return error < 0 ? error : gyre__handle_want(loop, &mailbox->bell, GYRE__READABLE | GYRE__EDGE);
+}
+
+void gyre__mailbox_close(struct gyre__mailbox *mailbox) {
+    while (mailbox->stoppers > 0) {
+        sched_yield();
+    }
+    if (mailbox->bell.type) {
+        close(mailbox->bell.fd);
+    }
+    pthread_mutex_destroy(&mailbox->lock);
+}
+
+void gyre__mailbox_refuse_posts(gyre_loop *loop) {
+    pthread_mutex_lock(&loop->mailbox.lock);
+    loop->freeing = true;
+    pthread_mutex_unlock(&loop->mailbox.lock);
+}
+
+void gyre__mailbox_wake(struct gyre__mailbox *mailbox) {
+    int saved_errno = errno;
+    eventfd_write(mailbox->bell.fd, 1);
+    errno = saved_errno;
+}
+
+/* Wakes with the lock held: once it is dropped, the loop may deliver the message and be freed. */
+static void enqueue(struct gyre__mailbox *mailbox, struct gyre__message *message) {
+    gyre__list_append(&mailbox->incoming, &message->link);
+    if (mailbox->messages++ == 0) {
+        gyre__mailbox_wake(mailbox);
+    }
+}
+
+void gyre__mailbox_send(struct gyre__mailbox *mailbox, struct gyre__message *message) {
+    pthread_mutex_lock(&mailbox->lock);
+    enqueue(mailbox, message);
+    pthread_mutex_unlock(&mailbox->lock);
+}
+
+size_t gyre__mailbox_deliver(gyre_loop *loop) {
+    struct gyre__mailbox *mailbox = &loop->mailbox;
+    if (mailbox->messages == 0) {
+        return 0;
+    }
+    pthread_mutex_lock(&mailbox->lock);
+    gyre__list_splice(&mailbox->taken, &mailbox->incoming);
+    pthread_mutex_unlock(&mailbox->lock);
+
+    size_t count = 0;
+    for (; count < MESSAGE_BUDGET && !gyre__list_empty(&mailbox->taken); count++) {
+        struct gyre__message *message =
+            GYRE__OWNER(gyre__list_pop(&mailbox->taken), struct gyre__message, link);
+        mailbox->messages--;
+        message->deliver(loop, message);
+    }
+    return count;
+}
+
+static void deliver_post(gyre_loop *loop, struct gyre__message *message) {
+    struct post *post = GYRE__OWNER(message, struct post, message);
+    loop->mailbox.posts--;
+    post->fn(loop, post->data);
+    free(post);
+}
+
+int gyre_loop_post(gyre_loop *loop, gyre_loop_fn *fn, void *data) {
+    if (!fn) {
+        return -EINVAL;
+    }
+    struct post *post = malloc(sizeof *post);
+    if (!post) {
+        return -ENOMEM;
+    }
+    *post = (struct post){.message.deliver = deliver_post, .fn = fn, .data = data};
+
+    struct gyre__mailbox *mailbox = &loop->mailbox;
+    int error = 0;
+    pthread_mutex_lock(&mailbox->lock);
+    if (loop->freeing) {
+        error = -ECANCELED;
+    } else if (mailbox->posts >= loop->options.max_posts) {
+        error = -ENOBUFS;
+    } else {
+        mailbox->posts++;
+        enqueue(mailbox, &post->message);
+    }
+    pthread_mutex_unlock(&mailbox->lock);
+    if (error < 0) {
+        free(post);
+    }
+    return error;
+}
+
+void gyre_loop_stop(gyre_loop *loop) {
+    struct gyre__mailbox *mailbox = &loop->mailbox;
+    mailbox->stoppers++;
+    mailbox->stop = true;
+    gyre__mailbox_wake(mailbox);
+    mailbox->stoppers--;
+}

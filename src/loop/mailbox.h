@@ -1,0 +1,45 @@
+/* How other threads reach the loop: a queue of messages, the stop flag, and the eventfd that
+ * wakes the loop for either. */
+#ifndef GYRE_LOOP_MAILBOX_H
+#define GYRE_LOOP_MAILBOX_H
+
+#include "loop/backend/handle.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+/* Embedded by its sender, which may free it or send it again once `deliver` has been called. */
+struct gyre__message {
+    struct gyre__link link;
+    void (*deliver)(gyre_loop *loop, struct gyre__message *message);
+};
+
+struct gyre__mailbox {
+    pthread_mutex_t lock;
+    struct gyre__link incoming; /* under the lock */
+    struct gyre__link taken;    /* the loop's own */
+    atomic_size_t messages;     /* in both lists */
+    atomic_size_t posts;        /* those of them that max_posts limits */
+    atomic_bool stop;
+    atomic_uint stoppers; /* threads inside gyre_loop_stop, which cannot take the lock */
+    struct gyre__handle bell;
+};
+
+/* Call gyre__mailbox_close even if this fails. */
+int gyre__mailbox_open(gyre_loop *loop);
+void gyre__mailbox_close(struct gyre__mailbox *mailbox);
+
+/* Sets loop->freeing. Every post has then either been queued or will be refused. */
+void gyre__mailbox_refuse_posts(gyre_loop *loop);
+
+/* Any thread; cannot fail. The message is delivered in the posts' phase, or as the loop is freed:
+ * before the handles' `teardown`, and once more before their `discard`. */
+void gyre__mailbox_send(struct gyre__mailbox *mailbox, struct gyre__message *message);
+
+/* Any thread, or a signal handler. */
+void gyre__mailbox_wake(struct gyre__mailbox *mailbox);
+
+/* Delivers one batch and returns its size. */
+size_t gyre__mailbox_deliver(gyre_loop *loop);
+
+#endif

@@ -1,0 +1,153 @@
+/* The turn, and the three ways of taking turns. */
+#include "base/ns.h"
+#include "loop/loop.h"
+
+#include <errno.h>
+
+/* Lets virtual time move on although some peer never falls silent. */
+enum {
+    MAX_TURNS_AT_ONE_INSTANT = 4096
+};
+
+static bool has_work_now(gyre_loop *loop) {
+    return loop->first_unsettled || loop->mailbox.messages > 0 ||
+           loop->backend->ops->busy(loop->backend);
+}
+
+/* Sets the alarm for the next timer, unless there is work to do first. */
+static bool prepare_to_sleep(gyre_loop *loop) {
+    if (has_work_now(loop)) {
+        return false;
+    }
+    gyre_ns next = gyre__timers_next(loop);
+    if (next <= loop->now) {
+        return false;
+    }
+    gyre__clock_wake_by(&loop->clock, next);
+    return true;
+}
+
+/* Returns a negative errno, or whether anything happened. */
+static int turn(gyre_loop *loop, gyre_ns max_wait) {
+    struct gyre__backend *backend = loop->backend;
+    gyre__handles_flush(loop);
+    bool sleeps = max_wait > 0 && !loop->mailbox.stop && prepare_to_sleep(loop);
+    int error = backend->ops->wait(backend, sleeps ? max_wait : 0);
+    if (error < 0) {
+        return error;
+    }
+    loop->now = gyre__clock_read(&loop->clock);
+    loop->stats.turns++;
+    loop->stats.wakeups += sleeps;
+
+    size_t served = backend->ops->dispatch(backend);
+    served += gyre__mailbox_deliver(loop);
+    served += gyre__timers_run(loop);
+    served += gyre__handles_settle(loop);
+
+    gyre_ns length = gyre__clock_read(&loop->clock) - loop->now;
+    loop->stats.longest = gyre__ns_max(loop->stats.longest, length);
+    return served > 0;
+}
+
+static int enter(gyre_loop *loop) {
+    if (loop->has_owner && !pthread_equal(loop->owner, pthread_self())) {
+        return loop->freeing ? -EBUSY : -EPERM;
+    }
+    if (loop->running || loop->freeing) {
+        return -EBUSY;
+    }
+    if (!loop->has_owner) {
+        loop->owner = pthread_self();
+        loop->has_owner = true;
+    }
+    loop->running = true;
+    loop->host_waiting = false;
+    return 0;
+}
+
+/* `result` is the last turn's. */
+static int leave(gyre_loop *loop, int result) {
+    gyre__handles_flush(loop);
+    int error = loop->backend->ops->submit(loop->backend);
+    loop->running = false;
+    if (loop->options.embedded) {
+        loop->host_waiting = true;
+        if (!prepare_to_sleep(loop)) {
+            gyre__loop_nudge(loop);
+        }
+    }
+    return result < 0 ? result : error;
+}
+
+/* Consumes a stop, so that each one ends exactly one run. */
+static bool take_stop(gyre_loop *loop) {
+    return loop->mailbox.stop && atomic_exchange(&loop->mailbox.stop, false);
+}
+
+bool gyre_loop_alive(const gyre_loop *loop) {
+    return loop->keepers > 0 || loop->timers.pending > 0 || loop->mailbox.messages > 0 ||
+           loop->first_unsettled;
+}
+
+int gyre_loop_run(gyre_loop *loop) {
+    int result = enter(loop);
+    if (result < 0) {
+        return result;
+    }
+    while (result >= 0 && !take_stop(loop) && gyre_loop_alive(loop)) {
+        result = turn(loop, GYRE_NEVER);
+    }
+    return leave(loop, result);
+}
+
+int gyre_loop_step(gyre_loop *loop, gyre_ns max_wait) {
+    int result = enter(loop);
+    if (result < 0) {
+        return result;
+    }
+    result = turn(loop, max_wait);
+    (void)take_stop(loop);
+    return leave(loop, result);
+}
+
+/* Takes turns until one finds nothing to do. */
+static int serve_this_instant(gyre_loop *loop) {
+    for (int turns = 0; turns < MAX_TURNS_AT_ONE_INSTANT && !loop->mailbox.stop;) {
+        int result = turn(loop, 0);
+        if (result < 0) {
+            return result;
+        }
+        if (loop->timers.behind) {
+            continue; /* finite, since timers cannot start each other within one instant */
+        }
+        if (result == 0 && !has_work_now(loop)) {
+            break;
+        }
+        turns++;
+    }
+    return 0;
+}
+
+int gyre_loop_advance(gyre_loop *loop, gyre_ns amount) {
+    if (!loop->clock.is_virtual || amount < 0) {
+        return -EINVAL;
+    }
+    int result = enter(loop);
+    if (result < 0) {
+        return result;
+    }
+    gyre_ns end = gyre__ns_min(gyre__ns_after(loop->now, amount), GYRE_NEVER - 1);
+    for (;;) {
+        result = serve_this_instant(loop);
+        if (take_stop(loop) || result < 0 || loop->now == end) {
+            return leave(loop, result);
+        }
+        gyre_ns next = gyre__timers_next(loop);
+        if (next <= loop->now) { /* only after MAX_TURNS_AT_ONE_INSTANT */
+            next = gyre__ns_after(loop->now, loop->options.tick);
+        }
+        loop->now = gyre__ns_min(next, end);
+        loop->clock.virtual_now = loop->now;
+    }
+}
