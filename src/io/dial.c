@@ -1,0 +1,269 @@
+#include "io/dial.h"
+#include "io/socket.h"
+#include "loop/loop.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#define ATTEMPT_DELAY GYRE_MS(250)
+
+/* A Unix listener with a full backlog refuses at once, and nothing tells when it has room. */
+#define BACKLOG_RETRY_DELAY GYRE_MS(10)
+
+struct attempt {
+    struct gyre__handle handle; /* registered while `under_way` */
+    struct gyre__dial *dial;
+    gyre_address address;
+    bool under_way;
+};
+
+struct gyre__dial {
+    struct gyre__handle handle; /* no descriptor: all decisions are taken in its `settle` */
+    gyre_loop *loop;
+    gyre__dialled_fn *done; /* NULL once abandoned */
+    void *owner;
+    struct gyre__dial_result result;
+
+    struct gyre__endpoint endpoint; /* the worker reads this, and writes the next two */
+    struct addrinfo *found;
+    int lookup_error;
+    uint64_t lookup; /* the job, until it is done */
+
+    struct attempt *attempts;
+    size_t attempt_count;
+    size_t started;
+    size_t under_way;
+    gyre_timer stagger; /* pending while the next attempt has to wait */
+};
+
+static struct gyre__dial *dial_of(struct gyre__handle *handle) {
+    return GYRE__OWNER(handle, struct gyre__dial, handle);
+}
+
+static void reconsider(struct gyre__dial *dial) {
+    gyre__handle_unsettle(dial->loop, &dial->handle);
+}
+
+/* ---- Attempts ---- */
+
+static bool is_tcp(const struct attempt *attempt) {
+    return gyre__address_family(&attempt->address) != AF_UNIX;
+}
+
+/* Returns the attempt's socket. */
+static int withdraw(struct attempt *attempt) {
+    gyre__handle_remove(attempt->dial->loop, &attempt->handle);
+    attempt->under_way = false;
+    attempt->dial->under_way--;
+    return attempt->handle.fd;
+}
+
+static void attempt_ended(struct gyre__handle *handle, unsigned events) {
+    (void)events;
+    struct attempt *attempt = GYRE__OWNER(handle, struct attempt, handle);
+    struct gyre__dial *dial = attempt->dial;
+    int fd = withdraw(attempt);
+    int error = gyre__socket_error(fd);
+    if (error == 0 && dial->result.fd < 0) {
+        dial->result = (struct gyre__dial_result){.fd = fd, .is_tcp = is_tcp(attempt)};
+    } else {
+        close(fd);
+        dial->result.error = error;
+        gyre_timer_stop(dial->loop, &dial->stagger);
+    }
+    reconsider(dial);
+}
+
+static const struct gyre__handle_type attempt_type = {.ready = attempt_ended};
+
+static int begin(struct attempt *attempt) {
+    gyre_loop *loop = attempt->dial->loop;
+    int fd = gyre__socket_open(gyre__address_family(&attempt->address), SOCK_STREAM);
+    if (fd < 0) {
+        return fd;
+    }
+    if (is_tcp(attempt)) {
+        gyre__socket_set_tcp_defaults(fd);
+    }
+    bool begun = connect(fd, gyre__sockaddr(&attempt->address), attempt->address.length) == 0 ||
+                 errno == EINPROGRESS;
+    int error = begun ? gyre__handle_add(loop, &attempt->handle, &attempt_type, fd) : -errno;
+    if (error < 0) {
+        close(fd);
+        return error;
+    }
+    attempt->under_way = true;
+    attempt->dial->under_way++;
+    error = gyre__handle_want(loop, &attempt->handle, GYRE__WRITABLE);
+    if (error < 0) {
+        close(withdraw(attempt));
+    }
+    return error;
+}
+
+static void begin_due_attempts(struct gyre__dial *dial) {
+    while (dial->started < dial->attempt_count && !gyre_timer_pending(&dial->stagger)) {
+        struct attempt *attempt = &dial->attempts[dial->started];
+        int error = begin(attempt);
+        if (error == -EAGAIN && !is_tcp(attempt)) {
+            gyre_timer_start(dial->loop, &dial->stagger, BACKLOG_RETRY_DELAY);
+            return;
+        }
+        dial->started++;
+        if (error < 0) {
+            dial->result.error = error;
+        } else if (dial->started < dial->attempt_count) {
+            gyre_timer_start(dial->loop, &dial->stagger, ATTEMPT_DELAY);
+        }
+    }
+}
+
+static void stagger_elapsed(gyre_loop *loop, gyre_timer *timer) {
+    (void)loop;
+    reconsider(timer->data);
+}
+
+/* ---- Addresses ---- */
+
+static void plan_attempt(struct gyre__dial *dial, gyre_address address) {
+    dial->attempts[dial->attempt_count++] = (struct attempt){.dial = dial, .address = address};
+}
+
+/* Plans the first address from `next` on whose family is, or is not, `family`; returns the rest. */
+static const struct addrinfo *plan_next(struct gyre__dial *dial, const struct addrinfo *next,
+                                        int family, bool same) {
+    while (next && (next->ai_family == family) != same) {
+        next = next->ai_next;
+    }
+    if (!next) {
+        return NULL;
+    }
+    plan_attempt(dial, gyre__address_from(next->ai_addr, next->ai_addrlen));
+    return next->ai_next;
+}
+
+/* Keeps the resolver's order, but alternates between its first family and the other. */
+static int plan_found(struct gyre__dial *dial) {
+    size_t count = 1;
+    for (const struct addrinfo *each = dial->found->ai_next; each; each = each->ai_next) {
+        count++;
+    }
+    dial->attempts = calloc(count, sizeof *dial->attempts);
+    if (!dial->attempts) {
+        return -ENOMEM;
+    }
+    const struct addrinfo *preferred = dial->found;
+    const struct addrinfo *other = dial->found;
+    while (preferred || other) {
+        preferred = plan_next(dial, preferred, dial->found->ai_family, true);
+        other = plan_next(dial, other, dial->found->ai_family, false);
+    }
+    return 0;
+}
+
+static void look_up(void *data) {
+    struct gyre__dial *dial = data;
+    dial->lookup_error = gyre__endpoint_look_up(&dial->found, &dial->endpoint, SOCK_STREAM);
+}
+
+static void looked_up(gyre_loop *loop, void *data, int error) {
+    (void)loop;
+    struct gyre__dial *dial = data;
+    dial->lookup = 0;
+    dial->result.error = error < 0 ? error : dial->lookup_error;
+    dial->result.lookup_failed = dial->result.error < 0;
+    if (!dial->result.lookup_failed) {
+        dial->result.error = plan_found(dial);
+        freeaddrinfo(dial->found);
+    }
+    reconsider(dial);
+}
+
+static int find_addresses(struct gyre__dial *dial) {
+    if (dial->endpoint.kind == GYRE__ENDPOINT_NAME) {
+        return gyre__pool_start(&dial->lookup, &dial->loop->lookup_pool, look_up, looked_up, dial);
+    }
+    dial->attempts = malloc(sizeof *dial->attempts);
+    if (!dial->attempts) {
+        return -ENOMEM;
+    }
+    plan_attempt(dial, dial->endpoint.address);
+    reconsider(dial);
+    return 0;
+}
+
+/* ---- The dial ---- */
+
+static void destroy(struct gyre__handle *handle) {
+    struct gyre__dial *dial = dial_of(handle);
+    for (size_t i = 0; i < dial->started; i++) {
+        struct attempt *attempt = &dial->attempts[i];
+        if (attempt->under_way) {
+            gyre__socket_close_with_reset(withdraw(attempt), is_tcp(attempt));
+        }
+    }
+    if (dial->result.fd >= 0) {
+        gyre__socket_close_with_reset(dial->result.fd, dial->result.is_tcp);
+    }
+    gyre_timer_stop(dial->loop, &dial->stagger);
+    gyre__handle_remove(dial->loop, handle);
+    free(dial->attempts);
+    free(dial);
+}
+
+static void settle(struct gyre__handle *handle) {
+    struct gyre__dial *dial = dial_of(handle);
+    if (dial->lookup != 0) {
+        return;
+    }
+    if (dial->done && dial->result.fd < 0) {
+        begin_due_attempts(dial);
+        if (dial->under_way > 0 || dial->started < dial->attempt_count) {
+            return;
+        }
+    }
+    gyre__dialled_fn *done = dial->done;
+    void *owner = dial->owner;
+    struct gyre__dial_result result = dial->result;
+    if (done) {
+        dial->result.fd = -1;
+    }
+    destroy(handle);
+    if (done) {
+        done(owner, result);
+    }
+}
+
+static const struct gyre__handle_type dial_type = {.settle = settle, .discard = destroy};
+
+int gyre__dial_start(struct gyre__dial **out, gyre_loop *loop,
+                     const struct gyre__endpoint *endpoint, gyre__dialled_fn *done, void *owner) {
+    struct gyre__dial *dial = malloc(sizeof *dial);
+    if (!dial) {
+        return -ENOMEM;
+    }
+    *dial = (struct gyre__dial){
+        .loop = loop, .done = done, .owner = owner, .result.fd = -1, .endpoint = *endpoint};
+    gyre_timer_init(&dial->stagger, stagger_elapsed, dial);
+    int error = gyre__handle_add(loop, &dial->handle, &dial_type, -1);
+    if (error < 0) {
+        free(dial);
+        return error;
+    }
+    error = find_addresses(dial);
+    if (error < 0) {
+        destroy(&dial->handle);
+        return error;
+    }
+    *out = dial;
+    return 0;
+}
+
+void gyre__dial_abandon(struct gyre__dial *dial) {
+    dial->done = NULL;
+    if (dial->lookup != 0) {
+        (void)gyre_job_cancel(dial->loop, dial->lookup);
+    }
+    reconsider(dial);
+}

@@ -1,0 +1,27 @@
+/* Dialling: from an endpoint to a connected socket. A name is looked up on a worker, and its
+ * addresses race as in RFC 8305. The owner decides how long that may take. */
+#ifndef GYRE_IO_DIAL_H
+#define GYRE_IO_DIAL_H
+
+#include "io/address.h"
+
+struct gyre__dial;
+
+struct gyre__dial_result {
+    int fd;    /* now the owner's; or -1 */
+    int error; /* that of the last attempt to fail */
+    bool is_tcp;
+    bool lookup_failed;
+};
+
+/* Runs once, inside a turn. The dial is already gone. */
+typedef void gyre__dialled_fn(void *owner, struct gyre__dial_result result);
+
+/* Nothing but the lookup starts before the loop's next end of turn. */
+int gyre__dial_start(struct gyre__dial **out, gyre_loop *loop,
+                     const struct gyre__endpoint *endpoint, gyre__dialled_fn *done, void *owner);
+
+/* `done` will not run. The dial clears itself away. */
+void gyre__dial_abandon(struct gyre__dial *dial);
+
+#endif

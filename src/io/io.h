@@ -1,0 +1,41 @@
+/* What all the connections of one loop share. Made on first use, and freed with the loop. */
+#ifndef GYRE_IO_IO_H
+#define GYRE_IO_IO_H
+
+#include "io/output.h"
+#include "loop/loop.h"
+
+#include <gyre/stats.h>
+
+struct gyre__io {
+    struct gyre__handle handle;
+    gyre_loop *loop;
+    struct gyre__chunk_cache chunks;
+
+    size_t buffered;
+    bool room_awaited; /* some connection is congested by max_buffered, */
+    size_t room_at;    /* and can go on when `buffered` is down to this */
+
+    gyre_stats counts; /* its fields about connections */
+};
+
+/* -ENOMEM, -ECANCELED. */
+int gyre__io_get(struct gyre__io **out, gyre_loop *loop);
+
+/* What max_buffered leaves. Input that was on its way may have pushed `buffered` past it. */
+static inline size_t gyre__io_room(const struct gyre__io *io) {
+    size_t limit = io->loop->options.max_buffered;
+    return io->buffered < limit ? limit - io->buffered : 0;
+}
+
+/* A write of `len` found no room. Connections that await room are told when it would fit. */
+void gyre__io_await_room(struct gyre__io *io, size_t len);
+
+static inline void gyre__io_unbuffer(struct gyre__io *io, size_t len) {
+    io->buffered -= len;
+    if (io->room_awaited && io->buffered <= io->room_at) {
+        gyre__handle_unsettle(io->loop, &io->handle);
+    }
+}
+
+#endif

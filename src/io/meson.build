@@ -1,0 +1,17 @@
+gyre_sources += files(
+  'address.c',
+  'bind.c',
+  'conn.c',
+  'conn_call.c',
+  'conn_facts.c',
+  'conn_read.c',
+  'conn_timeout.c',
+  'conn_write.c',
+  'connect.c',
+  'dial.c',
+  'input.c',
+  'io.c',
+  'listener.c',
+  'output.c',
+  'socket.c',
+)
