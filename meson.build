@@ -1,0 +1,33 @@
+project(
+  'gyre',
+  'c',
+  version: '0.1.0',
+  license: 'MIT',
+  meson_version: '>= 1.0.1',
+  default_options: ['c_std=c11', 'warning_level=2', 'buildtype=debugoptimized'],
+)
+
+cc = meson.get_compiler('c')
+add_project_arguments('-D_GNU_SOURCE', language: 'c')
+
+threads_dep = dependency('threads')
+
+subdir('include')
+subdir('src')
+
+if get_option('examples').disable_auto_if(meson.is_subproject()).allowed()
+  subdir('examples')
+endif
+
+cmocka_dep = dependency(
+  'cmocka',
+  version: '>= 1.1.5',
+  required: get_option('tests').disable_auto_if(meson.is_subproject()),
+)
+if cmocka_dep.found()
+  subdir('tests')
+endif
+
+if get_option('bench').enabled()
+  subdir('bench')
+endif

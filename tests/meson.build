@@ -1,0 +1,49 @@
+# Tests link the library's objects, so they can reach hidden functions and wrap libc calls.
+test_support = static_library(
+  'test_support',
+  'support/suite.c',
+  objects: libgyre.extract_all_objects(recursive: true),
+  include_directories: public_include,
+  dependencies: cmocka_dep,
+)
+test_dep = declare_dependency(
+  link_with: test_support,
+  include_directories: [public_include, private_include, include_directories('.')],
+  dependencies: [cmocka_dep, liburing_dep, threads_dep],
+)
+
+# Each folder adds its programs to this list:
+#   name          such as 'conn/flow'
+#   sources
+#   backends      false for a program that makes no loop, which then runs once; default true
+#   threads       true to be in the `threads` suite, which CI also runs under ThreadSanitizer
+#   c_args, link_args, dependencies, depends, env (a dictionary), is_parallel: as in meson
+test_programs = []
+subdir('wheel')
+subdir('loop')
+subdir('conn')
+subdir('net')
+subdir('server')
+subdir('task')
+subdir('examples')
+
+foreach program : test_programs
+  exe = executable(
+    program['name'].underscorify(),
+    program['sources'],
+    c_args: program.get('c_args', []),
+    link_args: program.get('link_args', []),
+    dependencies: [test_dep, program.get('dependencies', [])],
+  )
+  foreach backend : program.get('backends', true) ? ['io_uring', 'epoll'] : ['']
+    test(
+      (program['name'] + ' ' + backend).strip(),
+      exe,
+      env: program.get('env', {}) + {'GYRE_BACKEND': backend},
+      depends: program.get('depends', []),
+      suite: program.get('threads', false) ? 'threads' : [],
+      is_parallel: program.get('is_parallel', true),
+      timeout: 300,
+    )
+  endforeach
+endforeach
