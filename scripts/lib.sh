@@ -1,0 +1,87 @@
+# shellcheck shell=bash
+# Sourced by every script here. Stops at the first error and works from the top of the checkout.
+
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+readonly BUILD_PACKAGES=(gcc libc6-dev meson ninja-build pkgconf liburing-dev)
+readonly TEST_PACKAGES=(
+    libcmocka-dev python3 curl wrk redis-server redis-tools
+    libcurl4-openssl-dev libhiredis-dev libhttp-parser-dev
+)
+
+say() {
+    printf '%s\n' "$*" >&2
+}
+
+die() {
+    say "${0##*/}: $*"
+    exit 1
+}
+
+# need PACKAGE...
+# Installs those of the Debian packages that are missing. Without apt it can only name them, and
+# stops; GYRE_NO_INSTALL=1 says that they are there.
+need() {
+    [[ -z ${GYRE_NO_INSTALL:-} ]] || return 0
+    if ! command -v apt-get >/dev/null; then
+        die "install your system's equivalents of these Debian packages," \
+            "then run this again with GYRE_NO_INSTALL=1: $*"
+    fi
+    local package missing=()
+    for package; do
+        if [[ $(dpkg-query -Wf '${db:Status-Status}' "$package" 2>/dev/null) != installed* ]]; then
+            missing+=("$package")
+        fi
+    done
+    ((${#missing[@]} > 0)) || return 0
+
+    say "Installing with apt: ${missing[*]}"
+    if ((EUID == 0)); then
+        apt_install "${missing[@]}"
+    elif command -v sudo >/dev/null; then
+        sudo bash -euc "$(declare -f apt_install); apt_install \"\$@\"" sudo "${missing[@]}"
+    else
+        die "there is no sudo, so install them as root and run this again"
+    fi
+}
+
+# Debian starts a server as it installs it, unless policy-rc.d forbids that. The tests start their
+# own, so it is forbidden for as long as apt runs. A policy that is already there is left alone.
+apt_install() (
+    local policy=/usr/sbin/policy-rc.d
+    if [[ ! -e $policy ]]; then
+        trap 'rm -f /usr/sbin/policy-rc.d' EXIT
+        printf '#!/bin/sh\nexit 101\n' >"$policy"
+        chmod +x "$policy"
+    fi
+    apt-get update -qq
+    DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends \
+        -o DPkg::Lock::Timeout=300 "$@" >/dev/null
+)
+
+# quietly COMMAND...
+# Shows the command's output only if it fails.
+quietly() {
+    local output
+    output=$("$@" 2>&1) || {
+        say "$output"
+        die "failed: $*"
+    }
+}
+
+# configure FOLDER [MESON_OPTION...]
+# Configures afresh each time, so that a package installed since the last run is found.
+configure() {
+    local folder=$1 again=()
+    shift
+    [[ ! -e $folder/build.ninja ]] || again=(--reconfigure)
+    quietly meson setup "${again[@]}" "$folder" "$@"
+}
+
+# build FOLDER [TARGET...]
+# Builds everything, or the targets named by their paths within the folder.
+build() {
+    say "Building in $1"
+    quietly ninja -C "$@"
+}
