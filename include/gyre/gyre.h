@@ -5,10 +5,13 @@
 #include <gyre/address.h>
 #include <gyre/base.h>
 #include <gyre/conn.h>
+#include <gyre/group.h>
 #include <gyre/job.h>
 #include <gyre/listener.h>
 #include <gyre/loop.h>
+#include <gyre/signal.h>
 #include <gyre/stats.h>
 #include <gyre/timer.h>
+#include <gyre/watch.h>
 
 #endif

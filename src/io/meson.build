@@ -9,6 +9,7 @@ gyre_sources += files(
   'conn_write.c',
   'connect.c',
   'dial.c',
+  'group.c',
   'input.c',
   'io.c',
   'listener.c',

@@ -112,7 +112,7 @@ static void finish_messages_and_jobs(gyre_loop *loop) {
     deliver_all_messages(loop);
 }
 
-/* Two rounds, so that the callbacks of the first can still use any object. */
+/* Objects stay in memory for now, so that these callbacks can still use any of them. */
 static void end_handles(gyre_loop *loop) {
     struct gyre__handle *handle;
     for (uint32_t cursor = 0; (handle = gyre__handle_next(loop, NULL, &cursor));) {
@@ -123,6 +123,10 @@ static void end_handles(gyre_loop *loop) {
     gyre__calls_clear(loop);
     deliver_all_messages(loop);
     gyre__timers_clear(&loop->timers);
+}
+
+static void discard_handles(gyre_loop *loop) {
+    struct gyre__handle *handle;
     for (uint32_t cursor = 0; (handle = gyre__handle_next(loop, NULL, &cursor));) {
         if (handle->type->discard) {
             handle->type->discard(handle);
@@ -130,15 +134,15 @@ static void end_handles(gyre_loop *loop) {
     }
 }
 
-void gyre_loop_free(gyre_loop *loop) {
-    if (!loop) {
-        return;
-    }
+void gyre__loop_end(gyre_loop *loop) {
     finish_messages_and_jobs(loop);
     loop->backend->ops->close(loop->backend);
     loop->backend = NULL;
     end_handles(loop);
+}
 
+void gyre__loop_destroy(gyre_loop *loop) {
+    discard_handles(loop);
     gyre__pool_destroy(&loop->job_pool);
     gyre__pool_destroy(&loop->lookup_pool);
     gyre__clock_close(&loop->clock);
@@ -147,6 +151,13 @@ void gyre_loop_free(gyre_loop *loop) {
     gyre__id_table_destroy(&loop->calls);
     gyre__id_table_destroy(&loop->jobs);
     free(loop);
+}
+
+void gyre_loop_free(gyre_loop *loop) {
+    if (loop) {
+        gyre__loop_end(loop);
+        gyre__loop_destroy(loop);
+    }
 }
 
 gyre_ns gyre_loop_now(const gyre_loop *loop) {

@@ -42,6 +42,10 @@ struct gyre_loop {
     struct gyre__timers timers;
 };
 
+/* The halves of gyre_loop_free: the one that runs callbacks, and the one that frees memory. */
+void gyre__loop_end(gyre_loop *loop);
+void gyre__loop_destroy(gyre_loop *loop);
+
 /* Call it after adding work from outside a turn. */
 static inline void gyre__loop_nudge(gyre_loop *loop) {
     if (loop->host_waiting) {

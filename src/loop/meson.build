@@ -8,6 +8,8 @@ gyre_sources += files(
   'loop.c',
   'mailbox.c',
   'pool.c',
+  'signal.c',
   'timer.c',
   'turn.c',
+  'watch.c',
 )

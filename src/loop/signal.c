@@ -1,0 +1,112 @@
+/* Signals, through a signalfd each. A handler would need global state to find its loop. */
+#include "loop/loop.h"
+
+#include <gyre/signal.h>
+
+#include <errno.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+#define RETRY_DELAY GYRE_MS(100)
+
+struct gyre_signal {
+    struct gyre__handle handle;
+    gyre_loop *loop;
+    gyre_signal_fn *fn; /* NULL once stopped */
+    int number;
+    gyre_timer retry; /* its `data` is the user's */
+};
+
+static gyre_signal *watcher_of(struct gyre__handle *handle) {
+    return GYRE__OWNER(handle, gyre_signal, handle);
+}
+
+static void ready(struct gyre__handle *handle, unsigned events) {
+    (void)events;
+    gyre_signal *watcher = watcher_of(handle);
+    struct signalfd_siginfo info;
+    if (watcher->fn && read(handle->fd, &info, sizeof info) == sizeof info) {
+        watcher->fn(watcher->loop, watcher->number, watcher->retry.data);
+    }
+}
+
+static void destroy(struct gyre__handle *handle) {
+    gyre_signal *watcher = watcher_of(handle);
+    gyre_timer_stop(watcher->loop, &watcher->retry);
+    gyre__handle_remove(watcher->loop, handle);
+    close(handle->fd);
+    free(watcher);
+}
+
+static void settle(struct gyre__handle *handle) {
+    gyre_signal *watcher = watcher_of(handle);
+    if (!watcher->fn) {
+        destroy(handle);
+    } else if (gyre__handle_want(watcher->loop, handle, GYRE__READABLE) < 0) {
+        /* The kernel is short of memory. The signal is blocked, so it keeps. */
+        gyre_timer_start(watcher->loop, &watcher->retry, RETRY_DELAY);
+    }
+}
+
+static void retry(gyre_loop *loop, gyre_timer *timer) {
+    gyre__handle_unsettle(loop, &GYRE__OWNER(timer, gyre_signal, retry)->handle);
+}
+
+static const struct gyre__handle_type signal_type = {
+    .ready = ready,
+    .settle = settle,
+    .discard = destroy,
+};
+
+static bool is_watched(const gyre_loop *loop, int number) {
+    struct gyre__handle *handle;
+    for (uint32_t cursor = 0; (handle = gyre__handle_next(loop, &signal_type, &cursor));) {
+        if (watcher_of(handle)->fn && watcher_of(handle)->number == number) {
+            return true;
+        }
+    }
+    return false;
+}
+
+int gyre_signal_start(gyre_signal **out, gyre_loop *loop, int number, gyre_signal_fn *fn,
+                      void *data) {
+    sigset_t set;
+    sigemptyset(&set);
+    if (!fn || number == SIGKILL || number == SIGSTOP || sigaddset(&set, number) < 0) {
+        return -EINVAL;
+    }
+    if (is_watched(loop, number)) {
+        return -EEXIST;
+    }
+    int fd = signalfd(-1, &set, SFD_NONBLOCK | SFD_CLOEXEC);
+    if (fd < 0) {
+        return -errno;
+    }
+    gyre_signal *watcher = malloc(sizeof *watcher);
+    int error = -ENOMEM;
+    if (watcher) {
+        *watcher = (gyre_signal){.loop = loop, .fn = fn, .number = number};
+        gyre_timer_init(&watcher->retry, retry, data);
+        error = gyre__handle_add(loop, &watcher->handle, &signal_type, fd);
+    }
+    if (error < 0) {
+        close(fd);
+        free(watcher);
+        return error;
+    }
+    pthread_sigmask(SIG_BLOCK, &set, NULL);
+    gyre__handle_unsettle(loop, &watcher->handle);
+    if (out) {
+        *out = watcher;
+    }
+    return 0;
+}
+
+void gyre_signal_stop(gyre_signal *watcher) {
+    if (watcher) {
+        watcher->fn = NULL;
+        gyre__handle_unsettle(watcher->loop, &watcher->handle);
+    }
+}
