@@ -1,0 +1,12 @@
+subdir('common')
+
+# Each folder adds its program, unless an optional dependency is missing.
+examples = {}
+subdir('demo')
+subdir('echo')
+subdir('fetch')
+subdir('http')
+subdir('kv')
+subdir('proxy')
+subdir('redial')
+subdir('redis')

@@ -1,0 +1,27 @@
+# End-to-end tests: tests/examples/test_NAME.py drives gyre-NAME. Each finds every example through
+# a variable such as GYRE_ECHO, and skips its cases if its own was not built.
+python = find_program('python3')
+built_examples = get_variable('examples', {})
+
+example_env = {'PYTHONDONTWRITEBYTECODE': '1', 'GYRE_SANITIZE': get_option('b_sanitize')}
+example_programs = []
+foreach name, program : built_examples
+  example_env += {'GYRE_' + name.to_upper(): program.full_path()}
+  example_programs += program
+endforeach
+
+foreach name : ['echo', 'fetch', 'http', 'kv', 'proxy', 'redial', 'redis']
+  if not import('fs').exists('test_' + name + '.py')
+    continue
+  endif
+  foreach backend : ['io_uring', 'epoll']
+    test(
+      'examples/' + name + ' ' + backend,
+      python,
+      args: files('test_' + name + '.py'),
+      env: example_env + {'GYRE_BACKEND': backend},
+      depends: example_programs,
+      timeout: 300,
+    )
+  endforeach
+endforeach

@@ -1,0 +1,109 @@
+#include "serve.h"
+#include "flags.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+
+enum {
+    MAX_THREADS = 1024
+};
+
+struct shutdown {
+    gyre_group *group;
+    gyre_ns drain_time;
+    bool begun;
+};
+
+static void die_unless_made(int error) {
+    if (error == -EINVAL) {
+        die("cannot make a loop: GYRE_BACKEND must be io_uring or epoll");
+    }
+    if (error < 0) {
+        die("cannot make a loop: %s", strerror(-error));
+    }
+}
+
+gyre_loop *make_loop(gyre_clock clock) {
+    gyre_loop *loop;
+    die_unless_made(gyre_loop_new(&loop, &(gyre_loop_options){.clock = clock}));
+    return loop;
+}
+
+gyre_group *make_group(size_t threads) {
+    if (threads > MAX_THREADS) {
+        die("--threads %zu: at most %d", threads, MAX_THREADS);
+    }
+    struct rlimit files; /* the usual soft limit allows only a thousand connections */
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
+        files.rlim_cur = files.rlim_max;
+        (void)setrlimit(RLIMIT_NOFILE, &files);
+    }
+    gyre_group *group;
+    die_unless_made(gyre_group_new(&group, threads, NULL));
+    return group;
+}
+
+static void on_signal(gyre_loop *loop, int number, void *data) {
+    (void)loop;
+    (void)number;
+    struct shutdown *shutdown = data;
+    if (shutdown->begun) {
+        gyre_group_stop(shutdown->group);
+    }
+    shutdown->begun = true;
+    gyre_group_drain(shutdown->group, shutdown->drain_time);
+}
+
+static void on_accept_error(gyre_listener *listener, void *context, int error) {
+    (void)listener;
+    (void)context;
+    complain("cannot accept for now: %s", strerror(-error));
+}
+
+static int start(struct shutdown *shutdown) {
+    gyre_loop *loop = gyre_group_loop(shutdown->group, 0);
+    int error = gyre_signal_start(NULL, loop, SIGINT, on_signal, shutdown);
+    if (error == 0) {
+        error = gyre_signal_start(NULL, loop, SIGTERM, on_signal, shutdown);
+    }
+    return error < 0 ? error : gyre_group_start(shutdown->group);
+}
+
+static void announce(const gyre_loop *loop, const gyre_address *bound) {
+    char text[GYRE_ADDRESS_TEXT_SIZE];
+    printf("listening on %s (%s)\n", gyre_address_format(text, bound),
+           gyre_backend_name(gyre_loop_backend(loop)));
+    (void)fflush(stdout);
+    if (gyre_loop_fallback_error(loop) < 0) {
+        complain("io_uring is unavailable: %s", strerror(-gyre_loop_fallback_error(loop)));
+    }
+}
+
+int serve(gyre_group *group, const struct service *service) {
+    gyre_listen_options options = {.on_error = on_accept_error,
+                                   .on_draining = service->on_draining};
+    gyre_address bound;
+    int error = gyre_group_listen(&bound, group, service->address, &service->conn, &options);
+    if (error < 0) {
+        bool shared_unix = error == -EINVAL && gyre_address_parse(&bound, service->address) == 0;
+        complain("cannot listen on '%s': %s", service->address,
+                 shared_unix ? "several threads need a TCP address" : address_error(error));
+        gyre_group_free(group);
+        return EXIT_FAILURE;
+    }
+    struct shutdown shutdown = {.group = group, .drain_time = service->drain_time};
+    error = start(&shutdown);
+    if (error == 0) {
+        announce(gyre_group_loop(group, 0), &bound);
+        error = gyre_group_join(group);
+    }
+    if (error < 0) {
+        complain("cannot serve: %s", strerror(-error));
+    }
+    gyre_group_free(group);
+    return error < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+}

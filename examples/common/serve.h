@@ -1,0 +1,22 @@
+/* The main program that the example servers share. */
+#ifndef EXAMPLES_SERVE_H
+#define EXAMPLES_SERVE_H
+
+#include <gyre/gyre.h>
+
+/* These two exit with one line if they fail. 0 threads means one for each CPU. */
+gyre_loop *make_loop(gyre_clock clock);
+gyre_group *make_group(size_t threads);
+
+struct service {
+    const char *address;
+    gyre_conn_options conn;
+    void (*on_draining)(gyre_conn *conn);
+    gyre_ns drain_time;
+};
+
+/* Listens, prints where, and serves until SIGINT or SIGTERM has drained the group; a second signal
+ * cuts the drain short. Frees the group and returns main's exit status. */
+int serve(gyre_group *group, const struct service *service);
+
+#endif

@@ -1,0 +1,1 @@
+examples += {'echo': executable('gyre-echo', 'echo.c', dependencies: example_dep)}

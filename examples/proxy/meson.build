@@ -1,0 +1,1 @@
+examples += {'proxy': executable('gyre-proxy', 'proxy.c', dependencies: example_dep)}
