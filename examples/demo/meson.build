@@ -1,0 +1,1 @@
+examples += {'demo': executable('gyre-demo', 'demo.c', dependencies: example_dep)}
