@@ -15,10 +15,14 @@ libgyre = library(
   dependencies: [liburing_dep, threads_dep],
   # Lets the library call, and inline, its own public functions directly.
   c_args: '-fno-semantic-interposition',
-  link_args: '-Wl,-Bsymbolic-functions',
+  link_args: [
+    '-Wl,-Bsymbolic-functions',
+    '-Wl,--version-script=' + meson.current_source_dir() / 'gyre.map',
+  ],
+  link_depends: 'gyre.map',
   gnu_symbol_visibility: 'hidden',
   version: meson.project_version(),
-  soversion: '0',
+  soversion: '0', # raised only when scripts/check/abi shows a break that is meant
   install: true,
 )
 

@@ -1,0 +1,3 @@
+project('server', 'c')
+
+executable('server', 'server.c', dependencies: dependency('gyre'))
