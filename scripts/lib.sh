@@ -1,4 +1,4 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2034
 # Sourced by every script here. Stops at the first error and works from the top of the checkout.
 
 set -euo pipefail
@@ -9,6 +9,7 @@ readonly TEST_PACKAGES=(
     libcmocka-dev python3 curl wrk redis-server redis-tools
     libcurl4-openssl-dev libhiredis-dev libhttp-parser-dev
 )
+readonly BENCH_PACKAGES=(libuv1-dev libev-dev libevent-dev)
 
 say() {
     printf '%s\n' "$*" >&2
@@ -71,7 +72,7 @@ quietly() {
 }
 
 # configure FOLDER [MESON_OPTION...]
-# Configures afresh each time, so that a package installed since the last run is found.
+# Configures again each time, so that a package installed since the last run is found.
 configure() {
     local folder=$1 again=()
     shift
@@ -84,4 +85,10 @@ configure() {
 build() {
     say "Building in $1"
     quietly ninja -C "$@"
+}
+
+# project_files PATTERN...
+# Lists the project's files that match, committed yet or not.
+project_files() {
+    git ls-files --cached --others --exclude-standard -- "$@"
 }
