@@ -12,7 +12,7 @@ GYRE_BEGIN_DECLS
 typedef struct gyre_conn gyre_conn;
 
 typedef enum {
-    GYRE_CLOSE_DONE,         /* a graceful ending: all output was sent */
+    GYRE_CLOSE_DONE,         /* a graceful ending: the kernel took all the output */
     GYRE_CLOSE_ERROR,        /* the socket or the connect failed, or memory ran out */
     GYRE_CLOSE_LOOP_FREED,   /* error is -ECANCELED */
     GYRE_CLOSE_IDLE_TIMEOUT, /* error is -ETIMEDOUT, as for the next four */
@@ -23,7 +23,7 @@ typedef enum {
     GYRE_CLOSE_ABORTED,       /* by gyre_conn_abort */
     GYRE_CLOSE_LOOKUP_FAILED, /* -ENXIO: no such name; -EAGAIN: the resolver failed for now */
     GYRE_CLOSE_INPUT_LIMIT,   /* on_data declined more than max_input; -EMSGSIZE */
-    GYRE_CLOSE_BUFFER_LIMIT,  /* declined input did not fit the loop's max_buffered; -ENOBUFS */
+    GYRE_CLOSE_BUFFER_LIMIT,  /* kept input did not fit the loop's max_buffered; -ENOBUFS */
     GYRE_CLOSE_DRAIN_TIMEOUT, /* still open when its listener's drain ran out; -ETIMEDOUT */
 } gyre_close_reason;
 
@@ -56,8 +56,9 @@ typedef struct gyre_conn_options {
      * with later input. Without on_data, input is dropped. */
     size_t (*on_data)(gyre_conn *conn, const void *bytes, size_t len);
 
-    /* The peer has finished sending, and on_data has taken all it will. You can still write, and
-     * must end the connection yourself. Without on_eof it closes as soon as it is not held. */
+    /* The peer has finished sending, and on_data has taken all it will and does not run again. You
+     * can still write, and must end the connection yourself. Without on_eof it closes as soon as it
+     * is not held. */
     void (*on_eof)(gyre_conn *conn);
 
     /* The connection is no longer congested. */
@@ -144,7 +145,8 @@ GYRE_API size_t gyre_conn_output_size(const gyre_conn *conn);
 
 /* Stops on_data and on_eof until gyre_conn_resume; not counted. Errors are still noticed. Bytes
  * already on their way are kept, and do not count against max_input: at most twice the loop's
- * receive_buffers * receive_buffer_size. */
+ * receive_buffers * receive_buffer_size. Nor do they take room from writes under max_buffered;
+ * all connections together may keep that much plus max_buffered in this way. */
 GYRE_API void gyre_conn_pause(gyre_conn *conn);
 
 /* Ends a pause. Kept input is offered again from the loop. */
@@ -162,7 +164,7 @@ GYRE_API void gyre_conn_hold(gyre_conn *conn);
 GYRE_API void gyre_conn_release(gyre_conn *conn);
 
 /* Sets one timeout to `length`, counting from now. GYRE_NEVER turns it off; zero or less makes it
- * due at once. */
+ * due by the next tick. */
 GYRE_API void gyre_conn_set_timeout(gyre_conn *conn, gyre_timeout which, gyre_ns length);
 
 typedef void gyre_conn_fn(gyre_conn *conn, void *data);
@@ -183,7 +185,7 @@ GYRE_API void gyre_conn_shutdown(gyre_conn *conn);
 GYRE_API void gyre_conn_close(gyre_conn *conn);
 
 /* Drops the output and resets the connection in this turn. Unix sockets have no reset, so their
- * peers see a plain EOF. */
+ * peers may see a plain EOF. */
 GYRE_API void gyre_conn_abort(gyre_conn *conn);
 
 /* ---- Facts ---- */

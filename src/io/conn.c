@@ -152,7 +152,10 @@ static void flush(struct gyre__handle *handle) {
 static void settle(struct gyre__handle *handle) {
     gyre_conn *conn = gyre__conn_of(handle);
     if (conn->ended) {
-        finish(conn);
+        /* The result of a send, one turn away, decides between FIN and reset. */
+        if (!conn->sending || ends_abruptly(conn)) {
+            finish(conn);
+        }
         return;
     }
     /* Whatever ends the connection from here on also unsettles it for the next pass. */

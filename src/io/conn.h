@@ -65,6 +65,7 @@ struct gyre_conn {
     bool paused : 1;
     bool throttled : 1;
     bool offer_due : 1;  /* the kept input has not been declined as it stands */
+    bool declined : 1;   /* the kept input counts as buffered, not as waiting */
     bool eof_seen : 1;   /* from the socket */
     bool eof_passed : 1; /* to the user, all input having been offered */
 
@@ -72,6 +73,7 @@ struct gyre_conn {
     bool wrote : 1;   /* since on_data was last called */
     bool sending : 1; /* a send is with the backend */
     bool blocked : 1; /* until the socket is writable */
+    bool lagging : 1; /* the last look found output in the kernel's buffer */
     bool congested : 1;
     bool awaits_room : 1; /* under the loop's max_buffered */
     bool drain_due : 1;
@@ -79,6 +81,8 @@ struct gyre_conn {
     bool fin_sent : 1;
     bool lingering : 1; /* closing, and the peer has everything */
 };
+
+_Static_assert(sizeof(gyre_conn) <= 216, "this is all that an idle connection costs");
 
 static inline gyre_conn *gyre__conn_of(struct gyre__handle *handle) {
     return GYRE__OWNER(handle, gyre_conn, handle);
@@ -92,7 +96,8 @@ static inline const gyre_conn_options *gyre__conn_options(const gyre_conn *conn)
     return &conn->family->options;
 }
 
-/* Once a connection has ended, it is either unsettled already or being freed. */
+/* Once a connection has ended, it is unsettled already, awaits a send's result or is being freed.
+ */
 static inline void gyre__conn_unsettle(gyre_conn *conn) {
     if (!conn->ended) {
         gyre__handle_unsettle(gyre__conn_loop(conn), &conn->handle);

@@ -21,6 +21,7 @@ static void finish(gyre_loop *loop, gyre_timer *timer) {
     if (call->next) {
         call->next->pointer_here = call->pointer_here;
     }
+    gyre__conn_announce(call->conn); /* timers run before an adopted connection first settles */
     if (!call->conn->ended) {
         call->fn(call->conn, timer->data);
     }

@@ -34,9 +34,18 @@ static size_t offer(gyre_conn *conn, const unsigned char *bytes, size_t len) {
     return taken;
 }
 
+static void count_as_waiting(gyre_conn *conn) {
+    if (conn->declined) {
+        conn->declined = false;
+        conn->family->io->waiting += gyre__input_size(conn->input);
+        gyre__io_unbuffer(conn->family->io, gyre__input_size(conn->input));
+    }
+}
+
 static void consume_kept(gyre_conn *conn, size_t len) {
+    count_as_waiting(conn);
     gyre__input_consume(&conn->input, len);
-    gyre__io_unbuffer(conn->family->io, len);
+    conn->family->io->waiting -= len;
 }
 
 void gyre__conn_drop_input(gyre_conn *conn) {
@@ -47,26 +56,44 @@ static void keep(gyre_conn *conn, const void *bytes, size_t len) {
     if (len == 0 || discards_input(conn)) {
         return;
     }
+    count_as_waiting(conn);
     if (gyre__input_append(&conn->input, bytes, len) < 0) {
         gyre__conn_end(conn, GYRE_CLOSE_ERROR, -ENOMEM);
         return;
     }
-    conn->family->io->buffered += len;
+    conn->family->io->waiting += len;
 }
 
-/* Only what on_data has declined counts, not what is waiting out a pause. */
-static void enforce_limits(gyre_conn *conn) {
-    if (!conn->input || conn->offer_due) {
+/* Follows an offer. What is waiting out a pause has not been declined. */
+static void limit_declined(gyre_conn *conn) {
+    struct gyre__io *io = conn->family->io;
+    size_t size = gyre__input_size(conn->input);
+    if (size == 0 || conn->offer_due) {
         return;
     }
-    if (gyre__input_size(conn->input) > gyre__conn_options(conn)->max_input) {
+    conn->declined = true;
+    io->waiting -= size;
+    io->buffered += size;
+    if (size > gyre__conn_options(conn)->max_input) {
         gyre__conn_end(conn, GYRE_CLOSE_INPUT_LIMIT, -EMSGSIZE);
-    } else if (conn->family->io->buffered > gyre__conn_loop(conn)->options.max_buffered) {
+    } else if (io->buffered > gyre__conn_loop(conn)->options.max_buffered) {
+        gyre__conn_end(conn, GYRE_CLOSE_BUFFER_LIMIT, -ENOBUFS);
+    }
+}
+
+/* The allowance on top of max_buffered is what one pause may have to keep. */
+static void limit_waiting(gyre_conn *conn) {
+    const gyre_loop_options *options = &gyre__conn_loop(conn)->options;
+    size_t allowance = 2 * (size_t)options->receive_buffers * options->receive_buffer_size;
+    size_t waiting = conn->family->io->waiting;
+    if (conn->input && !conn->declined && !discards_input(conn) && waiting > allowance &&
+        waiting - allowance > options->max_buffered) {
         gyre__conn_end(conn, GYRE_CLOSE_BUFFER_LIMIT, -ENOBUFS);
     }
 }
 
 static void offer_kept(gyre_conn *conn) {
+    count_as_waiting(conn);
     consume_kept(conn, offer(conn, gyre__input_bytes(conn->input), gyre__input_size(conn->input)));
 }
 
@@ -92,14 +119,16 @@ void gyre__conn_received(struct gyre__handle *handle, const void *bytes, ssize_t
         size_t taken = offer(conn, bytes, len);
         keep(conn, (const unsigned char *)bytes + taken, len - taken);
     }
-    enforce_limits(conn);
+    limit_declined(conn);
+    limit_waiting(conn);
 }
 
 void gyre__conn_deliver_input(gyre_conn *conn) {
     const gyre_conn_options *options = gyre__conn_options(conn);
-    if (conn->input && conn->offer_due) {
+    bool told_of_eof = conn->eof_passed && options->on_eof;
+    if (conn->input && conn->offer_due && !told_of_eof) {
         offer_kept(conn);
-        enforce_limits(conn);
+        limit_declined(conn);
     }
     bool all_offered = can_deliver(conn) && !(conn->input && conn->offer_due);
     if (conn->eof_seen && !conn->eof_passed && all_offered) {

@@ -186,13 +186,16 @@ static void look_at_output(gyre_conn *conn) {
                                           : gyre__socket_untransmitted(conn->handle.fd);
     if (left < conn->in_kernel) {
         conn->times.since[GYRE_TIMEOUT_WRITE] = clock_now(conn);
-        if (left > 0 || conn->output.size > 0) {
+        /* Only TCP can tell when the last of a backlog left. */
+        bool dated = real && conn->is_tcp;
+        if (left > 0 || conn->output.size > 0 || (conn->lagging && !dated)) {
             conn->times.since[GYRE_TIMEOUT_IDLE] = conn->times.since[GYRE_TIMEOUT_WRITE];
-        } else if (real && conn->is_tcp) {
+        } else if (dated) {
             note_last_transmission(conn);
         }
     }
     conn->in_kernel = left;
+    conn->lagging = left > 0;
 }
 
 /* ---- Expiry ---- */

@@ -111,8 +111,8 @@ void gyre__conn_sent(struct gyre__handle *handle, ssize_t result) {
     } else if (result != -EINTR) {
         gyre__conn_end(conn, GYRE_CLOSE_ERROR, (int)result);
     }
-    if (conn->output.first || conn->shut_down) {
-        gyre__conn_unsettle(conn);
+    if (conn->output.first || conn->shut_down || conn->ended) {
+        gyre__handle_unsettle(gyre__conn_loop(conn), handle);
     }
 }
 
@@ -139,16 +139,16 @@ void gyre__conn_send(gyre_conn *conn) {
 
 void gyre__conn_send_last_words(gyre_conn *conn) {
     /* With a send's result outstanding there is no telling where the stream stands. */
-    if (conn->output.size == 0 || conn->sending) {
-        return;
-    }
-    struct iovec pieces[GYRE__MAX_SEND_PIECES];
-    struct msghdr message = {
-        .msg_iov = pieces,
-        .msg_iovlen = gyre__output_gather(pieces, GYRE__MAX_SEND_PIECES, &conn->output),
-    };
-    ssize_t sent = sendmsg(conn->handle.fd, &message, MSG_DONTWAIT | MSG_NOSIGNAL);
-    if (sent > 0) {
+    while (conn->output.size > 0 && !conn->sending) {
+        struct iovec pieces[GYRE__MAX_SEND_PIECES];
+        struct msghdr message = {
+            .msg_iov = pieces,
+            .msg_iovlen = gyre__output_gather(pieces, GYRE__MAX_SEND_PIECES, &conn->output),
+        };
+        ssize_t sent = sendmsg(conn->handle.fd, &message, MSG_DONTWAIT | MSG_NOSIGNAL);
+        if (sent <= 0) {
+            return;
+        }
         count_sent(conn, (size_t)sent);
     }
 }

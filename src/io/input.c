@@ -4,8 +4,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum {
+    SHRINKS_ABOVE = 64 * 1024
+};
+
 /* Leaves as much room again as is kept, so every copy is paid for by the appends before the next.
- * Sizing by what is kept now also lets a buffer shrink after a burst. */
+ */
 static int make_room(struct gyre__input **input, size_t len) {
     size_t size = gyre__input_size(*input);
     size_t capacity = 2 * size + len;
@@ -34,6 +38,11 @@ int gyre__input_append(struct gyre__input **input, const void *bytes, size_t len
 void gyre__input_consume(struct gyre__input **input, size_t len) {
     if (len < gyre__input_size(*input)) {
         (*input)->start += len;
+        /* Limits count bytes kept, so a few of them must not pin the memory of a burst. */
+        size_t capacity = (*input)->capacity;
+        if (capacity > SHRINKS_ABOVE && gyre__input_size(*input) < capacity / 8) {
+            (void)make_room(input, 0);
+        }
     } else {
         free(*input);
         *input = NULL;

@@ -21,7 +21,7 @@ static inline const unsigned char *gyre__input_bytes(const struct gyre__input *i
 /* Amortised linear in `len`. -ENOMEM leaves the buffer as it was. */
 int gyre__input_append(struct gyre__input **input, const void *bytes, size_t len);
 
-/* Frees the buffer with its last byte. */
+/* May move the rest, and frees the buffer with its last byte. */
 void gyre__input_consume(struct gyre__input **input, size_t len);
 
 #endif

@@ -57,7 +57,7 @@ void gyre_loop_stats_sized(gyre_stats *out, size_t out_size, const gyre_loop *lo
     gyre_stats stats = {0};
     if (loop->io) {
         stats = io_of(loop->io)->counts;
-        stats.bytes_buffered = io_of(loop->io)->buffered;
+        stats.bytes_buffered = io_of(loop->io)->buffered + io_of(loop->io)->waiting;
     }
     stats.turns = loop->stats.turns;
     stats.wakeups = loop->stats.wakeups;

@@ -12,7 +12,11 @@ struct gyre__io {
     gyre_loop *loop;
     struct gyre__chunk_cache chunks;
 
-    size_t buffered;
+    /* Waiting input is counted apart. It can only leave through on_data, which may need to write,
+     * so if it took the room of output the two could wait for each other for ever. */
+    size_t buffered; /* output, and input that on_data has declined */
+    size_t waiting;  /* input that is being offered, or waiting out a pause */
+
     bool room_awaited; /* some connection is congested by max_buffered, */
     size_t room_at;    /* and can go on when `buffered` is down to this */
 
@@ -22,7 +26,7 @@ struct gyre__io {
 /* -ENOMEM, -ECANCELED. */
 int gyre__io_get(struct gyre__io **out, gyre_loop *loop);
 
-/* What max_buffered leaves. Input that was on its way may have pushed `buffered` past it. */
+/* What max_buffered leaves. A connection that pushed `buffered` past it is about to close. */
 static inline size_t gyre__io_room(const struct gyre__io *io) {
     size_t limit = io->loop->options.max_buffered;
     return io->buffered < limit ? limit - io->buffered : 0;

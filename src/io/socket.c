@@ -110,13 +110,17 @@ gyre_ns gyre__socket_since_transmission(int fd) {
     return gyre__ns_max(GYRE_MS(info.tcpi_last_data_sent) - GYRE__KERNEL_TICK, 0);
 }
 
+/* Closing with unread input would turn the peer's EOF into a reset. */
 void gyre__socket_close_with_fin(int fd, bool is_tcp) {
     (void)shutdown(fd, is_tcp ? SHUT_WR : SHUT_RDWR);
     if (is_tcp) {
-        /* Closing with unread input would turn the FIN into a reset. MSG_TRUNC drops it uncopied;
-         * checkers that wrap recv do not know that, hence the raw call. */
+        /* MSG_TRUNC drops input uncopied; checkers that wrap recv object, hence the raw call. */
         (void)syscall(SYS_recvfrom, fd, NULL, (size_t)INT_MAX, MSG_TRUNC | MSG_DONTWAIT, NULL,
                       NULL);
+    } else {
+        char unread[16 * 1024]; /* after the shutdown no more can come */
+        while (recv(fd, unread, sizeof unread, MSG_DONTWAIT) > 0) {
+        }
     }
     close(fd);
 }
