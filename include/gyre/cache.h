@@ -1,0 +1,125 @@
+/* An expiring cache: your pointers, found by binary keys. Loop thread only.
+ *
+ * Entries expire on the loop's wheel without being touched, and no call finds one whose time is
+ * up. Entries that will expire keep gyre_loop_run going.
+ *
+ * Keys are copied, may be empty, and may come from a peer: they are hashed with a random key.
+ * Every call that takes one gives -ENAMETOOLONG past GYRE_CACHE_KEY_MAX, and -EINVAL for NULL with
+ * a length. A `ttl` is a length of time from the call, GYRE_NEVER, or GYRE_CACHE_DEFAULT_TTL; with
+ * zero or less the entry has expired at once. */
+#ifndef GYRE_CACHE_H
+#define GYRE_CACHE_H
+
+#include <gyre/loop.h>
+
+GYRE_BEGIN_DECLS
+
+#define GYRE_CACHE_KEY_MAX 65536
+#define GYRE_CACHE_DEFAULT_TTL INT64_MIN
+
+/* Valid until gyre_cache_free or gyre_loop_free. */
+typedef struct gyre_cache gyre_cache;
+
+/* A load under way. Valid until you finish or fail it, or the loop has been freed. */
+typedef struct gyre_cache_load gyre_cache_load;
+
+typedef enum {
+    GYRE_CACHE_EXPIRED,
+    GYRE_CACHE_EVICTED,
+    GYRE_CACHE_REPLACED,
+    GYRE_CACHE_REMOVED,
+    GYRE_CACHE_SUPERSEDED, /* loaded but never stored: its key was set or removed meanwhile */
+    GYRE_CACHE_FREED,      /* with the cache or the loop */
+} gyre_cache_reason;
+
+typedef struct gyre_cache_options {
+    /* A value has left. Runs exactly once for each successful set and finished load, at the end of
+     * the turn, by when the key may have a new value. */
+    void (*release)(gyre_cache *cache, const void *key, size_t key_len, void *value,
+                    gyre_cache_reason reason);
+
+    /* Fetches a missing key for gyre_cache_take. Finish or fail the load exactly once, here or
+     * later; `key` is valid until then. The cache sets it no time limit. */
+    void (*load)(gyre_cache *cache, const void *key, size_t key_len, gyre_cache_load *load);
+
+    void *context;      /* for gyre_cache_context */
+    gyre_ns ttl;        /* what GYRE_CACHE_DEFAULT_TTL means; default GYRE_NEVER */
+    double jitter;      /* from 0 to 1: 0.05 changes each stored value's TTL at random within 5% */
+    size_t max_entries; /* one more evicts the least recently used; default no limit */
+    size_t max_takes;   /* takes that await their answer; default no limit */
+} gyre_cache_options;
+
+/* All but `entries` count from the cache's creation. */
+typedef struct gyre_cache_stats {
+    uint64_t entries; /* now held, with any expired ones that the wheel has yet to reach */
+    uint64_t hits;    /* of gets and takes */
+    uint64_t misses;
+    uint64_t expiries;
+    uint64_t evictions;
+} gyre_cache_stats;
+
+GYRE_API int gyre_cache_new_sized(gyre_cache **out, gyre_loop *loop,
+                                  const gyre_cache_options *options, size_t options_size);
+GYRE_API void gyre_cache_get_stats_sized(gyre_cache_stats *out, size_t out_size,
+                                         const gyre_cache *cache);
+
+/* Makes an empty cache. `options` may be NULL.
+ * -EINVAL: a negative `ttl`, or `jitter` out of range. Otherwise getrandom's error. */
+static inline int gyre_cache_new(gyre_cache **out, gyre_loop *loop,
+                                 const gyre_cache_options *options) {
+    return gyre_cache_new_sized(out, loop, options, sizeof *options);
+}
+
+/* Frees the cache. Takes are answered, with -ECANCELED if they were waiting for a load, and values
+ * released: inside this call or, from one of the cache's own callbacks, as soon as that returns.
+ * Loads that have begun must still be finished or failed. NULL is ignored. */
+GYRE_API void gyre_cache_free(gyre_cache *cache);
+
+/* Finds a value and marks it as used. Whatever happens to the key, the value is not released
+ * before you return to the loop or free the cache. `out` may be NULL. -ENOENT: a miss. */
+GYRE_API int gyre_cache_get(void **out, gyre_cache *cache, const void *key, size_t key_len);
+
+/* Stores a value and marks it as used. The key's old value is released even if it is the same
+ * pointer; to renew a value use gyre_cache_set_ttl. If the call fails, `value` is still yours. */
+GYRE_API int gyre_cache_set(gyre_cache *cache, const void *key, size_t key_len, void *value,
+                            gyre_ns ttl);
+
+/* Gives an entry a new TTL, without jitter. -ENOENT: no such entry. */
+GYRE_API int gyre_cache_set_ttl(gyre_cache *cache, const void *key, size_t key_len, gyre_ns ttl);
+
+/* The time that an entry has left, or GYRE_NEVER. -ENOENT: no such entry. */
+GYRE_API int gyre_cache_remaining(gyre_ns *out, gyre_cache *cache, const void *key, size_t key_len);
+
+/* Removes an entry. -ENOENT: there was none; a load of the key is superseded all the same. */
+GYRE_API int gyre_cache_remove(gyre_cache *cache, const void *key, size_t key_len);
+
+/* `error` is 0, the load's error, or -ECANCELED. `value` is lent until the callback returns. */
+typedef void gyre_cache_take_fn(gyre_cache *cache, void *value, void *data, int error);
+
+/* Gets a value or has it loaded, with one load for a key however many wait. After a successful
+ * call `done` runs exactly once, from the loop, also for a hit.
+ *
+ * Setting or removing the key supersedes its load: the result still goes to the takes that were
+ * waiting, but is not stored, and later takes do not wait for it.
+ * -EINVAL: no `done`, or the cache has no `load`. -ENOBUFS: max_takes await their answer. */
+GYRE_API int gyre_cache_take(gyre_cache *cache, const void *key, size_t key_len,
+                             gyre_cache_take_fn *done, void *data);
+
+/* Ends a load with a value, which is stored as by gyre_cache_set.
+ * -ECANCELED: the cache has been freed. The load has ended, and `value` is still yours. */
+GYRE_API GYRE_MUST_CHECK int gyre_cache_load_finish(gyre_cache_load *load, void *value,
+                                                    gyre_ns ttl);
+
+/* Ends a load with a negative errno (anything else becomes -EIO). The failure is not cached. */
+GYRE_API void gyre_cache_load_fail(gyre_cache_load *load, int error);
+
+static inline void gyre_cache_get_stats(gyre_cache_stats *out, const gyre_cache *cache) {
+    gyre_cache_get_stats_sized(out, sizeof *out, cache);
+}
+
+GYRE_API gyre_loop *gyre_cache_loop(const gyre_cache *cache);
+GYRE_API void *gyre_cache_context(const gyre_cache *cache);
+
+GYRE_END_DECLS
+
+#endif

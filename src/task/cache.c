@@ -1,0 +1,129 @@
+/* A cache's life, and its chores. */
+#include "task/cache.h"
+#include "base/sized.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+static gyre_cache *cache_of(struct gyre__handle *handle) {
+    return GYRE__OWNER(handle, gyre_cache, handle);
+}
+
+/* One batch is what has been queued so far. That needs no budget of its own: it is in proportion
+ * to this turn's calls and expiries, and any less would let released values pile up. */
+static void do_chores(gyre_cache *cache) {
+    if (cache->doing_chores) {
+        return;
+    }
+    cache->doing_chores = true;
+    do {
+        struct gyre__link batch;
+        gyre__list_init(&batch);
+        gyre__list_splice(&batch, &cache->chores);
+        for (struct gyre__link *link; (link = gyre__list_pop(&batch));) {
+            struct gyre__chore *chore = GYRE__OWNER(link, struct gyre__chore, link);
+            chore->run(cache, chore);
+        }
+    } while (cache->closed && !gyre__list_empty(&cache->chores));
+    cache->doing_chores = false;
+}
+
+static void close_cache(struct gyre__handle *handle) {
+    gyre_cache *cache = cache_of(handle);
+    cache->closed = true;
+    gyre__cache_cancel_takes(cache);
+    gyre__cache_drop_all(cache);
+    do_chores(cache);
+}
+
+static void destroy(struct gyre__handle *handle) {
+    gyre_cache *cache = cache_of(handle);
+    gyre__cache_discard_loads(cache);
+    gyre__table_destroy(&cache->stored);
+    gyre__table_destroy(&cache->loading);
+    free(cache);
+}
+
+static void settle(struct gyre__handle *handle) {
+    gyre_cache *cache = cache_of(handle);
+    do_chores(cache);
+    if (cache->closed && gyre__list_empty(&cache->loads) && !handle->unsettled) {
+        gyre__handle_remove(cache->loop, handle);
+        destroy(handle);
+    }
+}
+
+static const struct gyre__handle_type cache_type = {
+    .settle = settle,
+    .teardown = close_cache,
+    .discard = destroy,
+};
+
+static int open_cache(gyre_cache *cache) {
+    size_t key_offset =
+        offsetof(struct gyre__cache_entry, key) - offsetof(struct gyre__cache_entry, entry);
+    struct gyre__siphash_key secret;
+    int error = gyre__siphash_random_key(&secret);
+    if (error == 0) {
+        error = gyre__siphash_random_key(&cache->jitter.key);
+    }
+    if (error == 0) {
+        error = gyre__table_init(&cache->stored, &secret, key_offset);
+    }
+    if (error == 0) {
+        error = gyre__table_init(&cache->loading, &secret, key_offset);
+    }
+    return error < 0 ? error : gyre__handle_add(cache->loop, &cache->handle, &cache_type, -1);
+}
+
+int gyre_cache_new_sized(gyre_cache **out, gyre_loop *loop, const gyre_cache_options *options,
+                         size_t options_size) {
+    gyre_cache_options chosen;
+    int error = gyre__sized_options(&chosen, sizeof chosen, options, options_size);
+    if (error < 0) {
+        return error;
+    }
+    if (!out || chosen.ttl < 0 || !gyre__jitter_valid(chosen.jitter)) {
+        return -EINVAL;
+    }
+    chosen.ttl = chosen.ttl ? chosen.ttl : GYRE_NEVER;
+    chosen.max_entries = chosen.max_entries ? chosen.max_entries : SIZE_MAX;
+    chosen.max_takes = chosen.max_takes ? chosen.max_takes : SIZE_MAX;
+
+    gyre_cache *cache = malloc(sizeof *cache);
+    if (!cache) {
+        return -ENOMEM;
+    }
+    *cache = (gyre_cache){.loop = loop, .options = chosen};
+    gyre__list_init(&cache->by_use);
+    gyre__list_init(&cache->loads);
+    gyre__list_init(&cache->chores);
+    error = open_cache(cache);
+    if (error < 0) {
+        destroy(&cache->handle);
+        return error;
+    }
+    *out = cache;
+    return 0;
+}
+
+void gyre_cache_free(gyre_cache *cache) {
+    if (cache) {
+        close_cache(&cache->handle);
+        gyre__handle_unsettle(cache->loop, &cache->handle);
+    }
+}
+
+void gyre_cache_get_stats_sized(gyre_cache_stats *out, size_t out_size, const gyre_cache *cache) {
+    gyre_cache_stats stats = cache->stats;
+    stats.entries = cache->stored.count;
+    gyre__sized_copy(out, out_size, &stats, sizeof stats);
+}
+
+gyre_loop *gyre_cache_loop(const gyre_cache *cache) {
+    return cache->loop;
+}
+
+void *gyre_cache_context(const gyre_cache *cache) {
+    return cache->options.context;
+}

@@ -1,0 +1,235 @@
+/* The calls on tasks that work from any thread. */
+#include "base/ns.h"
+#include "base/sized.h"
+#include "task/tasks.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Ended tasks hold memory until the loop gets to them, so max_tasks limits the queue too. */
+enum {
+    QUEUE_SLACK = 65536
+};
+
+static int hash_id(struct gyre__key *key, const gyre_tasks *tasks, const char *id) {
+    size_t len = id ? strnlen(id, GYRE_TASK_ID_MAX + 1) : 0;
+    if (len == 0) {
+        return -EINVAL;
+    }
+    if (len > GYRE_TASK_ID_MAX) {
+        return -ENAMETOOLONG;
+    }
+    *key = gyre__table_key(&tasks->table, id, len);
+    return 0;
+}
+
+static gyre_ns deadline_after(gyre_ns now, gyre_ns delay) {
+    return delay > 0 ? gyre__ns_after(now, delay) : 0;
+}
+
+static struct gyre__task *find_pending(const gyre_tasks *tasks, struct gyre__key key) {
+    return gyre__task_of(gyre__table_find(&tasks->table, key));
+}
+
+/* The task with this id whose callback is the caller. */
+static struct gyre__task *find_own(const gyre_tasks *tasks, struct gyre__key key) {
+    struct gyre__task *task = tasks->call.task;
+    bool own = task && pthread_equal(tasks->call.thread, pthread_self()) &&
+               gyre__table_matches(&tasks->table, &task->entry, key);
+    return own ? task : NULL;
+}
+
+static struct gyre__task *find_changeable(const gyre_tasks *tasks, struct gyre__key key) {
+    struct gyre__task *task = find_pending(tasks, key);
+    if (task) {
+        return task;
+    }
+    task = find_own(tasks, key);
+    return task && task->last_run ? task : NULL;
+}
+
+static int check_room(const gyre_tasks *tasks, size_t newcomers) {
+    if (tasks->closed || tasks->loop->freeing) {
+        return -ECANCELED;
+    }
+    bool full = tasks->table.count + newcomers > tasks->max_tasks;
+    bool behind =
+        tasks->queue_length >= QUEUE_SLACK && tasks->queue_length - QUEUE_SLACK >= tasks->max_tasks;
+    return full || behind ? -ENOBUFS : 0;
+}
+
+static void make_pending(gyre_tasks *tasks, struct gyre__task *task) {
+    task->pending = true;
+    task->last_run = false;
+    gyre__table_insert(&tasks->table, &task->entry);
+}
+
+static void end(gyre_tasks *tasks, struct gyre__task *task) {
+    task->last_run = false;
+    if (task->pending) {
+        task->pending = false;
+        gyre__table_remove(&tasks->table, &task->entry);
+        gyre__task_changed(tasks, task);
+    }
+}
+
+static void pass_data_on(struct gyre__task *from, const struct gyre__task *to) {
+    if (from && from->data == to->data && to->release) {
+        from->release = NULL;
+    }
+}
+
+static struct gyre__task *new_task(gyre_tasks *tasks, struct gyre__key key,
+                                   const gyre_task_options *options) {
+    struct gyre__task *task = malloc(offsetof(struct gyre__task, id) + key.len + 1);
+    if (!task) {
+        return NULL;
+    }
+    gyre_ns period = options->period ? options->period : options->delay;
+    *task = (struct gyre__task){
+        .fn = options->fn,
+        .data = options->data,
+        .release = options->release,
+        .period = gyre__ns_max(period, tasks->loop->options.tick),
+        .runs_left = options->times ? options->times : 1,
+        .jitter = (uint16_t)(options->jitter * GYRE__TASK_FULL_JITTER),
+    };
+    gyre_timer_init(&task->timer, gyre__task_fire, tasks);
+    gyre__table_set_key(&tasks->table, &task->entry, key);
+    task->id[key.len] = '\0';
+    return task;
+}
+
+/* Makes way for `task`, or says why it cannot be added. */
+static int admit(gyre_tasks *tasks, const struct gyre__task *task, struct gyre__key key,
+                 bool replace) {
+    struct gyre__task *old = find_pending(tasks, key);
+    int error = old && !replace ? -EEXIST : check_room(tasks, old ? 0 : 1);
+    if (error < 0) {
+        return error;
+    }
+    struct gyre__task *own = find_own(tasks, key);
+    if (own) {
+        own->last_run = false;
+        pass_data_on(own, task);
+        pass_data_on(old, task);
+    }
+    if (old) {
+        end(tasks, old);
+    }
+    return 0;
+}
+
+static int put(gyre_tasks *tasks, const char *id, const gyre_task_options *given, size_t given_size,
+               bool replace) {
+    gyre_task_options options;
+    int error = gyre__sized_options(&options, sizeof options, given, given_size);
+    if (error < 0) {
+        return error;
+    }
+    if (!options.fn || options.times < GYRE_TASK_FOREVER || options.period < 0 ||
+        !gyre__jitter_valid(options.jitter)) {
+        return -EINVAL;
+    }
+    struct gyre__key key;
+    error = hash_id(&key, tasks, id);
+    if (error < 0) {
+        return error;
+    }
+    struct gyre__task *task = new_task(tasks, key, &options);
+    if (!task) {
+        return -ENOMEM;
+    }
+    gyre_ns now = gyre__clock_read(&tasks->loop->clock);
+
+    pthread_mutex_lock(&tasks->lock);
+    error = admit(tasks, task, key, replace);
+    if (error == 0) {
+        gyre_ns delay = gyre__jitter_apply(&tasks->jitter, options.delay, options.jitter);
+        task->deadline = deadline_after(now, delay);
+        make_pending(tasks, task);
+        gyre__task_changed(tasks, task);
+    }
+    pthread_mutex_unlock(&tasks->lock);
+    if (error < 0) {
+        free(task);
+    }
+    return error;
+}
+
+int gyre_task_add_sized(gyre_tasks *tasks, const char *id, const gyre_task_options *options,
+                        size_t options_size) {
+    return put(tasks, id, options, options_size, false);
+}
+
+int gyre_task_set_sized(gyre_tasks *tasks, const char *id, const gyre_task_options *options,
+                        size_t options_size) {
+    return put(tasks, id, options, options_size, true);
+}
+
+static int move(gyre_tasks *tasks, struct gyre__task *task, gyre_ns deadline) {
+    if (!task->pending) {
+        int error = check_room(tasks, 1);
+        if (error < 0) {
+            return error;
+        }
+        make_pending(tasks, task);
+    }
+    task->deadline = deadline;
+    gyre__task_changed(tasks, task);
+    return 0;
+}
+
+int gyre_task_move(gyre_tasks *tasks, const char *id, gyre_ns delay) {
+    struct gyre__key key;
+    int error = hash_id(&key, tasks, id);
+    if (error < 0) {
+        return error;
+    }
+    gyre_ns deadline = deadline_after(gyre__clock_read(&tasks->loop->clock), delay);
+    pthread_mutex_lock(&tasks->lock);
+    struct gyre__task *task = find_changeable(tasks, key);
+    error = task ? move(tasks, task, deadline) : -ENOENT;
+    pthread_mutex_unlock(&tasks->lock);
+    return error;
+}
+
+int gyre_task_remove(gyre_tasks *tasks, const char *id) {
+    struct gyre__key key;
+    int error = hash_id(&key, tasks, id);
+    if (error < 0) {
+        return error;
+    }
+    pthread_mutex_lock(&tasks->lock);
+    struct gyre__task *task = find_changeable(tasks, key);
+    if (task) {
+        end(tasks, task);
+    } else {
+        error = -ENOENT;
+    }
+    pthread_mutex_unlock(&tasks->lock);
+    return error;
+}
+
+int gyre_task_remaining(gyre_ns *out, gyre_tasks *tasks, const char *id) {
+    struct gyre__key key;
+    int error = hash_id(&key, tasks, id);
+    if (error < 0) {
+        return error;
+    }
+    pthread_mutex_lock(&tasks->lock);
+    const struct gyre__task *task = find_pending(tasks, key);
+    if (task) {
+        *out = gyre__task_remaining(task, gyre__clock_read(&tasks->loop->clock));
+    }
+    pthread_mutex_unlock(&tasks->lock);
+    return task ? 0 : -ENOENT;
+}
+
+size_t gyre_tasks_count(gyre_tasks *tasks) {
+    pthread_mutex_lock(&tasks->lock);
+    size_t count = tasks->table.count;
+    pthread_mutex_unlock(&tasks->lock);
+    return count;
+}

@@ -1,0 +1,85 @@
+/* A set of named tasks. The table, under the lock, is the truth, and any thread may change it. The
+ * wheel is the loop thread's alone, so a task's timer only follows the truth: at once if the loop's
+ * thread made the change, and otherwise by way of a queue. A timer that fires checks first. */
+#ifndef GYRE_TASK_TASKS_H
+#define GYRE_TASK_TASKS_H
+
+#include "loop/loop.h"
+#include "task/jitter.h"
+#include "task/table.h"
+
+#include <gyre/task.h>
+
+/* A jitter of 1, as a task stores it. */
+#define GYRE__TASK_FULL_JITTER ((double)UINT16_MAX)
+
+struct gyre__task {
+    gyre_timer timer; /* its data is the set */
+    gyre_task_fn *fn;
+    void *data;
+    gyre_ns period;
+    gyre_release_fn *release; /* NULL once it has run or been passed on */
+    gyre_ns deadline;         /* 0 for no delay, which must not be rounded up to a tick */
+    struct gyre__task *next_queued;
+    struct gyre__table_entry entry;
+    int32_t runs_left; /* or GYRE_TASK_FOREVER */
+    uint16_t jitter;
+    bool pending : 1;  /* in the table */
+    bool last_run : 1; /* no longer pending, but its own callback may change that */
+    bool queued : 1;   /* this and the next two each keep it allocated */
+    bool running : 1;
+    bool draining : 1;
+    char id[];
+};
+
+_Static_assert(offsetof(struct gyre__task, id) + 17 <= 136,
+               "a task with a 16-byte id fits a 144-byte chunk of malloc");
+
+struct gyre_tasks {
+    gyre_loop *loop;
+    size_t max_tasks;
+    struct gyre__handle handle;
+
+    pthread_mutex_t lock; /* guards the rest, and all of a task but its timer */
+    struct gyre__table table;
+    struct gyre__jitter jitter;
+    bool closed; /* it takes no more tasks, and goes as soon as the loop lets go of it */
+
+    /* Tasks whose timer or release the loop has yet to see to. */
+    struct gyre__task *queue;
+    struct gyre__task **queue_end;
+    size_t queue_length;
+    size_t queued_by_loop; /* since the last batch */
+    struct gyre__message message;
+    bool message_sent;
+
+    /* Learnt from the first message; until then every caller counts as another thread. */
+    bool knows_loop_thread;
+    pthread_t loop_thread;
+
+    /* The task that the innermost callback was called for, if any. */
+    struct gyre__task_call {
+        struct gyre__task *task;
+        pthread_t thread;
+    } call;
+};
+
+static inline struct gyre__task *gyre__task_of(struct gyre__table_entry *entry) {
+    return entry ? GYRE__OWNER(entry, struct gyre__task, entry) : NULL;
+}
+
+static inline gyre_ns gyre__task_remaining(const struct gyre__task *task, gyre_ns now) {
+    if (task->deadline == GYRE_NEVER) {
+        return GYRE_NEVER;
+    }
+    return task->deadline > now ? task->deadline - now : 0;
+}
+
+/* The callback of a task's timer. */
+void gyre__task_fire(gyre_loop *loop, gyre_timer *timer);
+
+/* A task has a new deadline, or is no longer pending and may be freed by this call. Any thread,
+ * with the lock held; runs no callback. */
+void gyre__task_changed(gyre_tasks *tasks, struct gyre__task *task);
+
+#endif
