@@ -15,4 +15,5 @@ gyre_sources += files(
   'listener.c',
   'output.c',
   'socket.c',
+  'udp.c',
 )

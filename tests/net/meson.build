@@ -1,0 +1,7 @@
+test_programs += [
+  {
+    'name': 'net/udp',
+    'sources': files('fixture.c', 'udp.c'),
+    'link_args': '-Wl,--wrap=epoll_ctl',
+  },
+]

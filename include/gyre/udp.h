@@ -1,0 +1,65 @@
+/* Datagram sockets: UDP, and its like on a Unix address. Loop thread only.
+ *
+ * A socket is valid, and keeps the loop alive, until gyre_udp_close or gyre_loop_free. gyre queues
+ * no datagrams in either direction: the kernel's socket buffers are the only queues. */
+#ifndef GYRE_UDP_H
+#define GYRE_UDP_H
+
+#include <gyre/address.h>
+
+GYRE_BEGIN_DECLS
+
+typedef struct gyre_udp gyre_udp;
+
+/* Lent to on_datagram, bytes and all. Later releases may add fields at the end. */
+typedef struct gyre_datagram {
+    const void *bytes;
+    size_t len;      /* 0 for an empty datagram */
+    size_t full_len; /* as it was sent: more than `len` if max_datagram truncated it */
+    gyre_address peer;
+} gyre_datagram;
+
+typedef struct gyre_udp_options {
+    /* Without it the socket only sends. */
+    void (*on_datagram)(gyre_udp *udp, const gyre_datagram *datagram);
+
+    void *context;       /* for gyre_udp_context */
+    size_t max_datagram; /* longer ones are truncated; default, and at most, 64 KiB */
+    bool reuse_port;     /* SO_REUSEPORT: several sockets share one UDP address */
+    uint8_t padding[7];
+} gyre_udp_options;
+
+GYRE_API int gyre_udp_open_sized(gyre_udp **out, gyre_loop *loop, const char *address,
+                                 const gyre_udp_options *options, size_t options_size);
+
+/* Binds `address` as gyre_listen does, with the same errors. `out` and `options` may be NULL.
+ * -EINVAL: max_datagram is too large, or reuse_port is set on a Unix address. */
+static inline int gyre_udp_open(gyre_udp **out, gyre_loop *loop, const char *address,
+                                const gyre_udp_options *options) {
+    return gyre_udp_open_sized(out, loop, address, options, sizeof *options);
+}
+
+/* Hands one datagram, which may be empty, to the kernel inside this call. `to` is a datagram's
+ * `peer`, or comes from gyre_address_parse.
+ * -ENOBUFS: there is no room for it now. -EMSGSIZE: there never will be. -EINVAL: no `to`.
+ * Otherwise the kernel's error, such as -ENETUNREACH. The socket stays usable after any of them. */
+GYRE_API GYRE_MUST_CHECK int gyre_udp_send(gyre_udp *udp, const gyre_address *to, const void *bytes,
+                                           size_t len);
+
+/* Frees the socket; on_datagram will not run again. A Unix path is removed at once, and any other
+ * address is free as soon as the loop has gone round. NULL is ignored. */
+GYRE_API void gyre_udp_close(gyre_udp *udp);
+
+/* The bound address, which lives as long as the socket. */
+GYRE_API const gyre_address *gyre_udp_address(const gyre_udp *udp);
+
+/* The socket, for options such as SO_RCVBUF or a multicast group. Do not read or close it, nor
+ * turn on its error queue. */
+GYRE_API int gyre_udp_fd(const gyre_udp *udp);
+
+GYRE_API gyre_loop *gyre_udp_loop(const gyre_udp *udp);
+GYRE_API void *gyre_udp_context(const gyre_udp *udp);
+
+GYRE_END_DECLS
+
+#endif
