@@ -16,11 +16,11 @@ typedef struct gyre_listen_options {
      * Runs at most once in 10 s. */
     void (*on_error)(gyre_listener *listener, void *context, int error);
 
-    /* A drain has begun: runs once for each open connection, which should finish what it owes and
-     * close. gyre_conn_close itself fits. */
+    /* A drain has begun: runs once for each connection that is not closing yet, which should
+     * finish what it owes and close. gyre_conn_close itself fits. */
     void (*on_draining)(gyre_conn *conn);
 
-    /* A drain is over: the last connection's on_close has run. */
+    /* A drain is over: the last connection's on_close has run. Not in gyre_loop_free. */
     void (*on_drained)(gyre_listener *listener, void *context);
 
     size_t max_connections; /* further clients wait in the backlog; default no limit */
@@ -49,8 +49,8 @@ static inline int gyre_listen(gyre_listener **out, gyre_loop *loop, const char *
 }
 
 /* As gyre_listen, on a stream socket that is already listening, as in socket activation. On
- * success gyre owns `fd`, which becomes non-blocking and close-on-exec. Other processes that hold
- * the socket can go on accepting after this listener has ended.
+ * success gyre owns `fd`, which becomes non-blocking and close-on-exec. When this listener ends,
+ * other processes that hold the socket keep its backlog and its file, and can go on accepting.
  * -EBADF, -ENOTSOCK, -EPROTOTYPE: `fd` is no stream socket.
  * -EINVAL: it is not listening, or backlog or reuse_port is set. */
 static inline int gyre_listener_adopt(gyre_listener **out, gyre_loop *loop, int fd,
@@ -64,8 +64,9 @@ static inline int gyre_listener_adopt(gyre_listener **out, gyre_loop *loop, int 
  * can only bring the end closer. */
 GYRE_API void gyre_listener_drain(gyre_listener *listener, gyre_ns timeout);
 
-/* Stops accepting and frees the listener; the address can be bound again at once. Its connections
- * live on, as does a drain, but on_error and on_drained no longer run. NULL is ignored. */
+/* Stops accepting and frees the listener. Its connections live on, as does a drain, but on_error
+ * and on_drained no longer run. The port or path can be bound again at once; an abstract name, or
+ * the address of an adopted socket, as soon as the loop has gone round. NULL is ignored. */
 GYRE_API void gyre_listener_close(gyre_listener *listener);
 
 /* The bound address, which lives as long as the listener, and its port (0 for Unix). */

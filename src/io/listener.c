@@ -17,7 +17,7 @@
 #define REPORT_INTERVAL GYRE_SEC(10)
 
 enum {
-    CAPPED_ACCEPT_BUDGET = 64
+    ACCEPT_BUDGET = 64
 };
 
 enum drain {
@@ -104,11 +104,10 @@ static void accepted(struct gyre__handle *handle, int result) {
     gyre__conn_announce(conn);
 }
 
-/* A multishot accept takes the whole backlog, so a listener with a cap counts them in itself. */
-static void accept_up_to_cap(struct gyre__handle *handle, unsigned events) {
+static void accept_one_by_one(struct gyre__handle *handle, unsigned events) {
     (void)events;
     gyre_listener *listener = listener_of(handle);
-    for (int i = 0; i < CAPPED_ACCEPT_BUDGET && takes_clients(listener); i++) {
+    for (int i = 0; i < ACCEPT_BUDGET && takes_clients(listener); i++) {
         int fd = accept4(handle->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
         if (fd < 0 && errno == EAGAIN) {
             break;
@@ -118,8 +117,11 @@ static void accept_up_to_cap(struct gyre__handle *handle, unsigned events) {
     unsettle(listener);
 }
 
+/* A backend accepts ahead, up to the whole backlog. That would overshoot a cap, and rob whoever
+ * shares an adopted socket of clients that this listener, having ended, can only reset. */
 static int update_wishes(gyre_listener *listener) {
-    unsigned wish = listener->options.max_connections == 0 ? GYRE__CLIENTS : GYRE__READABLE;
+    bool one_by_one = listener->options.max_connections != 0 || listener->adopted;
+    unsigned wish = one_by_one ? GYRE__READABLE : GYRE__CLIENTS;
     return gyre__handle_want(listener->family.loop, &listener->handle,
                              takes_clients(listener) ? wish : 0);
 }
@@ -170,18 +172,28 @@ static void cut_off(gyre_conn *conn) {
     gyre__conn_end(conn, GYRE_CLOSE_DRAIN_TIMEOUT, -ETIMEDOUT);
 }
 
+static void tell_of_drain(gyre_conn *conn) {
+    const gyre_listener *listener = GYRE__OWNER(conn->family, gyre_listener, family);
+    if (listener->options.on_draining && !conn->closing) {
+        listener->options.on_draining(conn);
+    }
+}
+
+static void announce_drain(gyre_listener *listener) {
+    if (listener->drain == DRAIN_UNANNOUNCED) {
+        listener->drain = DRAIN_WAITING;
+        for_each_member(listener, tell_of_drain);
+    }
+}
+
 static void drain_ran_out(gyre_loop *loop, gyre_timer *timer) {
     (void)loop;
+    announce_drain(timer->data); /* timers run before the settling that would have done it */
     for_each_member(timer->data, cut_off);
 }
 
 static void advance_drain(gyre_listener *listener) {
-    if (listener->drain == DRAIN_UNANNOUNCED) {
-        listener->drain = DRAIN_WAITING;
-        if (listener->options.on_draining) {
-            for_each_member(listener, listener->options.on_draining);
-        }
-    }
+    announce_drain(listener);
     if (listener->drain == DRAIN_WAITING && listener->family.members == 0) {
         listener->drain = DRAIN_OVER;
         gyre_timer_stop(listener->family.loop, &listener->drain_timer);
@@ -245,7 +257,7 @@ static void member_left(struct gyre__family *family) {
 }
 
 static const struct gyre__handle_type listener_type = {
-    .ready = accept_up_to_cap,
+    .ready = accept_one_by_one,
     .accepted = accepted,
     .settle = settle,
     .flush = flush,
