@@ -111,9 +111,9 @@ static void begin_due_attempts(struct gyre__dial *dial) {
             return;
         }
         dial->started++;
-        if (error < 0) {
-            dial->result.error = error;
-        } else if (dial->started < dial->attempt_count) {
+        if (error < 0 && dial->result.error == 0) {
+            dial->result.error = error; /* "no IPv6 here" must not hide what a peer answered */
+        } else if (error == 0 && dial->started < dial->attempt_count) {
             gyre_timer_start(dial->loop, &dial->stagger, ATTEMPT_DELAY);
         }
     }

@@ -9,7 +9,7 @@ struct gyre__dial;
 
 struct gyre__dial_result {
     int fd;    /* now the owner's; or -1 */
-    int error; /* that of the last attempt to fail */
+    int error; /* of the last attempt to fail once under way, or else of the first */
     bool is_tcp;
     bool lookup_failed;
 };
