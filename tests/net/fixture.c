@@ -150,10 +150,6 @@ int try_connect(const gyre_address *address) {
     return result;
 }
 
-void send_text(int fd, const char *text) {
-    assert_int_equal(send(fd, text, strlen(text), MSG_NOSIGNAL), strlen(text));
-}
-
 bool is_readable(int fd) {
     return poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, 0) == 1;
 }
@@ -166,6 +162,28 @@ static void await_readable(gyre_loop *loop, int fd) {
         require(errno == EINTR);
     }
     require(is_readable(fd));
+}
+
+struct port refusing_port(const char *address) {
+    int fd = bound_socket(address, SOCK_STREAM);
+    return (struct port){fd, address_of(fd)};
+}
+
+struct port listening_port(const char *address) {
+    int fd = listening_socket(address, SOMAXCONN);
+    return (struct port){fd, address_of(fd)};
+}
+
+struct port silent_port(const char *address) {
+    int fd = listening_socket(address, 0);
+    struct port port = {fd, address_of(fd)};
+    require_ok(try_connect(&port.address));
+    await_readable(NULL, fd);
+    return port;
+}
+
+void send_text(int fd, const char *text) {
+    assert_int_equal(send(fd, text, strlen(text), MSG_NOSIGNAL), strlen(text));
 }
 
 int accept_from(gyre_loop *loop, int listening_fd) {

@@ -54,6 +54,18 @@ int client_of(const gyre_address *address);
 /* 0 or a negative errno, from a connect to a stream address. */
 int try_connect(const gyre_address *address);
 
+/* A TCP address, and the socket that keeps other processes off it. */
+struct port {
+    int fd;
+    gyre_address address;
+};
+
+struct port refusing_port(const char *address);
+struct port listening_port(const char *address);
+
+/* One that never answers, its backlog being full. */
+struct port silent_port(const char *address);
+
 void send_text(int fd, const char *text);
 bool is_readable(int fd);
 
