@@ -1,0 +1,7 @@
+test_programs += [
+  {'name': 'server/embedded', 'sources': files('embedded.c', 'client.c'), 'threads': true},
+  {'name': 'server/group', 'sources': files('group.c', 'client.c'), 'threads': true},
+  {'name': 'server/signals', 'sources': files('signals.c'), 'threads': true},
+  {'name': 'server/stats', 'sources': files('stats.c', 'client.c')},
+  {'name': 'server/watch', 'sources': files('watch.c', 'client.c')},
+]
