@@ -54,6 +54,20 @@ def read_to_eof(sock):
     return b"".join(iter(lambda: sock.recv(1 << 20), b""))
 
 
+def has_been_read(sock):
+    """Whether the server has taken all that this IPv4 client has sent out of the kernel."""
+    client, server = (f":{end[1]:04X}" for end in (sock.getsockname(), sock.getpeername()))
+    with open("/proc/net/tcp") as table:
+        rows = [line.split() for line in table if client in line and server in line]
+    return all(row[4] == "00000000:00000000" for row in rows)
+
+
+def is_listening(port):
+    """Asks the kernel, since a probe could reach whoever has the IPv4 port next."""
+    with open("/proc/net/tcp") as table:
+        return any(f":{port:04X} 00000000:0000 0A " in line for line in table)
+
+
 class Server:
     """A running example server; see ExampleTest.start."""
 
