@@ -1,4 +1,5 @@
 #include "wheel/hierarchy.h"
+#include "wheel/tick.h"
 
 #include <string.h>
 
@@ -29,8 +30,7 @@ static uint64_t lesser(uint64_t a, uint64_t b) {
 }
 
 static gyre_ns time_of(const struct gyre__hierarchy *wheel, uint64_t tick) {
-    gyre_ns time;
-    return __builtin_mul_overflow(tick, wheel->tick, &time) ? GYRE_NEVER : time;
+    return gyre__tick_time(tick, wheel->tick);
 }
 
 static unsigned lane_count(unsigned level) {
@@ -93,7 +93,7 @@ static unsigned level_covering(const struct gyre__hierarchy *wheel, uint64_t tic
  * queues behind the highest of them, since overtaking would break the order within the tick. */
 static inline void file(struct gyre__hierarchy *wheel, struct gyre__wheel_entry *entry,
                         unsigned draining) {
-    uint64_t tick = entry->deadline <= 0 ? 0 : ((uint64_t)entry->deadline - 1) / wheel->tick + 1;
+    uint64_t tick = gyre__tick_of(entry->deadline, wheel->tick);
     if (tick < wheel->cursor) {
         tick = wheel->cursor;
     }

@@ -1,0 +1,74 @@
+/* The loop's hierarchy as a bare wheel. */
+#include "wheel/hierarchy.h"
+#include "wheel/structure.h"
+
+#include <stdlib.h>
+
+enum {
+    HOUSEKEEPING_MOVES = 2048 /* for each take that finds nothing due */
+};
+
+struct hierarchical {
+    gyre_wheel base;
+    struct gyre__hierarchy hierarchy;
+};
+
+static struct gyre__hierarchy *hierarchy_of(gyre_wheel *wheel) {
+    return &GYRE__OWNER(wheel, struct hierarchical, base)->hierarchy;
+}
+
+static gyre_wheel *create(const gyre_wheel_options *options) {
+    struct hierarchical *wheel = malloc(sizeof *wheel);
+    if (!wheel) {
+        return NULL;
+    }
+    gyre__hierarchy_init(&wheel->hierarchy, options->tick, options->now);
+    return &wheel->base;
+}
+
+static void destroy(gyre_wheel *wheel) {
+    struct gyre__link left;
+    gyre__list_init(&left);
+    gyre__hierarchy_clear(hierarchy_of(wheel), &left);
+    while (gyre__list_pop(&left)) {
+    }
+    free(wheel);
+}
+
+static int add(gyre_wheel *wheel, gyre_wheel_entry *entry, gyre_ns deadline) {
+    entry->place.filed.deadline = deadline;
+    gyre__hierarchy_add(hierarchy_of(wheel), &entry->place.filed);
+    return 0;
+}
+
+static void move(gyre_wheel *wheel, gyre_wheel_entry *entry, gyre_ns deadline) {
+    if (!gyre__hierarchy_extend(hierarchy_of(wheel), &entry->place.filed, deadline)) {
+        gyre__listed_remove(wheel, entry);
+        (void)add(wheel, entry, deadline);
+    }
+}
+
+static gyre_wheel_entry *take(gyre_wheel *wheel) {
+    size_t moves = SIZE_MAX; /* NULL has to mean that nothing is due */
+    struct gyre__wheel_entry *due = gyre__hierarchy_take(hierarchy_of(wheel), wheel->now, &moves);
+    if (due) {
+        return gyre__listed_entry(&due->link);
+    }
+    moves = HOUSEKEEPING_MOVES;
+    gyre__hierarchy_prepare(hierarchy_of(wheel), &moves);
+    return NULL;
+}
+
+static gyre_ns next(gyre_wheel *wheel) {
+    return gyre__hierarchy_next(hierarchy_of(wheel));
+}
+
+const struct gyre__structure gyre__hierarchical_wheel = {
+    .create = create,
+    .destroy = destroy,
+    .add = add,
+    .move = move,
+    .remove = gyre__listed_remove,
+    .take = take,
+    .next = next,
+};
