@@ -1,0 +1,44 @@
+/* gyre-http: a keep-alive, pipelining HTTP/1.1 server. session.c is the place to start reading. */
+#include "flags.h"
+#include "metrics.h"
+#include "reply.h"
+#include "serve.h"
+#include "session.h"
+
+static const char summary[] = "Serves HTTP/1.1. Durations read like 250ms, 1.5s, 2m or never.\n\n"
+                              "  GET /          hello\n"
+                              "  GET /delay/MS  a reply after MS milliseconds\n"
+                              "  GET /bytes/N   N bytes, streamed\n"
+                              "  GET /metrics   every loop's statistics, for Prometheus";
+
+int main(int argc, char **argv) {
+    struct service service = {.on_draining = session_drain};
+    struct session_settings settings;
+    size_t threads;
+    const struct flag flags[] = {
+        {"listen", "ADDRESS", "where to listen; port 0 picks one", "127.0.0.1:8080",
+         .text = &service.address},
+        {"idle", "DURATION", "close a client that stalls this long", "60s",
+         .duration = &settings.idle_timeout},
+        {"header-timeout", "DURATION", "limit from a request's first byte to its last header",
+         "10s", .duration = &settings.header_timeout},
+        {"drain", "DURATION", "time to finish replies after SIGINT or SIGTERM", "30s",
+         .duration = &service.drain_time},
+        {"threads", "N", "loops to run; 0 means one for each CPU", "1", .count = &threads},
+        {0},
+    };
+    parse_command_line(argc, argv, &(struct command){summary, .flags = flags});
+    if (settings.header_timeout == 0) { /* off, as for --idle */
+        settings.header_timeout = GYRE_NEVER;
+    }
+    service.conn = session_options(&settings);
+
+    reply_init();
+    gyre_group *group = make_group(threads);
+    if (metrics_init(group) < 0) {
+        die("out of memory");
+    }
+    int status = serve(group, &service);
+    metrics_free();
+    return status;
+}

@@ -1,0 +1,21 @@
+/* Decides what answers a request. */
+#ifndef HTTP_ROUTE_H
+#define HTTP_ROUTE_H
+
+#include "reply.h"
+
+struct route {
+    enum {
+        ROUTE_TEXT,
+        ROUTE_DELAY, /* `text`, after `number` milliseconds */
+        ROUTE_BYTES, /* `number` bytes */
+        ROUTE_METRICS,
+    } kind;
+    enum status status;
+    const char *text;
+    uint64_t number;
+};
+
+struct route route_find(enum request_method method, const char *path);
+
+#endif

@@ -1,0 +1,219 @@
+/* A session works on one request at a time. While a reply is unfinished the connection is paused,
+ * and that alone keeps pipelined replies in order, bounds the memory, stops the idle timeout and
+ * holds back the EOF of a client that has half-closed. */
+#include "session.h"
+#include "metrics.h"
+#include "reply.h"
+#include "route.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/ioctl.h>
+
+struct session {
+    struct request request;
+    struct route route;
+    struct stream stream;
+    bool timing_head; /* the header timeout is running */
+    bool is_last;     /* the reply has said that the connection will close */
+    bool draining;
+    size_t owed; /* when draining: input that had arrived by then and is still to be parsed */
+};
+
+static bool has_drained(const struct session *session) {
+    return session->draining && session->owed == 0;
+}
+
+/* The deadline is set once for each head, at its first byte, so trickling gains nothing. A head
+ * that arrives in one piece never sets it. */
+static void time_head(gyre_conn *conn, bool unfinished) {
+    struct session *session = gyre_conn_data(conn);
+    const struct session_settings *settings = gyre_conn_context(conn);
+    if (session->timing_head != unfinished) {
+        session->timing_head = unfinished;
+        gyre_conn_set_timeout(conn, GYRE_TIMEOUT_DEADLINE,
+                              unfinished ? settings->header_timeout : GYRE_NEVER);
+    }
+}
+
+static void close_session(gyre_conn *conn) {
+    time_head(conn, false); /* the deadline would also cut off replies that are on their way */
+    gyre_conn_close(conn);
+}
+
+/* ---- Answering ---- */
+
+static void end_reply(gyre_conn *conn) {
+    struct session *session = gyre_conn_data(conn);
+    if (session->is_last || has_drained(session)) {
+        close_session(conn);
+    } else {
+        request_reset(&session->request);
+        gyre_conn_resume(conn);
+    }
+}
+
+static void begin_reply(gyre_conn *conn, struct reply reply) {
+    struct session *session = gyre_conn_data(conn);
+    reply.is_last = reply.is_last || reply.status == STATUS_BAD_REQUEST ||
+                    !session->request.keep_alive || has_drained(session);
+    session->is_last = reply.is_last;
+    reply_write(conn, &session->request, &reply);
+}
+
+static void answer(gyre_conn *conn, struct reply reply) {
+    begin_reply(conn, reply);
+    end_reply(conn);
+}
+
+/* Closing lingers, so the client gets the reply even if it is still sending. */
+static void refuse(gyre_conn *conn, enum status status, const char *reason) {
+    char line[160];
+    snprintf(line, sizeof line, "%s\n", reason);
+    answer(conn, (struct reply){.status = status, .text = line, .is_last = true});
+}
+
+static void answer_text(gyre_conn *conn, void *data) {
+    const struct route *route = data;
+    answer(conn, (struct reply){.status = route->status, .text = route->text});
+}
+
+static void answer_metrics(gyre_conn *conn, const char *text) {
+    if (text) {
+        answer(conn, (struct reply){.content_type = METRICS_CONTENT_TYPE, .text = text});
+    } else {
+        refuse(conn, STATUS_UNAVAILABLE, "out of memory");
+    }
+}
+
+static void continue_stream(gyre_conn *conn) {
+    struct session *session = gyre_conn_data(conn);
+    if (reply_stream(conn, &session->stream)) {
+        end_reply(conn);
+    }
+}
+
+static void start_stream(gyre_conn *conn, uint64_t size) {
+    struct session *session = gyre_conn_data(conn);
+    begin_reply(conn, (struct reply){.stream_size = size});
+    session->stream = (struct stream){.size = session->request.method == METHOD_HEAD ? 0 : size};
+    continue_stream(conn);
+}
+
+static void dispatch(gyre_conn *conn) {
+    struct session *session = gyre_conn_data(conn);
+    struct route *route = &session->route;
+    *route = route_find(session->request.method, request_path(&session->request));
+    if (route->kind == ROUTE_TEXT) {
+        answer_text(conn, route);
+        return;
+    }
+    gyre_conn_pause(conn);
+    int error = 0;
+    if (route->kind == ROUTE_DELAY) {
+        error = gyre_conn_call_after(conn, GYRE_MS(route->number), answer_text, route, NULL);
+    } else if (route->kind == ROUTE_METRICS) {
+        error = metrics_collect(conn, answer_metrics);
+    } else {
+        start_stream(conn, route->number);
+    }
+    if (error < 0) {
+        refuse(conn, STATUS_UNAVAILABLE, "out of memory");
+    }
+}
+
+/* ---- Reading ---- */
+
+static size_t on_data(gyre_conn *conn, const void *bytes, size_t len) {
+    struct session *session = gyre_conn_data(conn);
+    struct request *request = &session->request;
+    bool had_head = request->stage == REQUEST_IN_BODY;
+    size_t used = request_feed(request, bytes, len);
+    session->owed -= used < session->owed ? used : session->owed;
+    time_head(conn, request->stage < REQUEST_IN_BODY);
+
+    switch (request->stage) {
+    case REQUEST_AWAITED:
+        if (has_drained(session)) {
+            close_session(conn);
+        }
+        break;
+    case REQUEST_IN_HEAD:
+        break;
+    case REQUEST_IN_BODY:
+        if (!had_head && request->expects_continue) {
+            reply_continue(conn);
+        }
+        break;
+    case REQUEST_COMPLETE:
+        dispatch(conn);
+        break;
+    case REQUEST_MALFORMED:
+        refuse(conn, STATUS_BAD_REQUEST, request->fault);
+        break;
+    case REQUEST_TOO_LARGE:
+        refuse(conn, STATUS_HEAD_TOO_LARGE, "the request line and headers must fit in 16 KiB");
+        break;
+    }
+    return used;
+}
+
+static void on_eof(gyre_conn *conn) {
+    const struct session *session = gyre_conn_data(conn);
+    if (session->request.stage == REQUEST_AWAITED) {
+        close_session(conn);
+    } else {
+        refuse(conn, STATUS_BAD_REQUEST, "the request is incomplete");
+    }
+}
+
+/* ---- The connection's life ---- */
+
+static void on_open(gyre_conn *conn) {
+    struct session *session = calloc(1, sizeof *session);
+    if (!session) {
+        gyre_conn_abort(conn);
+        return;
+    }
+    request_reset(&session->request);
+    gyre_conn_set_data(conn, session);
+}
+
+static void on_drain(gyre_conn *conn) {
+    const struct session *session = gyre_conn_data(conn);
+    if (session->stream.position < session->stream.size) {
+        continue_stream(conn);
+    }
+}
+
+static void on_close(gyre_conn *conn, gyre_close_reason reason, int error) {
+    (void)reason;
+    (void)error;
+    free(gyre_conn_data(conn));
+}
+
+/* Drawing the line at what has arrived so far ends even a client that never stops pipelining. */
+void session_drain(gyre_conn *conn) {
+    struct session *session = gyre_conn_data(conn);
+    const void *kept;
+    int in_socket = 0;
+    ioctl(gyre_conn_fd(conn), FIONREAD, &in_socket);
+    session->draining = true;
+    session->owed = gyre_conn_peek(&kept, conn) + (size_t)in_socket;
+    if (session->request.stage == REQUEST_AWAITED && has_drained(session)) {
+        close_session(conn);
+    }
+}
+
+gyre_conn_options session_options(struct session_settings *settings) {
+    return (gyre_conn_options){
+        .on_open = on_open,
+        .on_data = on_data,
+        .on_eof = on_eof,
+        .on_drain = on_drain,
+        .on_close = on_close,
+        .idle_timeout = settings->idle_timeout,
+        .write_timeout = settings->idle_timeout, /* for a client that stops reading */
+        .context = settings,
+    };
+}

@@ -1,0 +1,18 @@
+/* One client's connection: reads its requests and answers them in order. */
+#ifndef HTTP_SESSION_H
+#define HTTP_SESSION_H
+
+#include <gyre/gyre.h>
+
+struct session_settings {
+    gyre_ns idle_timeout;
+    gyre_ns header_timeout;
+};
+
+/* The options to listen with. `settings` must outlive the connections. */
+gyre_conn_options session_options(struct session_settings *settings);
+
+/* For on_draining: answers every request that has begun to arrive, and then closes. */
+void session_drain(gyre_conn *conn);
+
+#endif
