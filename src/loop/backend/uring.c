@@ -25,7 +25,7 @@ enum request {
 
 /* handle->in_flight has a bit for each kind of request, and these. */
 enum {
-    STARVED = 1 << 6,        /* its receive found no buffer, and it is queued for one */
+    STARVED = 1 << 6,        /* it is queued for a receive buffer */
     POLL_OVERSHOOT = 1 << 7, /* its poll keeps reporting something that it did not ask for */
 };
 
@@ -88,12 +88,12 @@ static void cancel(struct uring *uring, uint64_t user_data) {
     io_uring_sqe_set_data64(sqe, IGNORED);
 }
 
-/* A multishot receive can empty the whole pool, so a starved handle gets a single one instead.
- * Those take their buffers during submission; polling first keeps multishots behind them. */
+/* Never with IORING_RECVSEND_POLL_FIRST: on Linux 7.3 a multishot receive then misses a reset, or a
+ * Unix EOF, that is already waiting behind data. */
 static void arm_receive(struct uring *uring, struct gyre__handle *handle, bool multishot) {
     struct io_uring_sqe *sqe = gyre__ring_next_request(&uring->ring);
     io_uring_prep_recv(sqe, handle->fd, NULL, 0, 0);
-    sqe->ioprio = multishot ? IORING_RECV_MULTISHOT | IORING_RECVSEND_POLL_FIRST : 0;
+    sqe->ioprio = multishot ? IORING_RECV_MULTISHOT : 0;
     sqe->flags = IOSQE_BUFFER_SELECT;
     sqe->buf_group = GYRE__RING_BUFFER_GROUP;
     launch(sqe, handle, RECEIVE);
@@ -118,6 +118,65 @@ static void arm_poll(struct uring *uring, struct gyre__handle *handle) {
     launch(sqe, handle, POLL);
 }
 
+/* ---- An empty pool ----
+ * Arming every starved receive again at once would fail for most of them, turn after turn, so
+ * they queue, and take turns at a single receive: a multishot one can empty the whole pool. */
+
+static bool make_room(struct starved_queue *queue) {
+    size_t count = queue->end - queue->first;
+    if (queue->first > count) {
+        memmove(queue->ids, queue->ids + queue->first, count * sizeof *queue->ids);
+        queue->first = 0;
+        queue->end = count;
+        return true;
+    }
+    size_t capacity = queue->capacity * 2 + 64;
+    uint64_t *ids = realloc(queue->ids, capacity * sizeof *ids);
+    if (ids) {
+        queue->ids = ids;
+        queue->capacity = capacity;
+    }
+    return ids != NULL;
+}
+
+/* Without memory for the queue the handle simply tries again in the next turn. */
+static void starve(struct starved_queue *queue, struct gyre__handle *handle) {
+    if (queue->end < queue->capacity || make_room(queue)) {
+        queue->ids[queue->end++] = handle->id;
+        handle->in_flight |= STARVED;
+    }
+}
+
+static void feed_starved(struct uring *uring) {
+    struct starved_queue *queue = &uring->starved;
+    uint32_t share = (uring->ring.buffer_count + 1) / 2;
+    for (; share > 0 && queue->first < queue->end; share--) {
+        struct gyre__handle *handle = handle_of(uring, queue->ids[queue->first++]);
+        if (handle) {
+            handle->in_flight &= (uint8_t)~STARVED;
+            if (handle->wanted & GYRE__DATA) {
+                arm_receive(uring, handle, false);
+            }
+        }
+    }
+}
+
+static bool any_starved(const struct uring *uring) {
+    return uring->starved.first < uring->starved.end;
+}
+
+/* Overtakes nobody who is waiting for a buffer. */
+static void start_receiving(struct uring *uring, struct gyre__handle *handle) {
+    if (any_starved(uring)) {
+        starve(&uring->starved, handle);
+    }
+    if (!(handle->in_flight & STARVED)) {
+        arm_receive(uring, handle, true);
+    }
+}
+
+/* ---- Wishes and sends ---- */
+
 static int update(struct gyre__backend *backend, struct gyre__handle *handle) {
     struct uring *uring = uring_of(backend);
     if (in_flight(handle, RECEIVE)) {
@@ -125,7 +184,7 @@ static int update(struct gyre__backend *backend, struct gyre__handle *handle) {
             cancel(uring, tag(handle, RECEIVE));
         }
     } else if (handle->wanted & GYRE__DATA && !(handle->in_flight & STARVED)) {
-        arm_receive(uring, handle, true);
+        start_receiving(uring, handle);
     }
 
     if (in_flight(handle, ACCEPT)) {
@@ -182,49 +241,6 @@ static void queue_send(struct gyre__backend *backend, struct gyre__handle *handl
 static void forget(struct gyre__backend *backend, struct gyre__handle *handle) {
     if (handle->in_flight != 0) {
         gyre__ring_submit(&uring_of(backend)->ring);
-    }
-}
-
-/* ---- An empty pool ----
- * Arming every starved receive again at once would fail for most of them, turn after turn, so
- * they queue. */
-
-static bool make_room(struct starved_queue *queue) {
-    size_t count = queue->end - queue->first;
-    if (queue->first > count) {
-        memmove(queue->ids, queue->ids + queue->first, count * sizeof *queue->ids);
-        queue->first = 0;
-        queue->end = count;
-        return true;
-    }
-    size_t capacity = queue->capacity * 2 + 64;
-    uint64_t *ids = realloc(queue->ids, capacity * sizeof *ids);
-    if (ids) {
-        queue->ids = ids;
-        queue->capacity = capacity;
-    }
-    return ids != NULL;
-}
-
-/* Without memory for the queue the handle simply tries again in the next turn. */
-static void starve(struct starved_queue *queue, struct gyre__handle *handle) {
-    if (queue->end < queue->capacity || make_room(queue)) {
-        queue->ids[queue->end++] = handle->id;
-        handle->in_flight |= STARVED;
-    }
-}
-
-static void feed_starved(struct uring *uring) {
-    struct starved_queue *queue = &uring->starved;
-    uint32_t share = (uring->ring.buffer_count + 1) / 2;
-    for (; share > 0 && queue->first < queue->end; share--) {
-        struct gyre__handle *handle = handle_of(uring, queue->ids[queue->first++]);
-        if (handle) {
-            handle->in_flight &= (uint8_t)~STARVED;
-            if (handle->wanted & GYRE__DATA) {
-                arm_receive(uring, handle, false);
-            }
-        }
     }
 }
 
@@ -338,7 +354,7 @@ static bool holds_input(struct gyre__backend *backend, const struct gyre__handle
 
 static bool busy(struct gyre__backend *backend) {
     const struct uring *uring = uring_of(backend);
-    return uring->starved.first < uring->starved.end || gyre__ring_has_completions(&uring->ring);
+    return any_starved(uring) || gyre__ring_has_completions(&uring->ring);
 }
 
 static int wait_for_completions(struct gyre__backend *backend, gyre_ns timeout) {
