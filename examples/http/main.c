@@ -24,6 +24,8 @@ int main(int argc, char **argv) {
          "10s", .duration = &settings.header_timeout},
         {"drain", "DURATION", "time to finish replies after SIGINT or SIGTERM", "30s",
          .duration = &service.drain_time},
+        {"grace", "DURATION", "in a drain, wait this long for a client's next request", "250ms",
+         .duration = &settings.grace},
         {"threads", "N", "loops to run; 0 means one for each CPU", "1", .count = &threads},
         {0},
     };

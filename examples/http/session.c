@@ -20,10 +20,6 @@ struct session {
     size_t owed; /* when draining: input that had arrived by then and is still to be parsed */
 };
 
-static bool has_drained(const struct session *session) {
-    return session->draining && session->owed == 0;
-}
-
 /* The deadline is set once for each head, at its first byte, so trickling gains nothing. A head
  * that arrives in one piece never sets it. */
 static void time_head(gyre_conn *conn, bool unfinished) {
@@ -45,7 +41,7 @@ static void close_session(gyre_conn *conn) {
 
 static void end_reply(gyre_conn *conn) {
     struct session *session = gyre_conn_data(conn);
-    if (session->is_last || has_drained(session)) {
+    if (session->is_last) {
         close_session(conn);
     } else {
         request_reset(&session->request);
@@ -55,8 +51,9 @@ static void end_reply(gyre_conn *conn) {
 
 static void begin_reply(gyre_conn *conn, struct reply reply) {
     struct session *session = gyre_conn_data(conn);
+    bool drained = session->draining && session->owed == 0;
     reply.is_last = reply.is_last || reply.status == STATUS_BAD_REQUEST ||
-                    !session->request.keep_alive || has_drained(session);
+                    !session->request.keep_alive || drained;
     session->is_last = reply.is_last;
     reply_write(conn, &session->request, &reply);
 }
@@ -134,10 +131,6 @@ static size_t on_data(gyre_conn *conn, const void *bytes, size_t len) {
 
     switch (request->stage) {
     case REQUEST_AWAITED:
-        if (has_drained(session)) {
-            close_session(conn);
-        }
-        break;
     case REQUEST_IN_HEAD:
         break;
     case REQUEST_IN_BODY:
@@ -192,17 +185,26 @@ static void on_close(gyre_conn *conn, gyre_close_reason reason, int error) {
     free(gyre_conn_data(conn));
 }
 
-/* Drawing the line at what has arrived so far ends even a client that never stops pipelining. */
+/* The read timeout runs only in a drain. Returning true lets the close take its graceful course. */
+static bool on_timeout(gyre_conn *conn, gyre_timeout which) {
+    const struct session *session = gyre_conn_data(conn);
+    if (which == GYRE_TIMEOUT_READ && session->request.stage == REQUEST_AWAITED) {
+        close_session(conn);
+    }
+    return which == GYRE_TIMEOUT_READ;
+}
+
+/* Drawing the line at what has arrived so far ends even a client that never stops pipelining. One
+ * that is between requests gets a grace period, since its next may be on the way already. */
 void session_drain(gyre_conn *conn) {
     struct session *session = gyre_conn_data(conn);
+    const struct session_settings *settings = gyre_conn_context(conn);
     const void *kept;
     int in_socket = 0;
     ioctl(gyre_conn_fd(conn), FIONREAD, &in_socket);
     session->draining = true;
     session->owed = gyre_conn_peek(&kept, conn) + (size_t)in_socket;
-    if (session->request.stage == REQUEST_AWAITED && has_drained(session)) {
-        close_session(conn);
-    }
+    gyre_conn_set_timeout(conn, GYRE_TIMEOUT_READ, settings->grace);
 }
 
 gyre_conn_options session_options(struct session_settings *settings) {
@@ -211,6 +213,7 @@ gyre_conn_options session_options(struct session_settings *settings) {
         .on_data = on_data,
         .on_eof = on_eof,
         .on_drain = on_drain,
+        .on_timeout = on_timeout,
         .on_close = on_close,
         .idle_timeout = settings->idle_timeout,
         .write_timeout = settings->idle_timeout, /* for a client that stops reading */

@@ -7,6 +7,7 @@
 struct session_settings {
     gyre_ns idle_timeout;
     gyre_ns header_timeout;
+    gyre_ns grace; /* in a drain, how long a client between requests gets to begin its last */
 };
 
 /* The options to listen with. `settings` must outlive the connections. */

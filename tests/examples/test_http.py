@@ -442,8 +442,17 @@ class Shutdown(HttpTest):
             client.close()
         self.assertEqual(self.server.wait(), 0)
 
+    def test_drain_warns_busy_clients_instead_of_closing_between_their_requests(self):
+        self.serve("--threads", "2", "--grace", "never")
+        clients = [self.client() for _ in range(50)]
+        for client in clients:
+            client.get("/")
+        self.terminate()
+        while clients:
+            clients = [client for client in clients if "Connection" not in client.get("/").headers]
+
     def test_drain_closes_idle_clients_and_lets_a_begun_request_finish(self):
-        self.serve()
+        self.serve("--grace", "10ms")
         idle, busy = self.client(), self.client()
         idle.get("/")
         busy.send(request("/") + b"GET / HT")
@@ -454,7 +463,7 @@ class Shutdown(HttpTest):
         self.assert_last_reply(busy, 200)
 
     def test_drain_answers_requests_that_wait_unread_behind_a_stream(self):
-        self.serve()
+        self.serve("--grace", "0")
         idle, busy = self.client(), self.client()
         busy.send(request("/bytes/30000000"))
         busy.head()
