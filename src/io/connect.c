@@ -77,7 +77,7 @@ int gyre_connect_sized(gyre_conn **out, gyre_loop *loop, const char *address,
     }
     gyre_conn *made;
     error = new_lone_conn(&made, loop, conn, conn_size);
-    if (error < 0) {
+    if (error != 0) {
         return error;
     }
     made->family->throttles = false; /* if both ends throttled, each could wait for the other */
