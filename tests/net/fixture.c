@@ -54,6 +54,12 @@ void serve(gyre_loop *loop) {
     require_ok(gyre_loop_advance(loop, 0));
 }
 
+gyre_stats stats_of(const gyre_loop *loop) {
+    gyre_stats stats;
+    gyre_loop_stats(&stats, loop);
+    return stats;
+}
+
 /* ---- Addresses ---- */
 
 gyre_address parsed(const char *text) {

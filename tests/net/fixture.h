@@ -25,6 +25,8 @@ gyre_listener *listen_on(gyre_loop *loop, const char *address, struct record *re
 /* Takes enough turns to serve what is ready, without moving the virtual clock. */
 void serve(gyre_loop *loop);
 
+gyre_stats stats_of(const gyre_loop *loop);
+
 /* ---- Addresses ---- */
 
 struct text {

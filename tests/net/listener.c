@@ -116,13 +116,10 @@ static void clients_past_the_cap_wait_their_turn(void **state) {
     }
     for (size_t left = 0; left + 2 <= COUNT_OF(clients); left++) {
         STEP_UNTIL(loop, server.opens >= left + 2);
-        gyre_stats before;
-        gyre_stats after;
-        gyre_loop_stats(&before, loop);
+        uint64_t turns = stats_of(loop).turns;
         serve(loop);
-        gyre_loop_stats(&after, loop);
         assert_int_equal(server.opens, left + 2);
-        assert_in_range(after.turns - before.turns, 1, 10); /* no spinning */
+        assert_in_range(stats_of(loop).turns - turns, 1, 10); /* no spinning */
         gyre_conn_abort(server.latest);
     }
     gyre_loop_free(loop);
@@ -200,7 +197,7 @@ static void ending_an_adopted_listener_leaves_its_backlog_to_the_successor(void 
     gyre_conn_options options = {.on_open = close_listener_once, .context = &listener};
     require_ok(gyre_listener_adopt(&listener, loop, dup(successor), &options, NULL));
     int clients[] = {client_of(&address), client_of(&address)};
-    STEP_UNTIL(loop, !listener);
+    STEP_UNTIL(loop, stats_of(loop).connections == 1);
     serve(loop);
     require(is_readable(successor));
     int fd = accept_from(NULL, successor);
@@ -275,8 +272,7 @@ static void check_exhaustion(size_t max_connections) {
     reports = 0;
     STEP_UNTIL(loop, reports == 1);
     require_ok(gyre_loop_advance(loop, GYRE_SEC(25)));
-    gyre_stats stats;
-    gyre_loop_stats(&stats, loop);
+    gyre_stats stats = stats_of(loop);
     assert_in_range(server.opens, 1, FD_LIMIT);
     assert_int_equal(reports, 3);
     assert_in_range(stats.accept_errors, 25, 25 * 5);

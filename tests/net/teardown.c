@@ -163,8 +163,7 @@ static void during_the_free_a_listener_can_be_closed_but_nothing_begun(void **st
     gyre_conn_options options = {.on_close = close_all_and_try_more, .context = &listener};
     require_ok(gyre_listen(&listener, loop, "127.0.0.1:0", &options, NULL));
     int client = client_of(gyre_listener_address(listener));
-    gyre_stats stats = {0};
-    STEP_UNTIL(loop, (gyre_loop_stats(&stats, loop), stats.connections == 1));
+    STEP_UNTIL(loop, stats_of(loop).connections == 1);
     gyre_loop_free(loop);
     assert_null(listener);
     close(client);

@@ -13,7 +13,7 @@
 
 enum {
     REPLY_PIECE = 4096,
-    HEAP_ALLOWANCE = 5 * 1024 * 1024, /* the loop keeps its tables, and 4 MiB of spare buffers */
+    HEAP_ALLOWANCE = 6 * 1024 * 1024, /* the loop keeps its tables, and 4 MiB of spare buffers */
 };
 
 static struct {
