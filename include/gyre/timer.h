@@ -1,10 +1,10 @@
 /* Timers and delayed calls. Loop thread only.
  *
  * Nothing fires early: a deadline rounds up to a multiple of the loop's tick. A delay of zero or
- * less, or a deadline that has passed, is not rounded and fires by the next turn. Timers fire in
- * tick order, and within a tick in the order they were started; one that was restarted while
- * pending may take any place in its tick. A timer started in a timer callback fires in a later
- * turn. When more are due than one turn allows, the rest fire late and still in order. */
+ * less, or a deadline that has passed, counts as now, unrounded, and fires by the next turn. Timers
+ * fire in tick order, and within a tick in the order they were started; one that was restarted
+ * while pending may take any place in its tick. A timer started in a timer callback fires in a
+ * later turn. When more are due than one turn allows, the rest fire late and still in order. */
 #ifndef GYRE_TIMER_H
 #define GYRE_TIMER_H
 

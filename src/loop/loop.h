@@ -23,7 +23,7 @@ struct gyre_loop {
     bool running;
     bool host_waiting; /* embedded and between steps: new work has to wake the host */
     bool has_owner;
-    pthread_t owner;
+    clockid_t owner;     /* the thread, known by its CPU clock */
     atomic_bool freeing; /* any thread may read it */
 
     struct gyre__id_table handles;

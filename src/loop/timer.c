@@ -21,6 +21,10 @@ static gyre_ns current_tick_start(const gyre_loop *loop) {
     return loop->now - loop->now % loop->options.tick;
 }
 
+gyre_ns gyre__timers_next_tick(const gyre_loop *loop) {
+    return gyre__ns_after(current_tick_start(loop), loop->options.tick);
+}
+
 /* The timer is about to go into a list. */
 static void prepare_to_file(gyre_loop *loop, gyre_timer *timer, gyre_ns deadline) {
     if (is_pending(timer)) {
@@ -53,9 +57,11 @@ static inline void schedule(gyre_loop *loop, gyre_timer *timer, gyre_ns deadline
         }
     } else if (timers->firing && loop->clock.is_virtual) {
         /* Or a timer that restarts itself would keep virtual time from ever moving. */
-        file_in_wheel(loop, timer, gyre__ns_after(current_tick_start(loop), loop->options.tick));
+        file_in_wheel(loop, timer, gyre__timers_next_tick(loop));
     } else {
-        file_as_overdue(loop, timer, gyre__ns_max(deadline, 0));
+        /* Counts as due now, or timers restarted in the past would always overtake the wheel. */
+        file_as_overdue(loop, timer, gyre__ns_max(deadline, loop->now));
+        timers->started_overdue++;
     }
 }
 
@@ -149,7 +155,6 @@ size_t gyre__timers_run(gyre_loop *loop) {
     timers->firing = false;
     timers->missed = 0;
     gyre__hierarchy_prepare(&timers->wheel, &moves);
-    timers->behind = count == FIRE_BUDGET || moves == 0;
     return count;
 }
 

@@ -15,10 +15,10 @@ struct gyre__timers {
      * timer phase, so that one which restarts itself cannot hold up a turn. */
     struct gyre__link overdue;
     struct gyre__link overdue_next;
-    gyre_ns overdue_end; /* nothing in those lists has a later deadline */
+    gyre_ns overdue_end;      /* nothing in those lists has a later deadline */
+    uint64_t started_overdue; /* how many were ever put there by a start, rather than a repeat */
 
     bool firing;
-    bool behind;     /* the last phase used up a budget */
     uint64_t missed; /* by the timer that is firing */
     struct gyre__hierarchy wheel;
 };
@@ -30,6 +30,9 @@ size_t gyre__timers_run(gyre_loop *loop);
 
 /* When gyre__timers_run next has work; loop->now or earlier if it has some already. */
 gyre_ns gyre__timers_next(gyre_loop *loop);
+
+/* When the tick after loop->now begins. */
+gyre_ns gyre__timers_next_tick(const gyre_loop *loop);
 
 /* Leaves every timer not pending. */
 void gyre__timers_clear(struct gyre__timers *timers);

@@ -50,15 +50,23 @@ static int turn(gyre_loop *loop, gyre_ns max_wait) {
     return served > 0;
 }
 
+/* A new thread often gets the pthread_t of one that has ended. The id of its CPU clock is made
+ * from the kernel's thread id instead, and unlike gettid costs no system call. */
+static clockid_t this_thread(void) {
+    clockid_t id;
+    pthread_getcpuclockid(pthread_self(), &id);
+    return id;
+}
+
 static int enter(gyre_loop *loop) {
-    if (loop->has_owner && !pthread_equal(loop->owner, pthread_self())) {
+    if (loop->has_owner && loop->owner != this_thread()) {
         return loop->freeing ? -EBUSY : -EPERM;
     }
     if (loop->running || loop->freeing) {
         return -EBUSY;
     }
     if (!loop->has_owner) {
-        loop->owner = pthread_self();
+        loop->owner = this_thread();
         loop->has_owner = true;
     }
     loop->running = true;
@@ -114,12 +122,13 @@ int gyre_loop_step(gyre_loop *loop, gyre_ns max_wait) {
 /* Takes turns until one finds nothing to do. */
 static int serve_this_instant(gyre_loop *loop) {
     for (int turns = 0; turns < MAX_TURNS_AT_ONE_INSTANT && !loop->mailbox.stop;) {
+        uint64_t started = loop->timers.started_overdue;
         int result = turn(loop, 0);
         if (result < 0) {
             return result;
         }
-        if (loop->timers.behind) {
-            continue; /* finite, since timers cannot start each other within one instant */
+        if (loop->timers.started_overdue == started && gyre__timers_next(loop) <= loop->now) {
+            continue; /* a backlog of timers that nothing adds to comes to an end */
         }
         if (result == 0 && !has_work_now(loop)) {
             break;
@@ -145,7 +154,7 @@ int gyre_loop_advance(gyre_loop *loop, gyre_ns amount) {
         }
         gyre_ns next = gyre__timers_next(loop);
         if (next <= loop->now) { /* only after MAX_TURNS_AT_ONE_INSTANT */
-            next = gyre__ns_after(loop->now, loop->options.tick);
+            next = gyre__timers_next_tick(loop);
         }
         loop->now = gyre__ns_min(next, end);
         loop->clock.virtual_now = loop->now;

@@ -1,0 +1,14 @@
+loop_programs = {
+  'timers': {},
+  'stalls': {'link_args': '-Wl,--wrap=clock_gettime'},
+  'clocks': {},
+  'calls': {},
+  'setup': {'link_args': '-Wl,--wrap=io_uring_queue_init_params'},
+  'memory': {'link_args': '-Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=reallocarray'},
+  'posts': {'threads': true},
+  'lifetime': {'threads': true},
+  'jobs': {'threads': true, 'link_args': '-Wl,--wrap=pthread_create'},
+}
+foreach name, extras : loop_programs
+  test_programs += extras + {'name': 'loop/' + name, 'sources': files(name + '.c', 'probe.c')}
+endforeach

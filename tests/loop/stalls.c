@@ -1,0 +1,137 @@
+/* A loop that is blocked or late. The linker routes clock_gettime to a clock that moves only when
+ * a test says so, so that the real clocks' code runs, with exact results. The timerfd
+ * knows nothing of this clock, so no turn here may wait. */
+#include "loop/probe.h"
+
+#include <time.h>
+
+static gyre_ns clock_now;
+static clockid_t clock_last_read;
+
+int staged_clock_gettime(clockid_t id, struct timespec *out) __asm__("__wrap_clock_gettime");
+
+int staged_clock_gettime(clockid_t id, struct timespec *out) {
+    clock_last_read = id;
+    *out = (struct timespec){.tv_sec = clock_now / GYRE_SEC(1), .tv_nsec = clock_now % GYRE_SEC(1)};
+    return 0;
+}
+
+static gyre_loop *new_loop_at(gyre_ns uptime) {
+    clock_now = uptime;
+    return new_loop(GYRE_CLOCK_MONOTONIC);
+}
+
+static void turn_at(gyre_loop *loop, gyre_ns time) {
+    clock_now = time;
+    require_ok(gyre_loop_step(loop, 0));
+}
+
+static void block_then_start_other(gyre_loop *loop, struct probe *probe) {
+    clock_now += GYRE_MS(50);
+    gyre_timer_start(loop, probe->context, GYRE_MS(50));
+}
+
+static void a_delay_counts_from_the_call_however_long_the_turn_has_been(void **state) {
+    (void)state;
+    gyre_loop *loop = new_loop_at(0);
+    struct probe blocker;
+    struct probe probe;
+    gyre_timer *timer = probe_timer(&probe, NULL, NULL);
+    gyre_timer_start(loop, probe_timer(&blocker, block_then_start_other, timer), 0);
+    turn_at(loop, 0);
+    turn_at(loop, GYRE_MS(100) - 1);
+    assert_int_equal(probe.firings, 0);
+    turn_at(loop, GYRE_MS(100));
+    assert_int_equal(probe.firings, 1);
+    gyre_loop_free(loop);
+}
+
+static void block_for_60_ms(gyre_loop *loop, struct probe *probe) {
+    (void)loop;
+    assert_true(gyre_timer_pending(&probe->timer));
+    assert_int_equal(probe->last_time, GYRE_MS(100) * (gyre_ns)probe->firings);
+    clock_now += GYRE_MS(60);
+}
+
+static void a_slow_callback_does_not_stretch_the_period(void **state) {
+    (void)state;
+    gyre_loop *loop = new_loop_at(0);
+    struct probe probe;
+    gyre_timer_repeat(loop, probe_timer(&probe, block_for_60_ms, NULL), GYRE_MS(100), GYRE_MS(100));
+    while (clock_now < GYRE_SEC(1)) {
+        turn_at(loop, clock_now + GYRE_MS(1));
+    }
+    assert_int_equal(probe.firings, 10);
+    assert_int_equal(probe.missed, 0);
+    gyre_loop_free(loop);
+}
+
+static void missed_periods_are_skipped_and_counted(void **state) {
+    (void)state;
+    gyre_loop *loop = new_loop_at(0);
+    struct probe probe;
+    struct probe once;
+    gyre_timer_repeat(loop, probe_timer(&probe, NULL, NULL), GYRE_SEC(1), GYRE_SEC(1));
+    gyre_timer_start(loop, probe_timer(&once, NULL, NULL), GYRE_SEC(2));
+    turn_at(loop, GYRE_MS(5500));
+    assert_int_equal(gyre_timer_missed(loop), 0);
+    assert_true(once.firings == 1 && once.missed == 0);
+    turn_at(loop, GYRE_SEC(6) - 1);
+    assert_true(probe.firings == 1 && probe.missed == 4);
+    turn_at(loop, GYRE_SEC(6));
+    assert_true(probe.firings == 2 && probe.missed == 4);
+    gyre_loop_free(loop);
+}
+
+static void rounding_is_not_counted_as_a_missed_period(void **state) {
+    (void)state;
+    gyre_loop *loop = new_loop_at(0);
+    struct probe probe;
+    gyre_timer_repeat(loop, probe_timer(&probe, NULL, NULL), GYRE_US(1100), GYRE_US(1100));
+    for (gyre_ns tick = 0; tick <= 110; tick++) {
+        turn_at(loop, GYRE_MS(tick) + GYRE_US(900));
+    }
+    assert_true(probe.firings == 100 && probe.missed == 0);
+    gyre_loop_free(loop);
+}
+
+static void after_a_jump_timers_fire_late_and_in_order_at_any_uptime(void **state) {
+    (void)state;
+    static const gyre_ns uptimes[] = {0, GYRE_MS(INT64_C(1) << 32) - 1, GYRE_NEVER / 2};
+    static struct probe probes[5000];
+    for (size_t u = 0; u < COUNT_OF(uptimes); u++) {
+        gyre_loop *loop = new_loop_at(uptimes[u]);
+        for (size_t i = COUNT_OF(probes); i-- > 0;) {
+            gyre_ns delay = GYRE_MS((gyre_ns)(i * i * i + 1));
+            gyre_timer_start(loop, probe_timer(&probes[i], NULL, NULL), delay);
+        }
+        for (int turn = 0; turn < 50; turn++) {
+            turn_at(loop, GYRE_NEVER - 1);
+        }
+        assert_false(gyre_loop_alive(loop));
+        for (size_t i = 0; i < COUNT_OF(probes); i++) {
+            assert_int_equal(probes[i].last_rank, probes[0].last_rank + i);
+        }
+        gyre_loop_free(loop);
+    }
+}
+
+static void the_loop_reads_the_clock_that_was_chosen(void **state) {
+    (void)state;
+    gyre_loop_free(new_loop(GYRE_CLOCK_BOOTTIME));
+    assert_int_equal(clock_last_read, CLOCK_BOOTTIME);
+    gyre_loop_free(new_loop(GYRE_CLOCK_MONOTONIC));
+    assert_int_equal(clock_last_read, CLOCK_MONOTONIC);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_delay_counts_from_the_call_however_long_the_turn_has_been),
+        cmocka_unit_test(a_slow_callback_does_not_stretch_the_period),
+        cmocka_unit_test(missed_periods_are_skipped_and_counted),
+        cmocka_unit_test(rounding_is_not_counted_as_a_missed_period),
+        cmocka_unit_test(after_a_jump_timers_fire_late_and_in_order_at_any_uptime),
+        cmocka_unit_test(the_loop_reads_the_clock_that_was_chosen),
+    };
+    return RUN_SUITE(tests);
+}
