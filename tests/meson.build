@@ -25,6 +25,8 @@ subdir('conn')
 subdir('net')
 subdir('server')
 subdir('task')
+subdir('faults')
+subdir('docs')
 subdir('examples')
 
 foreach program : test_programs

@@ -4,6 +4,7 @@
 
 #include <gyre/address.h>
 #include <gyre/base.h>
+#include <gyre/cache.h>
 #include <gyre/conn.h>
 #include <gyre/group.h>
 #include <gyre/job.h>
@@ -11,7 +12,11 @@
 #include <gyre/loop.h>
 #include <gyre/signal.h>
 #include <gyre/stats.h>
+#include <gyre/task.h>
 #include <gyre/timer.h>
+#include <gyre/udp.h>
+#include <gyre/version.h>
 #include <gyre/watch.h>
+#include <gyre/wheel.h>
 
 #endif
