@@ -1,0 +1,82 @@
+"""The stored results: every sample of every section, and what each section was measured on."""
+
+import datetime
+import json
+import os
+import platform
+import re
+import statistics
+import subprocess
+from pathlib import Path
+
+# case -> contender -> metric -> one value for each round
+Samples = dict[str, dict[str, dict[str, list[float]]]]
+
+
+class Results:
+    def __init__(self, sections: dict[str, dict] | None = None) -> None:
+        self.sections = sections or {}
+
+    @classmethod
+    def load(cls, path: Path) -> "Results":
+        return cls(json.loads(path.read_text("utf-8")) if path.exists() else None)
+
+    def save(self, path: Path) -> None:
+        text = json.dumps(self.sections, indent=1, ensure_ascii=False)
+        one_line_lists = re.sub(r"\[[^][]*\]", lambda found: " ".join(found[0].split()), text)
+        path.write_text(one_line_lists + "\n", "utf-8")
+
+    def replace(self, section: str, samples: Samples, setup: dict[str, str]) -> None:
+        self.sections[section] = {"setup": setup, "samples": samples}
+
+    def cases(self, section: str) -> Samples:
+        return self.sections.get(section, {}).get("samples", {})
+
+    def values(self, section: str, case: str, contender: str, metric: str) -> list[float]:
+        """Empty if it was not measured."""
+        return self.cases(section).get(case, {}).get(contender, {}).get(metric, [])
+
+    def median(self, section: str, case: str, contender: str, metric: str) -> float | None:
+        values = self.values(section, case, contender, metric)
+        return statistics.median(values) if values else None
+
+
+def number(value: float) -> str:
+    """Three significant digits or the whole part, and never an exponent."""
+    if abs(value) >= 100:
+        return f"{value:,.0f}"
+    if value == 0 or abs(value) >= 0.001:
+        return f"{value:.3g}"
+    return f"{value:.7f}".rstrip("0")
+
+
+def output_of(*command: str | Path) -> str:
+    try:
+        done = subprocess.run(command, capture_output=True, text=True, check=True)
+    except (OSError, subprocess.CalledProcessError):
+        return "unknown"
+    return done.stdout.strip()
+
+
+def describe_setup(top: Path, build: Path) -> dict[str, str]:
+    def meson_info(name: str):
+        return json.loads((build / "meson-info" / f"intro-{name}.json").read_text("utf-8"))
+
+    lines = output_of("env", "LC_ALL=C", "lscpu").splitlines()
+    cpu = {name: value.strip() for name, _, value in (line.partition(":") for line in lines)}
+    guest = f", a {cpu['Hypervisor vendor']} guest" if "Hypervisor vendor" in cpu else ""
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30
+    compiler = meson_info("targets")[0]["target_sources"][0]["compiler"]
+    versions = {found["name"]: found["version"] for found in meson_info("dependencies")}
+    libev = output_of("dpkg-query", "-Wf", "${source:Upstream-Version}", "libev-dev")
+    return {
+        "Processor": f"{cpu.get('Model name', platform.machine())}, {os.cpu_count()} cores{guest}",
+        "Caches": f"L2 {cpu.get('L2 cache', 'unknown')}, L3 {cpu.get('L3 cache', 'unknown')}",
+        "Memory": f"{memory:.0f} GiB",
+        "Kernel": f"Linux {platform.release().split('-')[0]}",
+        "Compiler": output_of(*compiler, "--version").splitlines()[0],
+        "Libraries": f"libuv {versions['libuv']}, libev {libev}, "
+        f"libevent {versions['libevent_core']}, liburing {versions['liburing']}",
+        "gyre": output_of("git", "-C", top, "rev-parse", "--short", "HEAD"),
+        "Date": datetime.date.today().isoformat(),
+    }

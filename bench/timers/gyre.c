@@ -1,0 +1,60 @@
+#include "timers/contender.h"
+
+#include <gyre/gyre.h>
+
+enum {
+    START_AT,
+    START
+};
+
+const char *const contender_variants[] = {[START_AT] = "start_at", [START] = "start", NULL};
+const char contender_variants_help[] = "start_at, or start, which reads the clock";
+
+static gyre_loop *loop;
+static gyre_timer *timers;
+static bool reads_clock;
+
+static void on_timer(gyre_loop *owner, gyre_timer *timer) {
+    (void)owner;
+    ++*(size_t *)timer->data;
+}
+
+void contender_open(size_t variant, bool will_sleep) {
+    (void)will_sleep;
+    reads_clock = variant == START;
+    bench_check(gyre_loop_new(&loop, NULL), "gyre_loop_new");
+}
+
+void contender_make_timers(size_t count) {
+    timers = bench_allocate(count, sizeof *timers);
+    for (size_t i = 0; i < count; i++) {
+        gyre_timer_init(&timers[i], on_timer, &contender_fired);
+    }
+}
+
+void contender_start(const struct batch *batch) {
+    if (reads_clock) {
+        for (size_t i = 0; i < batch->count; i++) {
+            gyre_timer_start(loop, &timers[batch->timers[i]], GYRE_US(batch->delays_us[i]));
+        }
+        return;
+    }
+    gyre_ns now = gyre_loop_now(loop);
+    for (size_t i = 0; i < batch->count; i++) {
+        gyre_timer_start_at(loop, &timers[batch->timers[i]], now + GYRE_US(batch->delays_us[i]));
+    }
+}
+
+void contender_extend(const struct batch *batch) {
+    contender_start(batch);
+}
+
+void contender_cancel(const struct batch *batch) {
+    for (size_t i = 0; i < batch->count; i++) {
+        gyre_timer_stop(loop, &timers[batch->timers[i]]);
+    }
+}
+
+void contender_turn(bool wait) {
+    bench_check(gyre_loop_step(loop, wait ? GYRE_NEVER : 0), "gyre_loop_step");
+}
