@@ -113,17 +113,17 @@ static inline void file(struct gyre__hierarchy *wheel, struct gyre__wheel_entry 
     gyre__list_append(&lanes_of(wheel, level, slot)[lane], &entry->link);
 }
 
+/* Both callers empty the next slots of the levels below first, so there is nothing to overtake. */
 static void drain_next_slot(struct gyre__hierarchy *wheel, unsigned level, size_t *moves) {
     uint64_t slot = next_slot(wheel, level);
     struct gyre__link *lanes = lanes_of(wheel, level, slot);
-    unsigned draining_below = wheel->draining & ((1U << level) - 1);
     size_t left = *moves;
     while (left > 0 && has_entries(wheel, level, slot)) {
         for (unsigned lane = 0; lane < LANES && left > 0; lane++) {
             struct gyre__link *link = gyre__list_pop(&lanes[lane]);
             if (link) {
                 __builtin_prefetch(lanes[lane].next, 1);
-                file(wheel, entry_of(link), draining_below);
+                file(wheel, entry_of(link), 0);
                 left--;
             }
         }
