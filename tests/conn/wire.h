@@ -1,0 +1,49 @@
+/* The far side of a connection under test: plain sockets, and a stream of checkable bytes. */
+#ifndef TESTS_CONN_WIRE_H
+#define TESTS_CONN_WIRE_H
+
+#include "support/suite.h"
+
+#define KIB ((size_t)1024)
+#define MIB (KIB * KIB)
+
+enum transport {
+    TCP,
+    UNIX,
+};
+
+/* The next MiB of an endless stream, from `offset`. */
+const unsigned char *stream_at(size_t offset);
+bool is_stream(const void *bytes, size_t len, size_t offset);
+
+/* A blocking socket bound to a fresh loopback or abstract address, which goes to `address`. */
+int bound_socket(gyre_address *address, enum transport transport);
+void connect_socket(int fd, const gyre_address *address);
+
+/* Two blocking sockets, connected to each other. */
+void socket_pair(int ends[2], enum transport transport);
+
+/* None of a peer's calls waits. `sent` and `received` are its offsets in the stream. */
+struct peer {
+    int fd;
+    size_t sent, received;
+    bool saw_eof;
+    int error; /* the first errno */
+};
+
+/* These two move up to `max` bytes of the stream, and return how many. */
+size_t peer_send(struct peer *peer, size_t max);
+size_t peer_receive(struct peer *peer, size_t max);
+
+/* Receives all there is, and tells whether EOF or an error has come. */
+bool peer_reaches_end(struct peer *peer);
+
+void peer_shutdown(const struct peer *peer);
+void peer_close(struct peer *peer);
+void peer_reset(struct peer *peer);
+
+static inline size_t lesser(size_t a, size_t b) {
+    return a < b ? a : b;
+}
+
+#endif
