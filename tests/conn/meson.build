@@ -8,8 +8,13 @@ conn_fixtures = static_library(
 )
 conn_fixtures_dep = declare_dependency(link_with: [conn_fixtures, test_support])
 
-test_programs += {'name': 'conn/round_trip', 'sources': files('round_trip.c')}
-foreach name : ['crowd', 'endings', 'identity', 'input', 'output', 'property', 'timeouts']
+test_programs += {
+  'name': 'conn/round_trip',
+  'sources': files('round_trip.c'),
+  'dependencies': conn_fixtures_dep,
+  'link_args': '-Wl,--wrap=malloc',
+}
+foreach name : ['crowd', 'endings', 'identity', 'input', 'output', 'property', 'real_clock', 'timeouts']
   test_programs += {
     'name': 'conn/' + name,
     'sources': files(name + '.c'),

@@ -1,5 +1,5 @@
-/* Both ends on one loop: the whole path from connect to close. */
-#include "support/suite.h"
+/* The whole path from connect to close, and what steady traffic costs. */
+#include "conn/rig.h"
 
 #include <stdio.h>
 #include <unistd.h>
@@ -9,92 +9,96 @@ enum {
     PIECE = 50000,
 };
 
-struct client {
-    size_t sent, received;
-    int closes;
-    gyre_close_reason reason;
-};
+static _Atomic size_t allocations;
 
-static unsigned char byte_at(size_t offset) {
-    return (unsigned char)(offset % 251);
-}
+void *real_malloc(size_t size) __asm__("__real_malloc");
+void *counted_malloc(size_t size) __asm__("__wrap_malloc");
 
-static size_t echo(gyre_conn *conn, const void *bytes, size_t len) {
-    require_ok(gyre_conn_write(conn, bytes, len));
-    return len;
+void *counted_malloc(size_t size) {
+    allocations++;
+    return real_malloc(size);
 }
 
 static void upload(gyre_conn *conn) {
-    struct client *client = gyre_conn_context(conn);
-    while (client->sent < TOTAL && !gyre_conn_congested(conn)) {
-        unsigned char piece[PIECE];
-        size_t len = 0;
-        while (len < PIECE && client->sent < TOTAL) {
-            piece[len++] = byte_at(client->sent++);
-        }
-        require_ok(gyre_conn_write(conn, piece, len));
+    struct rig *client = rig_of(conn);
+    client->opens = 1;
+    while (client->written < TOTAL && !gyre_conn_congested(conn)) {
+        write_stream(client, lesser(PIECE, TOTAL - client->written));
     }
-    if (client->sent == TOTAL) {
+    if (client->written == TOTAL) {
         gyre_conn_shutdown(conn);
     }
 }
 
-static size_t check(gyre_conn *conn, const void *bytes, size_t len) {
-    struct client *client = gyre_conn_context(conn);
-    for (size_t i = 0; i < len; i++) {
-        require(((const unsigned char *)bytes)[i] == byte_at(client->received++));
+/* Both ends are on one loop. */
+static void converse(struct rig *client, void **state, gyre_conn_options options) {
+    char address[GYRE_ADDRESS_TEXT_SIZE] = "127.0.0.1:0";
+    if (transport_of(state) == UNIX) {
+        (void)snprintf(address, sizeof address, "unix:@gyre-round-trip-%d", getpid());
     }
-    return len;
-}
-
-static void note_close(gyre_conn *conn, gyre_close_reason reason, int error) {
-    (void)error;
-    struct client *client = gyre_conn_context(conn);
-    client->closes++;
-    client->reason = reason;
-}
-
-static void round_trip(const char *address) {
     gyre_loop *loop = new_loop(GYRE_CLOCK_MONOTONIC);
+    struct rig server = {0};
+    gyre_conn_options serving = recorded(&server, (gyre_conn_options){.on_data = echo});
     gyre_listener *listener;
-    require_ok(gyre_listen(&listener, loop, address, &(gyre_conn_options){.on_data = echo}, NULL));
-    struct client client = {0};
-    gyre_conn_options options = {
-        .on_open = upload,
-        .on_drain = upload,
-        .on_data = check,
-        .on_close = note_close,
-        .context = &client,
-    };
-    char bound[GYRE_ADDRESS_TEXT_SIZE];
-    gyre_address_format(bound, gyre_listener_address(listener));
-    require_ok(gyre_connect(NULL, loop, bound, &options));
-    STEP_UNTIL(loop, client.closes > 0);
-    assert_int_equal(client.reason, GYRE_CLOSE_DONE);
-    assert_int_equal(client.received, TOTAL);
+    require_ok(gyre_listen(&listener, loop, address, &serving, NULL));
+    gyre_address_format(address, gyre_listener_address(listener));
 
+    *client = (struct rig){.loop = loop, .peer.fd = -1};
+    options = recorded(client, options);
+    require_ok(gyre_connect(&client->conn, loop, address, &options));
+    expect_close(client, GYRE_CLOSE_DONE, 0);
     gyre_listener_close(listener);
     require_ok(gyre_loop_run(loop));
-    gyre_loop_free(loop);
-    assert_int_equal(client.closes, 1);
+    close_rig(client);
+    assert_int_equal(server.closes, 1);
 }
 
-static void a_stream_comes_back_whole_over_ipv4(void **state) {
-    (void)state;
-    round_trip("127.0.0.1:0");
+static void a_stream_comes_back_whole(void **state) {
+    struct rig client;
+    converse(&client, state, (gyre_conn_options){.on_open = upload, .on_drain = upload});
+    assert_int_equal(client.consumed, TOTAL);
 }
 
-static void a_stream_comes_back_whole_over_a_unix_socket(void **state) {
-    (void)state;
-    char address[GYRE_ADDRESS_TEXT_SIZE];
-    (void)snprintf(address, sizeof address, "unix:@gyre-round-trip-%d", getpid());
-    round_trip(address);
+static void send_a_byte(gyre_conn *conn) {
+    rig_of(conn)->opens++;
+    write_stream(rig_of(conn), 1);
+}
+
+static size_t answer_with_the_rest(gyre_conn *conn, const void *bytes, size_t len) {
+    struct rig *client = rig_of(conn);
+    write_stream(client, TOTAL - client->written);
+    gyre_conn_shutdown(conn);
+    return take_all(conn, bytes, len);
+}
+
+/* The server throttles, so if the client did too, each would wait for the other. */
+static void an_outgoing_connection_is_never_throttled(void **state) {
+    struct rig client;
+    converse(&client, state,
+             (gyre_conn_options){.on_open = send_a_byte, .on_data = answer_with_the_rest});
+    assert_int_equal(client.consumed, TOTAL);
+}
+
+static void a_steady_echo_allocates_nothing_and_holds_nothing(void **state) {
+    struct rig rig;
+    open_rig(&rig, state, (gyre_conn_options){.on_data = echo, .idle_timeout = GYRE_SEC(10)});
+    for (int round = 0; round < 100; round++) {
+        allocations = 0;
+        feed(&rig, 1000);
+        STEP_UNTIL(rig.loop,
+                   (peer_receive(&rig.peer, SIZE_MAX), rig.peer.received == rig.peer.sent));
+        pass(&rig, GYRE_SEC(1));
+        assert_int_equal(allocations, round == 0); /* the chunk that is then reused */
+        assert_int_equal(stats_of(rig.loop).bytes_buffered, 0);
+    }
+    close_rig(&rig);
 }
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_stream_comes_back_whole_over_ipv4),
-        cmocka_unit_test(a_stream_comes_back_whole_over_a_unix_socket),
+        OVER_BOTH(a_stream_comes_back_whole),
+        OVER(UNIX, an_outgoing_connection_is_never_throttled),
+        OVER(TCP, a_steady_echo_allocates_nothing_and_holds_nothing),
     };
     return RUN_SUITE(tests);
 }

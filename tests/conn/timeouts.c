@@ -285,29 +285,6 @@ static void connecting_has_its_own_timeout_and_no_other(void **state) {
     close(door);
 }
 
-/* ---- The real clock ---- */
-
-static size_t take_slowly(gyre_conn *conn, const void *bytes, size_t len) {
-    real_sleep(GYRE_MS(20));
-    *(gyre_ns *)gyre_conn_data(conn) = real_now();
-    gyre_conn_release(conn);
-    return take_all(conn, bytes, len);
-}
-
-static void a_period_that_starts_late_in_a_turn_is_not_cut_short(void **state) {
-    struct rig rig;
-    gyre_ns released_at = GYRE_NEVER;
-    join_rig(&rig, new_loop(GYRE_CLOCK_MONOTONIC), transport_of(state),
-             (gyre_conn_options){.on_data = take_slowly, .idle_timeout = GYRE_MS(30)});
-    gyre_conn_set_data(rig.conn, &released_at);
-    gyre_conn_hold(rig.conn);
-    peer_send(&rig.peer, 1);
-    require_ok(gyre_loop_run(rig.loop));
-    expect_close(&rig, GYRE_CLOSE_IDLE_TIMEOUT, -ETIMEDOUT);
-    assert_true(rig.closed_at - GYRE_MS(30) >= released_at);
-    close_rig(&rig);
-}
-
 int main(void) {
     const struct CMUnitTest tests[] = {
         OVER_BOTH(by_default_a_quiet_connection_has_no_timer),
@@ -326,7 +303,6 @@ int main(void) {
         OVER_BOTH(a_stuck_reader_runs_into_the_write_timeout_even_while_held),
         OVER_BOTH(neither_input_nor_more_writes_renew_the_write_timeout),
         OVER(TCP, connecting_has_its_own_timeout_and_no_other),
-        OVER(UNIX, a_period_that_starts_late_in_a_turn_is_not_cut_short),
     };
     return RUN_SUITE(tests);
 }

@@ -1,0 +1,87 @@
+/* What the virtual clock cannot show: time within a turn, acknowledgements, and slack. */
+#include "conn/rig.h"
+#include "io/conn.h"
+
+#include <errno.h>
+
+static size_t take_slowly(gyre_conn *conn, const void *bytes, size_t len) {
+    real_sleep(GYRE_MS(20));
+    *(gyre_ns *)gyre_conn_data(conn) = real_now();
+    gyre_conn_release(conn);
+    return take_all(conn, bytes, len);
+}
+
+static void a_period_that_starts_late_in_a_turn_is_not_cut_short(void **state) {
+    struct rig rig;
+    gyre_ns released_at = GYRE_NEVER;
+    join_rig(&rig, new_loop(GYRE_CLOCK_MONOTONIC), transport_of(state),
+             (gyre_conn_options){.on_data = take_slowly, .idle_timeout = GYRE_MS(30)});
+    gyre_conn_set_data(rig.conn, &released_at);
+    gyre_conn_hold(rig.conn);
+    peer_send(&rig.peer, 1);
+    require_ok(gyre_loop_run(rig.loop));
+    expect_close(&rig, GYRE_CLOSE_IDLE_TIMEOUT, -ETIMEDOUT);
+    assert_true(rig.closed_at - GYRE_MS(30) >= released_at);
+    close_rig(&rig);
+}
+
+static void a_backlog_that_the_kernel_sent_unseen_counts_as_activity(void **state) {
+    const gyre_ns idle = GYRE_MS(60);
+    struct rig rig;
+    join_rig(&rig, new_loop(GYRE_CLOCK_MONOTONIC), transport_of(state), (gyre_conn_options){0});
+    write_stream(&rig, 512 * KIB);
+    STEP_UNTIL(rig.loop, gyre_conn_output_size(rig.conn) == 0);
+    gyre_conn_set_timeout(rig.conn, GYRE_TIMEOUT_IDLE, idle);
+    real_sleep(idle / 2);
+    gyre_ns read_at = real_now();
+    while (rig.peer.received < rig.written) {
+        require(!peer_reaches_end(&rig.peer));
+    }
+    expect_close(&rig, GYRE_CLOSE_IDLE_TIMEOUT, -ETIMEDOUT);
+    assert_true(rig.closed_at >= read_at + idle);
+    close_rig(&rig);
+}
+
+static void lingering_starts_only_once_the_output_is_acknowledged(void **state) {
+    struct rig rig;
+    join_rig(&rig, new_loop(GYRE_CLOCK_MONOTONIC), transport_of(state),
+             (gyre_conn_options){.linger_timeout = GYRE_MS(2)});
+    write_stream(&rig, MIB);
+    gyre_conn_close(rig.conn);
+    gyre_ns past_the_limit = real_now() + GYRE_MS(30);
+    STEP_UNTIL(rig.loop, real_now() > past_the_limit);
+    assert_int_equal(rig.closes, 0);
+    feed(&rig, 1);
+    expect_whole_stream(&rig);
+    expect_close(&rig, GYRE_CLOSE_DONE, 0);
+    close_rig(&rig);
+}
+
+static void slack_is_within_a_sixty_fourth_and_shares_wake_ups(void **state) {
+    struct rig rig;
+    join_rig(&rig, new_loop(GYRE_CLOCK_MONOTONIC), transport_of(state), (gyre_conn_options){0});
+    gyre_ns previous = 0;
+    int wake_ups = 0;
+    for (gyre_ns length = GYRE_SEC(6400); length < GYRE_SEC(6600); length += GYRE_SEC(1)) {
+        gyre_ns before = real_now();
+        gyre_conn_set_timeout(rig.conn, GYRE_TIMEOUT_IDLE, length);
+        gyre_ns after = real_now();
+        require_ok(gyre_loop_step(rig.loop, 0));
+        gyre_ns due = rig.conn->timer.entry.deadline;
+        assert_in_range(due, before + length, after + length + length / 64);
+        wake_ups += due != previous;
+        previous = due;
+    }
+    assert_in_range(wake_ups, 2, 6);
+    close_rig(&rig);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        OVER(UNIX, a_period_that_starts_late_in_a_turn_is_not_cut_short),
+        OVER(TCP, a_backlog_that_the_kernel_sent_unseen_counts_as_activity),
+        OVER(TCP, lingering_starts_only_once_the_output_is_acknowledged),
+        OVER(UNIX, slack_is_within_a_sixty_fourth_and_shares_wake_ups),
+    };
+    return RUN_SUITE(tests);
+}
