@@ -1,0 +1,3 @@
+examples += {
+  'kv': executable('gyre-kv', 'commands.c', 'kv.c', 'request.c', dependencies: example_dep),
+}

@@ -1,0 +1,1 @@
+examples += {'redial': executable('gyre-redial', 'redial.c', dependencies: example_dep)}
