@@ -4,7 +4,6 @@
 
 #include "request.h"
 
-#include <gyre/cache.h>
 #include <gyre/gyre.h>
 
 /* Makes the cache that the commands work on; 0 means no limit. Errors as for gyre_cache_new. */

@@ -2,7 +2,6 @@
 #include "flags.h"
 #include "serve.h"
 
-#include <gyre/task.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>

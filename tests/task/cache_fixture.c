@@ -13,7 +13,7 @@ static void record_release(gyre_cache *cache, const void *key, size_t key_len, v
 static void record_load(gyre_cache *cache, const void *key, size_t key_len, gyre_cache_load *load) {
     struct fixture *fixture = gyre_cache_context(cache);
     assert_true(key_len > 0 && *(const char *)key == 'k');
-    require(fixture->load_count < COUNT_OF(fixture->loads));
+    require(fixture->load_count < MAX_LOADS);
     fixture->loads[fixture->load_count++] = load;
     if (fixture->instant_value) {
         require_ok(gyre_cache_load_finish(load, fixture->instant_value, GYRE_CACHE_DEFAULT_TTL));

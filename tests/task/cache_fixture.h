@@ -5,10 +5,13 @@
 #include "support/suite.h"
 
 #include <errno.h>
-#include <gyre/cache.h>
 #include <string.h>
 
 #define KEY(text) text, strlen(text)
+
+enum {
+    MAX_LOADS = 4
+};
 
 struct value {
     size_t releases;
@@ -19,7 +22,7 @@ struct value {
 struct fixture {
     gyre_loop *loop;
     gyre_cache *cache;
-    gyre_cache_load *loads[4]; /* in the order they began */
+    gyre_cache_load *loads[MAX_LOADS]; /* in the order they began */
     size_t load_count;
     struct value *instant_value; /* if set, loads finish with it at once */
 };

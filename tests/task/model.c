@@ -2,8 +2,6 @@
 #include "support/suite.h"
 
 #include <errno.h>
-#include <gyre/cache.h>
-#include <gyre/task.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -19,11 +17,11 @@ static size_t accepted, released;
 
 static struct slot {
     char name[8];
-    bool present;
     gyre_ns deadline;
+    size_t last_use;   /* entries */
     gyre_ns period;    /* tasks */
     int32_t runs_left; /* tasks */
-    size_t last_use;   /* entries */
+    bool present;
 } slots[KEYS];
 
 static void start(void) {

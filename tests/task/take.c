@@ -1,7 +1,6 @@
 /* The cache's takes and loads. */
 #include "cache_fixture.h"
 
-#include <gyre/task.h>
 #include <sys/socket.h>
 #include <unistd.h>
 

@@ -2,7 +2,6 @@
 #include "support/suite.h"
 
 #include <errno.h>
-#include <gyre/task.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -252,7 +251,7 @@ static void a_callback_changes_its_own_task_and_the_data_is_released_once(void *
     static const struct {
         void (*action)(struct probe *probe);
         int32_t times;
-        size_t runs;
+        unsigned runs;
         int last_second;
     } cases[] = {
         {remove_self, 1, 1, 1}, {remove_self, 3, 1, 1},     {move_self, 1, 2, 11},

@@ -2,7 +2,6 @@
 #include "support/suite.h"
 
 #include <errno.h>
-#include <gyre/task.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
