@@ -111,7 +111,8 @@ static void on_acceptable(struct ev_loop *loop, ev_io *listener, int events) {
 }
 
 int main(int argc, char **argv) {
-    int fd = server_listen(argc, argv);
+    server_init(argc, argv);
+    int fd = server_listen();
     struct ev_loop *loop = ev_loop_new(EVBACKEND_EPOLL);
     if (!loop) {
         bench_fail("ev_loop_new failed");

@@ -39,7 +39,8 @@ static void on_accept(struct evconnlistener *listener, evutil_socket_t fd, struc
 }
 
 int main(int argc, char **argv) {
-    int fd = server_listen(argc, argv);
+    server_init(argc, argv);
+    int fd = server_listen();
     struct event_config *config = event_config_new();
     event_config_set_flag(config, EVENT_BASE_FLAG_EPOLL_USE_CHANGELIST);
     struct event_base *base = event_base_new_with_config(config);

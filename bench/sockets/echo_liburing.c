@@ -144,7 +144,8 @@ static void dispatch(const struct io_uring_cqe *cqe) {
 }
 
 int main(int argc, char **argv) {
-    int listener = server_listen(argc, argv);
+    server_init(argc, argv);
+    int listener = server_listen();
     ring_open(&ring);
     accept_all(listener);
     server_announce();

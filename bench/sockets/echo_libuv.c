@@ -93,7 +93,8 @@ static void on_connection(uv_stream_t *listener, int status) {
 }
 
 int main(int argc, char **argv) {
-    int fd = server_listen(argc, argv);
+    server_init(argc, argv);
+    int fd = server_listen();
     uv_tcp_t listener;
     bench_check(uv_tcp_init(uv_default_loop(), &listener), "uv_tcp_init");
     bench_check(uv_tcp_open(&listener, fd), "uv_tcp_open");

@@ -10,9 +10,14 @@ enum {
     SERVER_READ_SIZE = 64 * 1024,
 };
 
-/* Reads the command line and returns a listening, non-blocking socket. Connections inherit
- * TCP_NODELAY and SO_KEEPALIVE from it, so that every server has gyre's defaults for free. */
-int server_listen(int argc, char **argv);
+/* From the command line, where 0 means any. Once listening, the port that was bound. */
+extern int64_t server_port;
+
+void server_init(int argc, char **argv);
+
+/* Returns a listening, non-blocking socket. Connections inherit TCP_NODELAY and SO_KEEPALIVE from
+ * it, so that every server has gyre's defaults for free. */
+int server_listen(void);
 
 /* Call once the server is ready. */
 void server_announce(void);
