@@ -10,3 +10,16 @@ test_programs += {
   'sources': files('exhaustion.c', 'scarcity.c', 'workload_io.c', 'workload_time.c'),
   'link_args': '-Wl,--wrap=' + ',--wrap='.join(scarce_calls),
 }
+
+mischievous_calls = [
+  'gyre__uring_open', 'gyre__epoll_open', 'recv', 'epoll_wait', 'free',
+  'io_uring_submit', 'io_uring_submit_and_get_events', 'io_uring_submit_and_wait',
+  'io_uring_submit_and_wait_timeout', 'io_uring_queue_exit',
+]
+
+test_programs += {
+  'name': 'faults/hostile_kernel',
+  'sources': files('hostile_kernel.c', 'mischief.c'),
+  'dependencies': conn_fixtures_dep,
+  'link_args': '-Wl,--wrap=' + ',--wrap='.join(mischievous_calls),
+}

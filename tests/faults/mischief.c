@@ -1,0 +1,240 @@
+#include "mischief.h"
+#include "loop/backend/backend.h"
+#include "support/suite.h"
+#include "wrap.h"
+
+#include <errno.h>
+#include <liburing.h>
+#include <malloc.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/epoll.h>
+
+uint64_t tricks_played[TRICK_COUNT];
+
+static uint64_t dice;
+static _Thread_local struct io_uring *live_ring;
+static bool dispatching; /* tells the library's receives from those of a test's peers */
+
+void mischief_seed(uint64_t seed) {
+    dice = seed;
+}
+
+static bool plays(enum trick trick) {
+    bool played = random_below(&dice, 5) == 0;
+    tricks_played[trick] += played;
+    return played;
+}
+
+/* ---- Both backends: sends ---- */
+
+static const struct gyre__backend_ops *honest_ops;
+static struct gyre__backend_ops tricky_ops;
+
+static void send_trickily(struct gyre__backend *backend, struct gyre__handle *handle,
+                          const struct iovec *pieces, size_t count) {
+    if (plays(INTERRUPTED_SEND)) {
+        handle->type->sent(handle, -EINTR);
+        return;
+    }
+    struct iovec fewer[GYRE__MAX_SEND_PIECES];
+    memcpy(fewer, pieces, count * sizeof *pieces);
+    if (plays(SHORT_SEND)) {
+        count = 1 + random_below(&dice, count);
+        fewer[count - 1].iov_len = 1 + random_below(&dice, pieces[count - 1].iov_len);
+    }
+    honest_ops->send(backend, handle, fewer, count);
+}
+
+static size_t dispatch_trickily(struct gyre__backend *backend) {
+    dispatching = true;
+    size_t count = honest_ops->dispatch(backend);
+    dispatching = false;
+    return count;
+}
+
+static int corrupt(struct gyre__backend **backend, int result) {
+    if (result == 0) {
+        honest_ops = (*backend)->ops;
+        tricky_ops = *honest_ops;
+        tricky_ops.send = send_trickily;
+        tricky_ops.dispatch = dispatch_trickily;
+        (*backend)->ops = &tricky_ops;
+    }
+    return result;
+}
+
+WRAP(int, gyre__uring_open, struct gyre__backend **out, const struct gyre__id_table *handles,
+     const gyre_loop_options *options) {
+    return corrupt(out, REAL(gyre__uring_open)(out, handles, options));
+}
+
+WRAP(int, gyre__epoll_open, struct gyre__backend **out, const struct gyre__id_table *handles,
+     const gyre_loop_options *options) {
+    return corrupt(out, REAL(gyre__epoll_open)(out, handles, options));
+}
+
+/* ---- epoll ---- */
+
+static int interrupt(void) {
+    errno = EINTR;
+    return -1;
+}
+
+WRAP(ssize_t, recv, int fd, void *bytes, size_t len, int flags) {
+    if (dispatching && plays(INTERRUPTED_REQUEST)) {
+        return interrupt();
+    }
+    return REAL(recv)(fd, bytes, dispatching && plays(ONE_BYTE_RECEIVE) ? 1 : len, flags);
+}
+
+WRAP(int, epoll_wait, int fd, struct epoll_event *events, int max, int timeout) {
+    /* Only a wait that could sleep is ever interrupted. */
+    return timeout != 0 && plays(INTERRUPTED_WAIT) ? interrupt()
+                                                   : REAL(epoll_wait)(fd, events, max, timeout);
+}
+
+/* ---- io_uring ---- */
+
+/* A request that is to fail becomes a no-op, with the errno in the top byte of its user_data. That
+ * is part of an id's generation, which no test drives so high. */
+enum {
+    ERRNO_SHIFT = 56
+};
+
+#define FOR_EACH_UNSUBMITTED(ring, sqe)                                                            \
+    for (unsigned at_ = *(ring)->sq.khead;                                                         \
+         at_ != (ring)->sq.sqe_tail && ((sqe) = &(ring)->sq.sqes[at_ & (ring)->sq.ring_mask]);     \
+         at_++)
+
+static void fail_with(struct io_uring_sqe *sqe, uint64_t error) {
+    *sqe = (struct io_uring_sqe){.opcode = IORING_OP_NOP,
+                                 .user_data = sqe->user_data | error << ERRNO_SHIFT};
+}
+
+static void tamper(struct io_uring_sqe *sqe) {
+    bool receives = sqe->opcode == IORING_OP_RECV;
+    if (!receives && sqe->opcode != IORING_OP_ACCEPT && sqe->opcode != IORING_OP_POLL_ADD) {
+        return;
+    }
+    if (plays(INTERRUPTED_REQUEST)) {
+        fail_with(sqe, random_below(&dice, 2) ? EINTR : ECANCELED);
+    } else if (receives && plays(EMPTY_POOL)) {
+        fail_with(sqe, ENOBUFS);
+    } else if (receives && plays(ONE_BYTE_RECEIVE)) {
+        sqe->ioprio = 0;
+        sqe->len = 1;
+    } else if (plays(EARLY_END)) {
+        sqe->ioprio = 0; /* the multishot flag of receives and accepts */
+        sqe->len = 0;    /* and that of polls */
+    }
+}
+
+static void before_entering(struct io_uring *ring) {
+    live_ring = ring;
+    struct io_uring_sqe *sqe;
+    FOR_EACH_UNSUBMITTED(ring, sqe) {
+        tamper(sqe);
+    }
+}
+
+static int after_entering(struct io_uring *ring, int result) {
+    unsigned head;
+    struct io_uring_cqe *cqe;
+    io_uring_for_each_cqe(ring, head, cqe) {
+        if (cqe->user_data >> ERRNO_SHIFT) {
+            cqe->res = -(int)(cqe->user_data >> ERRNO_SHIFT);
+            cqe->user_data &= (UINT64_C(1) << ERRNO_SHIFT) - 1;
+        }
+    }
+    return result;
+}
+
+/* Cancels have no user_data. Their completions may come before or after their targets'. */
+static int after_waiting(struct io_uring *ring, int result) {
+    after_entering(ring, result);
+    struct io_uring_cqe *earlier = NULL;
+    unsigned head;
+    struct io_uring_cqe *cqe;
+    io_uring_for_each_cqe(ring, head, cqe) {
+        if (earlier && !earlier->user_data != !cqe->user_data && plays(CANCEL_OVERTAKEN)) {
+            struct io_uring_cqe held = *earlier;
+            *earlier = *cqe;
+            *cqe = held;
+        }
+        earlier = cqe;
+    }
+    return result;
+}
+
+WRAP(int, io_uring_submit, struct io_uring *ring) {
+    if (plays(INTERRUPTED_WAIT)) {
+        return -EAGAIN;
+    }
+    before_entering(ring);
+    return after_entering(ring, REAL(io_uring_submit)(ring));
+}
+
+WRAP(int, io_uring_submit_and_get_events, struct io_uring *ring) {
+    before_entering(ring);
+    return after_waiting(ring, REAL(io_uring_submit_and_get_events)(ring));
+}
+
+WRAP(int, io_uring_submit_and_wait, struct io_uring *ring, unsigned count) {
+    before_entering(ring);
+    return after_waiting(ring, REAL(io_uring_submit_and_wait)(ring, count));
+}
+
+WRAP(int, io_uring_submit_and_wait_timeout, struct io_uring *ring, struct io_uring_cqe **first,
+     unsigned count, struct __kernel_timespec *limit, sigset_t *mask) {
+    before_entering(ring);
+    if (plays(INTERRUPTED_WAIT)) {
+        return after_entering(ring, REAL(io_uring_submit)(ring) < 0 ? -EAGAIN : -EINTR);
+    }
+    return after_waiting(ring,
+                         REAL(io_uring_submit_and_wait_timeout)(ring, first, count, limit, mask));
+}
+
+/* ---- What a sanitizer cannot see ---- */
+
+static bool points_into(uint64_t address, void *block) {
+    return address - (uintptr_t)block < malloc_usable_size(block);
+}
+
+static bool sends_from(const struct io_uring_sqe *sqe, void *block) {
+    if (sqe->opcode != IORING_OP_SENDMSG) {
+        return sqe->opcode == IORING_OP_SEND && points_into(sqe->addr, block);
+    }
+    const struct msghdr *message;
+    memcpy(&message, &sqe->addr, sizeof(void *));
+    for (size_t i = 0; i < message->msg_iovlen; i++) {
+        if (points_into((uintptr_t)message->msg_iov[i].iov_base, block)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+WRAP(void, free, void *block) {
+    const struct io_uring_sqe *sqe;
+    if (live_ring && block) {
+        FOR_EACH_UNSUBMITTED(live_ring, sqe) {
+            require(!sends_from(sqe, block));
+        }
+    }
+    REAL(free)(block);
+}
+
+/* The receive buffers go right after the ring, so ask the kernel what it still has in flight. */
+WRAP(void, io_uring_queue_exit, struct io_uring *ring) {
+    live_ring = NULL;
+    char line[256];
+    (void)snprintf(line, sizeof line, "/proc/self/fdinfo/%d", ring->ring_fd);
+    FILE *info = fopen(line, "r");
+    require(info);
+    while (fgets(line, sizeof line, info)) {
+        require(!strstr(line, " op="));
+    }
+    (void)fclose(info);
+    REAL(io_uring_queue_exit)(ring);
+}
