@@ -27,6 +27,8 @@ subdir('server')
 subdir('task')
 subdir('faults')
 subdir('docs')
+subdir('fuzz')
+subdir('soak')
 subdir('examples')
 
 foreach program : test_programs
