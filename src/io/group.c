@@ -48,11 +48,14 @@ static void *run_member(void *argument) {
     pthread_mutex_lock(&member->group->gate);
     bool started = member->group->started;
     pthread_mutex_unlock(&member->group->gate);
-    if (started) {
-        member->result = gyre_loop_run(member->loop);
+    if (!started) {
+        return NULL;
     }
+    member->result = gyre_loop_run(member->loop);
     if (member->result < 0) {
         gyre_group_stop(member->group);
+    } else {
+        gyre__loop_close_backend(member->loop);
     }
     return NULL;
 }

@@ -135,10 +135,16 @@ static void discard_handles(gyre_loop *loop) {
     }
 }
 
+void gyre__loop_close_backend(gyre_loop *loop) {
+    if (loop->backend) {
+        loop->backend->ops->close(loop->backend);
+        loop->backend = NULL;
+    }
+}
+
 void gyre__loop_end(gyre_loop *loop) {
     finish_messages_and_jobs(loop);
-    loop->backend->ops->close(loop->backend);
-    loop->backend = NULL;
+    gyre__loop_close_backend(loop);
     end_handles(loop);
 }
 

@@ -42,6 +42,10 @@ struct gyre_loop {
     struct gyre__timers timers;
 };
 
+/* For a loop that will not run again. On its own thread a ring closes at once; left to another
+ * thread's gyre_loop_free, that takes the kernel tens of milliseconds. */
+void gyre__loop_close_backend(gyre_loop *loop);
+
 /* The halves of gyre_loop_free: the one that runs callbacks, and the one that frees memory. */
 void gyre__loop_end(gyre_loop *loop);
 void gyre__loop_destroy(gyre_loop *loop);
