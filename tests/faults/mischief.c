@@ -133,7 +133,7 @@ static void tamper(struct io_uring_sqe *sqe) {
 static void before_entering(struct io_uring *ring) {
     live_ring = ring;
     struct io_uring_sqe *sqe;
-    FOR_EACH_UNSUBMITTED(ring, sqe) {
+    FOR_EACH_UNSUBMITTED (ring, sqe) {
         tamper(sqe);
     }
 }
@@ -218,7 +218,7 @@ static bool sends_from(const struct io_uring_sqe *sqe, void *block) {
 WRAP(void, free, void *block) {
     const struct io_uring_sqe *sqe;
     if (live_ring && block) {
-        FOR_EACH_UNSUBMITTED(live_ring, sqe) {
+        FOR_EACH_UNSUBMITTED (live_ring, sqe) {
             require(!sends_from(sqe, block));
         }
     }
