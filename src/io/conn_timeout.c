@@ -258,7 +258,8 @@ void gyre__conn_check_timeouts(gyre_conn *conn) {
     if (has_passed(conn, conn->times.deadline)) {
         gyre__conn_end(conn, GYRE_CLOSE_DEADLINE, -ETIMEDOUT);
     }
-    if (conn->connecting && has_passed(conn, conn->connecting->deadline)) {
+    if (conn->connecting && has_passed(conn, conn->connecting->deadline) &&
+        !gyre__dial_has_connected(conn->connecting->dial)) {
         gyre__conn_end(conn, GYRE_CLOSE_CONNECT_TIMEOUT, -ETIMEDOUT);
     }
     check_period(conn, GYRE_TIMEOUT_WRITE);

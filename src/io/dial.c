@@ -3,6 +3,7 @@
 #include "loop/loop.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -258,6 +259,16 @@ int gyre__dial_start(struct gyre__dial **out, gyre_loop *loop,
     }
     *out = dial;
     return 0;
+}
+
+bool gyre__dial_has_connected(const struct gyre__dial *dial) {
+    for (size_t i = 0; i < dial->started; i++) {
+        struct pollfd probe = {.fd = dial->attempts[i].handle.fd, .events = POLLOUT};
+        if (dial->attempts[i].under_way && poll(&probe, 1, 0) == 1 && !(probe.revents & POLLERR)) {
+            return true;
+        }
+    }
+    return dial->result.fd >= 0;
 }
 
 void gyre__dial_abandon(struct gyre__dial *dial) {

@@ -21,6 +21,9 @@ typedef void gyre__dialled_fn(void *owner, struct gyre__dial_result result);
 int gyre__dial_start(struct gyre__dial **out, gyre_loop *loop,
                      const struct gyre__endpoint *endpoint, gyre__dialled_fn *done, void *owner);
 
+/* Whether an attempt has succeeded, even if the loop has yet to hear of it. */
+bool gyre__dial_has_connected(const struct gyre__dial *dial);
+
 /* `done` will not run. The dial clears itself away. */
 void gyre__dial_abandon(struct gyre__dial *dial);
 

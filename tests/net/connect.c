@@ -66,6 +66,22 @@ static void the_connect_timeout_ends_with_the_connecting(void **state) {
     end(&scene, GYRE_CLOSE_LOOP_FREED, -ECANCELED);
 }
 
+static void a_peer_is_not_blamed_for_the_loops_own_stall(void **state) {
+    (void)state;
+    gyre_loop *loop = new_loop(GYRE_CLOCK_MONOTONIC);
+    struct text name = fresh_abstract_name();
+    int listening = listening_socket(name.text, 1);
+    struct record client = {0};
+    gyre_conn_options options = recording(&client);
+    options.connect_timeout = GYRE_MS(1);
+    require_ok(gyre_connect(NULL, loop, name.text, &options));
+    real_sleep(GYRE_MS(5));
+    STEP_UNTIL(loop, client.opens + client.closes > 0);
+    assert_int_equal(client.closes, 0);
+    gyre_loop_free(loop);
+    close(listening);
+}
+
 static void check_queued_ending(void (*ending)(gyre_conn *conn), const char *heard) {
     struct scene scene;
     begin(&scene, listening_port("127.0.0.1:0"));
@@ -199,6 +215,7 @@ int main(void) {
         cmocka_unit_test(a_refusal_comes_through_on_close_alone),
         cmocka_unit_test(silence_ends_at_the_connect_timeout),
         cmocka_unit_test(the_connect_timeout_ends_with_the_connecting),
+        cmocka_unit_test(a_peer_is_not_blamed_for_the_loops_own_stall),
         cmocka_unit_test(a_write_and_a_shutdown_queue_while_connecting),
         cmocka_unit_test(a_write_and_a_close_queue_while_connecting),
         cmocka_unit_test(an_abort_ends_the_connecting_at_any_stage),
