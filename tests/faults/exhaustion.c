@@ -1,4 +1,5 @@
 /* Fails the first, second, ... request for a resource, until a workload runs clean. */
+#include "conn/chaos.h"
 #include "scarcity.h"
 #include "workload.h"
 
@@ -63,12 +64,30 @@ static void descriptors_may_run_out_for_good_at_any_point(void **state) {
     exhaust(KERNEL_OBJECTS, true);
 }
 
+static void random_use_survives_an_allocation_failing_in_its_midst(void **state) {
+    (void)state;
+    const size_t past_setting_up = 40;
+    uint64_t dice = test_seed();
+    int struck = 0;
+    for (int run = 0; run < 12; run++) {
+        size_t allocations = live_allocations();
+        scarcity_begin(MEMORY, past_setting_up + random_below(&dice, 100), run % 2 == 0);
+        run_chaos(random_next(&dice), (gyre_loop_options){.clock = GYRE_CLOCK_VIRTUAL},
+                  CHAOS_FAULTS);
+        struck += scarcity_end();
+        assert_int_equal(live_allocations(), allocations);
+    }
+    assert_true(struck > 0);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_teardown(any_one_allocation_may_fail, end_scarcity),
         cmocka_unit_test_teardown(memory_may_run_out_for_good_at_any_point, end_scarcity),
         cmocka_unit_test_teardown(any_one_descriptor_or_thread_may_be_refused, end_scarcity),
         cmocka_unit_test_teardown(descriptors_may_run_out_for_good_at_any_point, end_scarcity),
+        cmocka_unit_test_teardown(random_use_survives_an_allocation_failing_in_its_midst,
+                                  end_scarcity),
     };
     return RUN_SUITE(tests);
 }

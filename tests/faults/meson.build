@@ -8,6 +8,7 @@ scarce_calls = [
 test_programs += {
   'name': 'faults/exhaustion',
   'sources': files('exhaustion.c', 'scarcity.c', 'workload_io.c', 'workload_time.c'),
+  'dependencies': conn_fixtures_dep,
   'link_args': '-Wl,--wrap=' + ',--wrap='.join(scarce_calls),
 }
 
