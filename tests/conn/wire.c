@@ -61,6 +61,8 @@ void socket_pair(int ends[2], enum transport transport) {
     }
     gyre_address address;
     int door = bound_socket(&address, TCP);
+    /* Left to tune itself, the buffer can swallow a whole reply, and a slow reader looks done. */
+    require_ok(setsockopt(door, SOL_SOCKET, SO_RCVBUF, &(int){128 * 1024}, sizeof(int)));
     require_ok(listen(door, 1));
     ends[0] = socket(AF_INET, SOCK_STREAM, 0);
     connect_socket(ends[0], &address);

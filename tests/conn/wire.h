@@ -20,7 +20,7 @@ bool is_stream(const void *bytes, size_t len, size_t offset);
 int bound_socket(gyre_address *address, enum transport transport);
 void connect_socket(int fd, const gyre_address *address);
 
-/* Two blocking sockets, connected to each other. */
+/* Two blocking sockets, connected to each other. The second is for the peer. */
 void socket_pair(int ends[2], enum transport transport);
 
 /* None of a peer's calls waits. `sent` and `received` are its offsets in the stream. */
