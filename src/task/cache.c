@@ -60,18 +60,18 @@ static const struct gyre__handle_type cache_type = {
 };
 
 static int open_cache(gyre_cache *cache) {
-    size_t key_offset =
-        offsetof(struct gyre__cache_entry, key) - offsetof(struct gyre__cache_entry, entry);
+    size_t entry_offset = offsetof(struct gyre__cache_entry, entry);
+    size_t key_offset = offsetof(struct gyre__cache_entry, key);
     struct gyre__siphash_key secret;
     int error = gyre__siphash_random_key(&secret);
     if (error == 0) {
         error = gyre__siphash_random_key(&cache->jitter.key);
     }
     if (error == 0) {
-        error = gyre__table_init(&cache->stored, &secret, key_offset);
+        error = gyre__table_init(&cache->stored, &secret, entry_offset, key_offset);
     }
     if (error == 0) {
-        error = gyre__table_init(&cache->loading, &secret, key_offset);
+        error = gyre__table_init(&cache->loading, &secret, entry_offset, key_offset);
     }
     return error < 0 ? error : gyre__handle_add(cache->loop, &cache->handle, &cache_type, -1);
 }

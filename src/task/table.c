@@ -9,8 +9,23 @@ enum {
     SPLIT_LOOKAHEAD = 8, /* buckets split in order, so their entries can be fetched early */
 };
 
-static struct gyre__table_entry **bucket_at(const struct gyre__table *table, size_t index) {
-    return &table->segments[index / SEGMENT][index % SEGMENT];
+/* Each step along a chain is a cache miss. A bucket's filter has a bit set for each of its entries,
+ * and perhaps for some that have left, so most searches for a new key take no step at all. */
+struct gyre__table_segment {
+    struct gyre__table_entry *chains[SEGMENT];
+    uint8_t filters[SEGMENT];
+};
+
+static struct gyre__table_entry **chain_at(const struct gyre__table *table, size_t bucket) {
+    return &table->segments[bucket / SEGMENT]->chains[bucket % SEGMENT];
+}
+
+static uint8_t *filter_at(const struct gyre__table *table, size_t bucket) {
+    return &table->segments[bucket / SEGMENT]->filters[bucket % SEGMENT];
+}
+
+static uint8_t filter_bit(uint32_t hash) {
+    return (uint8_t)(1U << (hash >> 29));
 }
 
 /* The bucket that `index` is split from and merged into. */
@@ -18,21 +33,30 @@ static size_t parent_of(const struct gyre__table *table, size_t index) {
     return index & (table->mask >> 1);
 }
 
-static struct gyre__table_entry **bucket_for(const struct gyre__table *table, uint32_t hash) {
+static size_t bucket_for(const struct gyre__table *table, uint32_t hash) {
     size_t index = hash & table->mask;
-    return bucket_at(table, index < table->buckets ? index : parent_of(table, index));
+    return index < table->buckets ? index : parent_of(table, index);
 }
 
-static void push(struct gyre__table_entry **chain, struct gyre__table_entry *entry) {
-    entry->next = *chain;
-    *chain = entry;
+static void file(struct gyre__table *table, struct gyre__table_entry *entry) {
+    size_t bucket = bucket_for(table, entry->hash);
+    entry->next = *chain_at(table, bucket);
+    *chain_at(table, bucket) = entry;
+    *filter_at(table, bucket) |= filter_bit(entry->hash);
 }
 
-static void move_chain(struct gyre__table_entry **to, struct gyre__table_entry **from) {
-    while (*from) {
-        struct gyre__table_entry *entry = *from;
-        *from = entry->next;
-        push(to, entry);
+static struct gyre__table_entry *take_chain(struct gyre__table *table, size_t bucket) {
+    struct gyre__table_entry *chain = *chain_at(table, bucket);
+    *chain_at(table, bucket) = NULL;
+    *filter_at(table, bucket) = 0;
+    return chain;
+}
+
+/* Files a bucket's entries anew, after the number of buckets has changed. */
+static void refile(struct gyre__table *table, size_t bucket) {
+    for (struct gyre__table_entry *entry = take_chain(table, bucket), *next; entry; entry = next) {
+        next = entry->next;
+        file(table, entry);
     }
 }
 
@@ -45,7 +69,7 @@ static bool add_segment(struct gyre__table *table) {
         }
         table->segments = segments;
     }
-    table->segments[used] = calloc(SEGMENT, sizeof(void *));
+    table->segments[used] = calloc(1, sizeof(struct gyre__table_segment));
     return table->segments[used] != NULL;
 }
 
@@ -57,28 +81,19 @@ static void split_bucket(struct gyre__table *table) {
     if (index > table->mask) {
         table->mask = 2 * table->mask + 1;
     }
-    __builtin_prefetch(*bucket_at(table, parent_of(table, index + 2 * (size_t)SPLIT_LOOKAHEAD)));
+    __builtin_prefetch(*chain_at(table, parent_of(table, index + 2 * (size_t)SPLIT_LOOKAHEAD)));
     const struct gyre__table_entry *soon =
-        *bucket_at(table, parent_of(table, index + SPLIT_LOOKAHEAD));
+        *chain_at(table, parent_of(table, index + SPLIT_LOOKAHEAD));
     if (soon) {
         __builtin_prefetch(soon->next);
     }
 
-    struct gyre__table_entry **link = bucket_at(table, parent_of(table, index));
-    while (*link) {
-        struct gyre__table_entry *entry = *link;
-        if ((entry->hash & table->mask) == index) {
-            *link = entry->next;
-            push(bucket_at(table, index), entry);
-        } else {
-            link = &entry->next;
-        }
-    }
+    refile(table, parent_of(table, index));
 }
 
 static void merge_bucket(struct gyre__table *table) {
     size_t index = --table->buckets;
-    move_chain(bucket_at(table, parent_of(table, index)), bucket_at(table, index));
+    refile(table, index);
     if (index % SEGMENT == 0) {
         free(table->segments[index / SEGMENT]);
     }
@@ -94,8 +109,13 @@ static void shrink_to_fit(struct gyre__table *table) {
 }
 
 int gyre__table_init(struct gyre__table *table, const struct gyre__siphash_key *secret,
-                     size_t key_offset) {
-    *table = (struct gyre__table){.secret = *secret, .key_offset = key_offset, .mask = SEGMENT - 1};
+                     size_t entry_offset, size_t key_offset) {
+    *table = (struct gyre__table){
+        .secret = *secret,
+        .entry_offset = entry_offset,
+        .key_offset = key_offset - entry_offset,
+        .mask = SEGMENT - 1,
+    };
     if (!add_segment(table)) {
         return -ENOMEM;
     }
@@ -129,15 +149,25 @@ bool gyre__table_matches(const struct gyre__table *table, const struct gyre__tab
 }
 
 struct gyre__table_entry *gyre__table_find(const struct gyre__table *table, struct gyre__key key) {
-    struct gyre__table_entry *entry = *bucket_for(table, key.hash);
-    while (entry && !gyre__table_matches(table, entry, key)) {
-        entry = entry->next;
+    size_t bucket = bucket_for(table, key.hash);
+    __builtin_prefetch(chain_at(table, bucket));
+    if (!(*filter_at(table, bucket) & filter_bit(key.hash))) {
+        return NULL;
     }
-    return entry;
+    for (struct gyre__table_entry *entry = *chain_at(table, bucket); entry; entry = entry->next) {
+        /* An owner spans several cache lines, and the caller is about to need them all. */
+        __builtin_prefetch((const char *)entry - table->entry_offset);
+        __builtin_prefetch((const char *)entry - table->entry_offset / 2);
+        __builtin_prefetch((const char *)entry + table->key_offset);
+        if (gyre__table_matches(table, entry, key)) {
+            return entry;
+        }
+    }
+    return NULL;
 }
 
 void gyre__table_insert(struct gyre__table *table, struct gyre__table_entry *entry) {
-    push(bucket_for(table, entry->hash), entry);
+    file(table, entry);
     table->count++;
     for (int splits = 0; splits < 2 && table->count > table->buckets / 4 * 3; splits++) {
         split_bucket(table);
@@ -145,11 +175,15 @@ void gyre__table_insert(struct gyre__table *table, struct gyre__table_entry *ent
 }
 
 void gyre__table_remove(struct gyre__table *table, struct gyre__table_entry *entry) {
-    struct gyre__table_entry **link = bucket_for(table, entry->hash);
+    size_t bucket = bucket_for(table, entry->hash);
+    struct gyre__table_entry **link = chain_at(table, bucket);
     while (*link != entry) {
         link = &(*link)->next;
     }
     *link = entry->next;
+    if (!*chain_at(table, bucket)) {
+        *filter_at(table, bucket) = 0;
+    }
     table->count--;
     shrink_to_fit(table);
 }
@@ -157,7 +191,12 @@ void gyre__table_remove(struct gyre__table *table, struct gyre__table_entry *ent
 struct gyre__table_entry *gyre__table_take_all(struct gyre__table *table) {
     struct gyre__table_entry *all = NULL;
     for (size_t index = 0; index < table->buckets; index++) {
-        move_chain(&all, bucket_at(table, index));
+        for (struct gyre__table_entry *entry = take_chain(table, index), *next; entry;
+             entry = next) {
+            next = entry->next;
+            entry->next = all;
+            all = entry;
+        }
     }
     table->count = 0;
     shrink_to_fit(table);

@@ -24,16 +24,18 @@ struct gyre__key {
 
 struct gyre__table {
     struct gyre__siphash_key secret;
-    size_t key_offset; /* from an entry to its key */
+    size_t entry_offset; /* from the start of an owner to its entry */
+    size_t key_offset;   /* from an entry to its key */
     size_t count;
     size_t buckets;
     size_t mask; /* one less than the least power of two that covers `buckets` */
-    struct gyre__table_entry ***segments;
+    struct gyre__table_segment **segments;
 };
 
-/* -ENOMEM. Call gyre__table_destroy even then; it leaves the entries alone. */
+/* The offsets are those of the entry and the key in an owner.
+ * -ENOMEM. Call gyre__table_destroy even then; it leaves the entries alone. */
 int gyre__table_init(struct gyre__table *table, const struct gyre__siphash_key *secret,
-                     size_t key_offset);
+                     size_t entry_offset, size_t key_offset);
 void gyre__table_destroy(struct gyre__table *table);
 
 /* Hashes a key for any table with this one's secret. Reads nothing that changes. */

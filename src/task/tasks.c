@@ -230,8 +230,8 @@ static int open_set(gyre_tasks *tasks) {
         error = gyre__siphash_random_key(&tasks->jitter.key);
     }
     if (error == 0) {
-        size_t key_offset = offsetof(struct gyre__task, id) - offsetof(struct gyre__task, entry);
-        error = gyre__table_init(&tasks->table, &secret, key_offset);
+        error = gyre__table_init(&tasks->table, &secret, offsetof(struct gyre__task, entry),
+                                 offsetof(struct gyre__task, id));
     }
     return error < 0 ? error : gyre__handle_add(tasks->loop, &tasks->handle, &tasks_type, -1);
 }

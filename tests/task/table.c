@@ -42,7 +42,7 @@ struct item {
 static const char *const colliding_blocks[][2] = {{"Aa", "BB"}, {"Ez", "FY"}};
 
 static struct item *make_items(struct gyre__table *table, const char *const blocks[2]) {
-    require_ok(gyre__table_init(table, &reference_key, offsetof(struct item, key)));
+    require_ok(gyre__table_init(table, &reference_key, 0, offsetof(struct item, key)));
     struct item *items = calloc(ITEMS, sizeof *items);
     require(items);
     for (size_t i = 0; i < ITEMS; i++) {
@@ -125,7 +125,7 @@ static void grows_and_shrinks_a_few_buckets_at_a_time(void **state) {
 static void equal_hashes_do_not_make_keys_equal(void **state) {
     (void)state;
     struct gyre__table table;
-    require_ok(gyre__table_init(&table, &reference_key, offsetof(struct item, key)));
+    require_ok(gyre__table_init(&table, &reference_key, 0, offsetof(struct item, key)));
     struct item item;
     gyre__table_set_key(&table, &item.entry, (struct gyre__key){"ab", 2, 7});
     gyre__table_insert(&table, &item.entry);
