@@ -41,7 +41,7 @@ typedef struct gyre_task_options {
      * the data passes to the new task and only that releases it. */
     gyre_release_fn *release;
 
-    gyre_ns delay;  /* from the call to the first run; zero or less means by the next turn */
+    gyre_ns delay;  /* from the call to the first run; zero or less means due at once */
     gyre_ns period; /* between runs, without drift; default `delay`, and at least one tick */
     double jitter;  /* from 0 to 1: 0.05 changes each wait by a random amount within 5% */
 
