@@ -3,6 +3,8 @@
 
 #include <errno.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
+#include <unistd.h>
 
 enum {
     CLIENTS = 2000,
@@ -57,6 +59,33 @@ static void a_stall_of_the_loop_costs_only_the_silent(void **state) {
         assert_true(i % 2 == 0 || rigs[i].closed_at >= sent_at + idle);
     }
     close_rigs(loop, CLIENTS);
+}
+
+/* The first turn starts more handshakes than the second can hear of. */
+static void a_stall_of_the_loop_does_not_fail_answered_connects(void **state) {
+    const size_t count = 1200;
+    allow_descriptors(count + 100);
+    gyre_address address;
+    char text[GYRE_ADDRESS_TEXT_SIZE];
+    int door = bound_socket(&address, transport_of(state));
+    require_ok(listen(door, (int)count));
+    gyre_address_format(text, &address);
+    gyre_loop *loop = new_loop(GYRE_CLOCK_VIRTUAL);
+    for (size_t i = 0; i < count; i++) {
+        rigs[i] = (struct rig){.peer.fd = -1};
+        gyre_conn_options options = recorded(&rigs[i], (gyre_conn_options){0});
+        require_ok(gyre_connect(&rigs[i].conn, loop, text, &options));
+    }
+    require_ok(gyre_loop_step(loop, 0));
+    for (size_t i = count; i-- > 0;) {
+        gyre_conn_set_timeout(rigs[i].conn, GYRE_TIMEOUT_CONNECT, 0);
+    }
+    for (size_t i = 0; i < count; i++) {
+        STEP_UNTIL(loop, rigs[i].opens + rigs[i].closes > 0);
+        require(rigs[i].closes == 0);
+    }
+    close_rigs(loop, count);
+    close(door);
 }
 
 /* ---- A small pool ---- */
@@ -166,6 +195,7 @@ static void a_proxy_passes_an_upload_while_the_reply_is_backed_up(void **state) 
 int main(void) {
     const struct CMUnitTest tests[] = {
         OVER_BOTH(a_stall_of_the_loop_costs_only_the_silent),
+        OVER(TCP, a_stall_of_the_loop_does_not_fail_answered_connects),
         OVER_BOTH(eight_buffers_serve_two_hundred_senders_some_of_them_paused),
         OVER(UNIX, a_flood_does_not_keep_the_pool_from_a_quiet_sender),
         OVER_BOTH(a_proxy_holds_little_for_a_sink_that_does_not_read),
