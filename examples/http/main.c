@@ -1,6 +1,5 @@
 /* gyre-http: a keep-alive, pipelining HTTP/1.1 server. session.c is the place to start reading. */
 #include "flags.h"
-#include "metrics.h"
 #include "reply.h"
 #include "serve.h"
 #include "session.h"
@@ -36,11 +35,6 @@ int main(int argc, char **argv) {
     service.conn = session_options(&settings);
 
     reply_init();
-    gyre_group *group = make_group(threads);
-    if (metrics_init(group) < 0) {
-        die("out of memory");
-    }
-    int status = serve(group, &service);
-    metrics_free();
-    return status;
+    settings.group = make_group(threads);
+    return serve(settings.group, &service);
 }

@@ -11,7 +11,6 @@ if http_parser_dep.found()
     'http': executable(
       'gyre-http',
       'main.c',
-      'metrics.c',
       'prometheus.c',
       'reply.c',
       'request.c',

@@ -60,7 +60,7 @@ static void print_closes(FILE *out, const gyre_stats *stats, size_t loops) {
     }
 }
 
-char *prometheus_format(const gyre_stats *stats, size_t loops) {
+static char *format(const gyre_stats *stats, size_t loops) {
     char *text = NULL;
     size_t len;
     FILE *out = open_memstream(&text, &len);
@@ -76,5 +76,19 @@ char *prometheus_format(const gyre_stats *stats, size_t loops) {
         free(text);
         return NULL;
     }
+    return text;
+}
+
+char *prometheus_format(const gyre_group *group) {
+    size_t loops = gyre_group_size(group);
+    gyre_stats *stats = calloc(loops, sizeof *stats);
+    if (!stats) {
+        return NULL;
+    }
+    for (size_t i = 0; i < loops; i++) {
+        gyre_loop_stats(&stats[i], gyre_group_loop(group, i));
+    }
+    char *text = format(stats, loops);
+    free(stats);
     return text;
 }

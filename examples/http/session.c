@@ -2,7 +2,7 @@
  * and that alone keeps pipelined replies in order, bounds the memory, stops the idle timeout and
  * holds back the EOF of a client that has half-closed. */
 #include "session.h"
-#include "metrics.h"
+#include "prometheus.h"
 #include "reply.h"
 #include "route.h"
 
@@ -75,12 +75,15 @@ static void answer_text(gyre_conn *conn, void *data) {
     answer(conn, (struct reply){.status = route->status, .text = route->text});
 }
 
-static void answer_metrics(gyre_conn *conn, const char *text) {
+static void answer_metrics(gyre_conn *conn) {
+    const struct session_settings *settings = gyre_conn_context(conn);
+    char *text = prometheus_format(settings->group);
     if (text) {
-        answer(conn, (struct reply){.content_type = METRICS_CONTENT_TYPE, .text = text});
+        answer(conn, (struct reply){.content_type = PROMETHEUS_CONTENT_TYPE, .text = text});
     } else {
         refuse(conn, STATUS_UNAVAILABLE, "out of memory");
     }
+    free(text);
 }
 
 static void continue_stream(gyre_conn *conn) {
@@ -101,21 +104,23 @@ static void dispatch(gyre_conn *conn) {
     struct session *session = gyre_conn_data(conn);
     struct route *route = &session->route;
     *route = route_find(session->request.method, request_path(&session->request));
-    if (route->kind == ROUTE_TEXT) {
+    switch (route->kind) {
+    case ROUTE_TEXT:
         answer_text(conn, route);
-        return;
-    }
-    gyre_conn_pause(conn);
-    int error = 0;
-    if (route->kind == ROUTE_DELAY) {
-        error = gyre_conn_call_after(conn, GYRE_MS(route->number), answer_text, route, NULL);
-    } else if (route->kind == ROUTE_METRICS) {
-        error = metrics_collect(conn, answer_metrics);
-    } else {
+        break;
+    case ROUTE_METRICS:
+        answer_metrics(conn);
+        break;
+    case ROUTE_BYTES:
+        gyre_conn_pause(conn);
         start_stream(conn, route->number);
-    }
-    if (error < 0) {
-        refuse(conn, STATUS_UNAVAILABLE, "out of memory");
+        break;
+    case ROUTE_DELAY:
+        gyre_conn_pause(conn);
+        if (gyre_conn_call_after(conn, GYRE_MS(route->number), answer_text, route, NULL) < 0) {
+            refuse(conn, STATUS_UNAVAILABLE, "out of memory");
+        }
+        break;
     }
 }
 

@@ -5,6 +5,7 @@
 #include <gyre/gyre.h>
 
 struct session_settings {
+    const gyre_group *group;
     gyre_ns idle_timeout;
     gyre_ns header_timeout;
     gyre_ns grace; /* in a drain, how long a client between requests gets to begin its last */

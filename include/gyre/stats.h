@@ -1,4 +1,6 @@
-/* A loop's statistics. They are always on, and count from its creation. Loop thread only. */
+/* A loop's statistics. They are always on, and count from its creation.
+ *
+ * Any thread may read them. Each figure is then recent, but they are not all of one instant. */
 #ifndef GYRE_STATS_H
 #define GYRE_STATS_H
 

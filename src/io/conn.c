@@ -88,7 +88,7 @@ void gyre__conn_destroy(gyre_conn *conn) {
     gyre__handle_remove(family->loop, &conn->handle);
     free(conn);
     family->loop->keepers--;
-    family->io->counts.connections--;
+    gyre__count_down(&family->io->connections, 1);
     family->members--;
     family->member_left(family);
 }
@@ -110,7 +110,7 @@ static void finish(gyre_conn *conn) {
     gyre__conn_drop_output(conn);
     gyre__conn_drop_calls(conn);
 
-    conn->family->io->counts.closes[conn->reason]++;
+    gyre__count_up(&conn->family->io->closes[conn->reason], 1);
     if (gyre__conn_options(conn)->on_close) {
         gyre__conn_options(conn)->on_close(conn, (gyre_close_reason)conn->reason, conn->error);
     }
@@ -212,7 +212,7 @@ int gyre__conn_new(gyre_conn **out, struct gyre__family *family) {
     }
     gyre__conn_init_times(conn);
     family->members++;
-    family->io->counts.connections++;
+    gyre__count_up(&family->io->connections, 1);
     family->loop->keepers++;
     *out = conn;
     return 0;

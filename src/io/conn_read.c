@@ -37,7 +37,7 @@ static size_t offer(gyre_conn *conn, const unsigned char *bytes, size_t len) {
 static void count_as_waiting(gyre_conn *conn) {
     if (conn->declined) {
         conn->declined = false;
-        conn->family->io->waiting += gyre__input_size(conn->input);
+        gyre__count_up(&conn->family->io->waiting, gyre__input_size(conn->input));
         gyre__io_unbuffer(conn->family->io, gyre__input_size(conn->input));
     }
 }
@@ -45,7 +45,7 @@ static void count_as_waiting(gyre_conn *conn) {
 static void consume_kept(gyre_conn *conn, size_t len) {
     count_as_waiting(conn);
     gyre__input_consume(&conn->input, len);
-    conn->family->io->waiting -= len;
+    gyre__count_down(&conn->family->io->waiting, len);
 }
 
 void gyre__conn_drop_input(gyre_conn *conn) {
@@ -61,7 +61,7 @@ static void keep(gyre_conn *conn, const void *bytes, size_t len) {
         gyre__conn_end(conn, GYRE_CLOSE_ERROR, -ENOMEM);
         return;
     }
-    conn->family->io->waiting += len;
+    gyre__count_up(&conn->family->io->waiting, len);
 }
 
 /* Follows an offer. What is waiting out a pause has not been declined. */
@@ -72,11 +72,11 @@ static void limit_declined(gyre_conn *conn) {
         return;
     }
     conn->declined = true;
-    io->waiting -= size;
-    io->buffered += size;
+    gyre__count_down(&io->waiting, size);
+    gyre__count_up(&io->buffered, size);
     if (size > gyre__conn_options(conn)->max_input) {
         gyre__conn_end(conn, GYRE_CLOSE_INPUT_LIMIT, -EMSGSIZE);
-    } else if (io->buffered > gyre__conn_loop(conn)->options.max_buffered) {
+    } else if (gyre__count(&io->buffered) > gyre__conn_loop(conn)->options.max_buffered) {
         gyre__conn_end(conn, GYRE_CLOSE_BUFFER_LIMIT, -ENOBUFS);
     }
 }
@@ -85,7 +85,7 @@ static void limit_declined(gyre_conn *conn) {
 static void limit_waiting(gyre_conn *conn) {
     const gyre_loop_options *options = &gyre__conn_loop(conn)->options;
     size_t allowance = 2 * (size_t)options->receive_buffers * options->receive_buffer_size;
-    size_t waiting = conn->family->io->waiting;
+    size_t waiting = gyre__count(&conn->family->io->waiting);
     if (conn->input && !conn->declined && !discards_input(conn) && waiting > allowance &&
         waiting - allowance > options->max_buffered) {
         gyre__conn_end(conn, GYRE_CLOSE_BUFFER_LIMIT, -ENOBUFS);
@@ -110,7 +110,7 @@ void gyre__conn_received(struct gyre__handle *handle, const void *bytes, ssize_t
         return;
     }
     size_t len = (size_t)result;
-    conn->family->io->counts.bytes_received += len;
+    gyre__count_up(&conn->family->io->bytes_received, len);
     gyre__conn_announce(conn);
     if (conn->input) {
         keep(conn, bytes, len);

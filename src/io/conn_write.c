@@ -32,7 +32,7 @@ static int admit(gyre_conn *conn, size_t len) {
 }
 
 static void queued(gyre_conn *conn, size_t len) {
-    io_of(conn)->buffered += len;
+    gyre__count_up(&io_of(conn)->buffered, len);
     if (conn->output.size > gyre__conn_options(conn)->high_mark) {
         conn->congested = true;
         conn->drain_due = false;
@@ -96,7 +96,7 @@ static void consume(gyre_conn *conn, size_t len) {
 
 static void count_sent(gyre_conn *conn, size_t len) {
     consume(conn, len);
-    io_of(conn)->counts.bytes_sent += len;
+    gyre__count_up(&io_of(conn)->bytes_sent, len);
 }
 
 void gyre__conn_sent(struct gyre__handle *handle, ssize_t result) {

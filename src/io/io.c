@@ -1,5 +1,4 @@
 #include "io/io.h"
-#include "base/sized.h"
 #include "io/conn.h"
 
 #include <errno.h>
@@ -51,19 +50,4 @@ int gyre__io_get(struct gyre__io **out, gyre_loop *loop) {
     }
     *out = io_of(loop->io);
     return 0;
-}
-
-void gyre_loop_stats_sized(gyre_stats *out, size_t out_size, const gyre_loop *loop) {
-    gyre_stats stats = {0};
-    if (loop->io) {
-        stats = io_of(loop->io)->counts;
-        stats.bytes_buffered = io_of(loop->io)->buffered + io_of(loop->io)->waiting;
-    }
-    stats.turns = loop->stats.turns;
-    stats.wakeups = loop->stats.wakeups;
-    stats.longest_turn = loop->stats.longest;
-    stats.timers_pending = loop->timers.pending;
-    stats.timers_fired = loop->timers.fired;
-    stats.worst_lateness = loop->timers.worst_lateness;
-    gyre__sized_copy(out, out_size, &stats, sizeof stats);
 }

@@ -14,13 +14,17 @@ struct gyre__io {
 
     /* Waiting input is counted apart. It can only leave through on_data, which may need to write,
      * so if it took the room of output the two could wait for each other for ever. */
-    size_t buffered; /* output, and input that on_data has declined */
-    size_t waiting;  /* input that is being offered, or waiting out a pause */
+    gyre__counter buffered; /* output, and input that on_data has declined */
+    gyre__counter waiting;  /* input that is being offered, or waiting out a pause */
 
     bool room_awaited; /* some connection is congested by max_buffered, */
     size_t room_at;    /* and can go on when `buffered` is down to this */
 
-    gyre_stats counts; /* its fields about connections */
+    gyre__counter connections;
+    gyre__counter bytes_received;
+    gyre__counter bytes_sent;
+    gyre__counter accept_errors;
+    gyre__counter closes[GYRE_STATS_CLOSE_REASONS];
 };
 
 /* -ENOMEM, -ECANCELED. */
@@ -29,15 +33,16 @@ int gyre__io_get(struct gyre__io **out, gyre_loop *loop);
 /* What max_buffered leaves. A connection that pushed `buffered` past it is about to close. */
 static inline size_t gyre__io_room(const struct gyre__io *io) {
     size_t limit = io->loop->options.max_buffered;
-    return io->buffered < limit ? limit - io->buffered : 0;
+    size_t buffered = gyre__count(&io->buffered);
+    return buffered < limit ? limit - buffered : 0;
 }
 
 /* A write of `len` found no room. Connections that await room are told when it would fit. */
 void gyre__io_await_room(struct gyre__io *io, size_t len);
 
 static inline void gyre__io_unbuffer(struct gyre__io *io, size_t len) {
-    io->buffered -= len;
-    if (io->room_awaited && io->buffered <= io->room_at) {
+    gyre__count_down(&io->buffered, len);
+    if (io->room_awaited && gyre__count(&io->buffered) <= io->room_at) {
         gyre__handle_unsettle(io->loop, &io->handle);
     }
 }

@@ -70,7 +70,7 @@ static void back_off_elapsed(gyre_loop *loop, gyre_timer *timer) {
 /* The client stays in the backlog, so trying again at once would spin. */
 static void back_off(gyre_listener *listener, int error) {
     gyre_loop *loop = listener->family.loop;
-    listener->family.io->counts.accept_errors++;
+    gyre__count_up(&listener->family.io->accept_errors, 1);
     unsettle(listener);
     if (error == -ECONNABORTED) { /* that client's own affair */
         return;

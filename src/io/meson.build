@@ -15,5 +15,6 @@ gyre_sources += files(
   'listener.c',
   'output.c',
   'socket.c',
+  'stats.c',
   'udp.c',
 )

@@ -9,9 +9,9 @@
 #include "loop/timer.h"
 
 struct gyre__turn_stats {
-    uint64_t turns;
-    uint64_t wakeups;
-    gyre_ns longest;
+    gyre__counter turns;
+    gyre__counter wakeups;
+    gyre__counter longest;
 };
 
 struct gyre_loop {
@@ -29,8 +29,8 @@ struct gyre_loop {
     struct gyre__id_table handles;
     struct gyre__handle *first_unsettled;
     struct gyre__handle **unsettled_end;
-    struct gyre__handle *io; /* belongs to the layer above */
-    size_t keepers;          /* what keeps the loop alive, besides timers and messages */
+    struct gyre__handle *_Atomic io; /* belongs to the layer above */
+    size_t keepers;                  /* what keeps the loop alive, besides timers and messages */
 
     struct gyre__clock clock;
     struct gyre__mailbox mailbox;

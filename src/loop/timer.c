@@ -30,7 +30,7 @@ static void prepare_to_file(gyre_loop *loop, gyre_timer *timer, gyre_ns deadline
     if (is_pending(timer)) {
         gyre__unlink(&timer->entry.link);
     } else {
-        loop->timers.pending++;
+        gyre__count_up(&loop->timers.pending, 1);
     }
     timer->entry.deadline = deadline;
     gyre__loop_nudge(loop);
@@ -88,7 +88,7 @@ void gyre_timer_repeat(gyre_loop *loop, gyre_timer *timer, gyre_ns first, gyre_n
 void gyre_timer_stop(gyre_loop *loop, gyre_timer *timer) {
     if (is_pending(timer)) {
         gyre__unlink(&timer->entry.link);
-        loop->timers.pending--;
+        gyre__count_down(&loop->timers.pending, 1);
     }
 }
 
@@ -127,7 +127,7 @@ static gyre_timer *take_due(gyre_loop *loop, size_t *moves) {
     struct gyre__wheel_entry *entry =
         gyre__hierarchy_take(&timers->wheel, gyre__ns_min(overdue_at, loop->now), moves);
     if (entry) {
-        timers->worst_lateness = gyre__ns_max(timers->worst_lateness, loop->now - entry->deadline);
+        gyre__count_peak(&timers->worst_lateness, loop->now - entry->deadline);
         return timer_of(&entry->link);
     }
     if (*moves > 0 && overdue_at <= loop->now) {
@@ -147,8 +147,8 @@ size_t gyre__timers_run(gyre_loop *loop) {
         if (!timer) {
             break;
         }
-        timers->pending--;
-        timers->fired++;
+        gyre__count_down(&timers->pending, 1);
+        gyre__count_up(&timers->fired, 1);
         timers->missed = timer->period > 0 ? repeat(loop, timer) : 0;
         timer->fn(loop, timer);
     }
@@ -176,6 +176,6 @@ void gyre__timers_clear(struct gyre__timers *timers) {
     gyre__list_splice(&timers->overdue, &timers->overdue_next);
     gyre__hierarchy_clear(&timers->wheel, &timers->overdue);
     while (gyre__list_pop(&timers->overdue)) {
-        timers->pending--;
+        gyre__count_down(&timers->pending, 1);
     }
 }

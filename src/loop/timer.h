@@ -2,14 +2,15 @@
 #ifndef GYRE_LOOP_TIMER_H
 #define GYRE_LOOP_TIMER_H
 
+#include "base/counter.h"
 #include "wheel/hierarchy.h"
 
 #include <gyre/timer.h>
 
 struct gyre__timers {
-    size_t pending;
-    uint64_t fired;
-    gyre_ns worst_lateness;
+    gyre__counter pending;
+    gyre__counter fired;
+    gyre__counter worst_lateness;
 
     /* Timers that need no rounding bypass the wheel. They wait in `overdue_next` for the next
      * timer phase, so that one which restarts itself cannot hold up a turn. */

@@ -37,16 +37,15 @@ static int turn(gyre_loop *loop, gyre_ns max_wait) {
         return error;
     }
     loop->now = gyre__clock_read(&loop->clock);
-    loop->stats.turns++;
-    loop->stats.wakeups += sleeps;
+    gyre__count_up(&loop->stats.turns, 1);
+    gyre__count_up(&loop->stats.wakeups, sleeps);
 
     size_t served = backend->ops->dispatch(backend);
     served += gyre__mailbox_deliver(loop);
     served += gyre__timers_run(loop);
     served += gyre__handles_settle(loop);
 
-    gyre_ns length = gyre__clock_read(&loop->clock) - loop->now;
-    loop->stats.longest = gyre__ns_max(loop->stats.longest, length);
+    gyre__count_peak(&loop->stats.longest, gyre__clock_read(&loop->clock) - loop->now);
     return served > 0;
 }
 
@@ -94,8 +93,8 @@ static bool take_stop(gyre_loop *loop) {
 }
 
 bool gyre_loop_alive(const gyre_loop *loop) {
-    return loop->keepers > 0 || loop->timers.pending > 0 || loop->mailbox.messages > 0 ||
-           loop->first_unsettled;
+    return loop->keepers > 0 || gyre__count(&loop->timers.pending) > 0 ||
+           loop->mailbox.messages > 0 || loop->first_unsettled;
 }
 
 int gyre_loop_run(gyre_loop *loop) {

@@ -82,6 +82,13 @@ static void all_loops_share_a_picked_port_and_drain(void **state) {
     start(&server, "127.0.0.1:0", say_goodbye);
     int clients[CLIENTS];
     connect_clients(clients, &server.address);
+    uint64_t received = 0;
+    for (size_t i = 0; i < LOOPS; i++) { /* while the loops are running */
+        gyre_stats stats;
+        gyre_loop_stats(&stats, gyre_group_loop(server.group, i));
+        received += stats.bytes_received;
+    }
+    assert_int_equal(received, CLIENTS * (sizeof "hello" - 1));
     gyre_group_drain(server.group, GYRE_NEVER);
     gyre_group_drain(server.group, 0);
     close_clients(clients, "bye");
