@@ -66,18 +66,12 @@ void reply_continue(gyre_conn *conn) {
     write_text(conn, "HTTP/1.1 100 Continue\r\n\r\n");
 }
 
-static void pattern_returned(gyre_conn *conn, void *data, int error) {
-    (void)conn;
-    (void)data;
-    (void)error;
-}
-
 bool reply_stream(gyre_conn *conn, struct stream *stream) {
     while (stream->position < stream->size && !gyre_conn_congested(conn)) {
         uint64_t left = stream->size - stream->position;
         size_t len = left < BLOCK_SIZE ? (size_t)left : BLOCK_SIZE;
         const char *block = pattern + stream->position % PATTERN_PERIOD;
-        if (gyre_conn_write_borrowed(conn, block, len, pattern_returned, NULL) < 0) {
+        if (gyre_conn_write_borrowed(conn, block, len, NULL, NULL) < 0) {
             gyre_conn_abort(conn);
             return false;
         }

@@ -129,7 +129,8 @@ GYRE_API GYRE_MUST_CHECK int gyre_conn_write(gyre_conn *conn, const void *bytes,
 typedef void gyre_written_fn(gyre_conn *conn, void *data, int error);
 
 /* As gyre_conn_write, without the copy: the bytes must stay as they are until `done` runs, which
- * after a successful call it does exactly once, before on_close. -EINVAL: no `done`. */
+ * after a successful call it does exactly once, before on_close. `done` may be NULL for bytes that
+ * outlive the connection. */
 GYRE_API GYRE_MUST_CHECK int gyre_conn_write_borrowed(gyre_conn *conn, const void *bytes,
                                                       size_t len, gyre_written_fn *done,
                                                       void *data);

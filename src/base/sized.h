@@ -7,8 +7,8 @@
 /* Copies what both sides know and zeroes the rest of `to`. */
 void gyre__sized_copy(void *to, size_t to_size, const void *from, size_t from_size);
 
-/* Copies a caller's options; NULL means all defaults. `size` leaves out any padding at the end,
- * since that is where a newer header puts its next option.
+/* Copies a caller's options; NULL means all defaults. A new option must go after a struct's
+ * `padding`, never into it, or older libraries would not notice it.
  * -E2BIG: the caller set an option that this library does not know. */
 int gyre__sized_options(void *options, size_t size, const void *given, size_t given_size);
 

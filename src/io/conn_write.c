@@ -51,11 +51,18 @@ int gyre_conn_write(gyre_conn *conn, const void *bytes, size_t len) {
     return error;
 }
 
+static void nobody_waits(gyre_conn *conn, void *data, int error) {
+    (void)conn;
+    (void)data;
+    (void)error;
+}
+
 int gyre_conn_write_borrowed(gyre_conn *conn, const void *bytes, size_t len, gyre_written_fn *done,
                              void *data) {
-    int error = done ? admit(conn, len) : -EINVAL;
+    struct gyre__loan loan = {done ? done : nobody_waits, data};
+    int error = admit(conn, len);
     if (error == 0) {
-        error = gyre__output_lend(&conn->output, bytes, len, (struct gyre__loan){done, data});
+        error = gyre__output_lend(&conn->output, bytes, len, loan);
     }
     if (error == 0) {
         queued(conn, len);

@@ -59,9 +59,8 @@ static int open_backend(gyre_loop *loop) {
 }
 
 int gyre_loop_new_sized(gyre_loop **out, const gyre_loop_options *options, size_t options_size) {
-    gyre_loop_options chosen = {0};
-    size_t known_size = offsetof(gyre_loop_options, padding);
-    int error = gyre__sized_options(&chosen, known_size, options, options_size);
+    gyre_loop_options chosen;
+    int error = gyre__sized_options(&chosen, sizeof chosen, options, options_size);
     if (error < 0) {
         return error;
     }

@@ -87,7 +87,8 @@ static void on_drain_comes_once_at_the_low_mark(void **state) {
 static void loans_and_copies_stay_in_order(void **state) {
     struct rig rig;
     open_rig(&rig, state, (gyre_conn_options){0});
-    assert_int_equal(gyre_conn_write_borrowed(rig.conn, "x", 1, NULL, NULL), -EINVAL);
+    require_ok(gyre_conn_write_borrowed(rig.conn, stream_at(0), 10, NULL, NULL));
+    rig.written = 10;
     for (size_t i = 0; i < 200; i++) {
         lend_stream(&rig, i * i);
         write_stream(&rig, i % 7 * 1000);

@@ -158,8 +158,6 @@ static void options_from_an_older_or_newer_header_are_understood_or_refused(void
     gyre_loop_free(loop);
     newer[1].embedded = true;
     assert_int_equal(gyre_loop_new_sized(&loop, newer, sizeof newer), -E2BIG);
-    newer[0].padding[0] = 1; /* where the next small option will go */
-    assert_int_equal(gyre_loop_new(&loop, newer), -E2BIG);
 }
 
 static size_t count_inheritable_fds(void) {
