@@ -22,7 +22,7 @@ typedef struct gyre_stats {
     uint64_t connections;    /* now open or connecting */
     uint64_t bytes_received; /* by connections */
     uint64_t bytes_sent;
-    uint64_t bytes_buffered; /* now held for connections; what max_buffered limits */
+    uint64_t bytes_buffered; /* input and output now held for connections */
     uint64_t accept_errors;
     uint64_t closes[GYRE_STATS_CLOSE_REASONS]; /* by gyre_close_reason */
 } gyre_stats;

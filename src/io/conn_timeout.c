@@ -157,11 +157,16 @@ static void set_timer(gyre_conn *conn) {
 /* ---- Looking for activity that the loop has not heard of ---- */
 
 static void look_for_input(gyre_conn *conn) {
-    struct gyre__backend *backend = gyre__conn_loop(conn)->backend;
+    gyre_loop *loop = gyre__conn_loop(conn);
+    struct gyre__handle *handle = &conn->handle;
     /* In this order, since input moves from the socket to the backend. */
-    if (gyre__conn_receiving(conn) && (gyre__socket_has_input(conn->handle.fd) ||
-                                       backend->ops->holds_input(backend, &conn->handle))) {
+    if (gyre__conn_receiving(conn) && (gyre__socket_has_input(handle->fd) ||
+                                       loop->backend->ops->holds_input(loop->backend, handle))) {
         gyre__conn_restart_idle_and_read(conn);
+        /* Settling now starts a fresh receive. Had the old one missed its wake-up, the same input
+         * would renew the timeout for ever. */
+        (void)gyre__handle_want(loop, handle, handle->wanted & ~(unsigned)GYRE__DATA);
+        gyre__conn_unsettle(conn);
     }
 }
 
@@ -169,11 +174,7 @@ static void look_for_input(gyre_conn *conn) {
 static void note_last_transmission(gyre_conn *conn) {
     gyre_ns *idle_since = &conn->times.since[GYRE_TIMEOUT_IDLE];
     gyre_ns ago = gyre__socket_since_transmission(conn->handle.fd);
-    gyre_ns transmitted = clock_now(conn) - ago;
-    /* Anything closer is our own last send, blurred by the kernel's coarse clock. */
-    if (transmitted > *idle_since + 2 * GYRE__KERNEL_TICK) {
-        *idle_since = transmitted;
-    }
+    *idle_since = gyre__ns_max(*idle_since, clock_now(conn) - ago);
 }
 
 static void look_at_output(gyre_conn *conn) {

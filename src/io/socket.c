@@ -107,7 +107,9 @@ gyre_ns gyre__socket_since_transmission(int fd) {
     if (getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &length) < 0) {
         return GYRE_NEVER;
     }
-    return gyre__ns_max(GYRE_MS(info.tcpi_last_data_sent) - GYRE__KERNEL_TICK, 0);
+    struct timespec tick;
+    clock_getres(CLOCK_MONOTONIC_COARSE, &tick);
+    return gyre__ns_max(GYRE_MS(info.tcpi_last_data_sent) - tick.tv_nsec, 0);
 }
 
 /* Closing with unread input would turn the peer's EOF into a reset. */

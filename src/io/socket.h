@@ -37,8 +37,7 @@ uint32_t gyre__socket_unacknowledged(int fd);
 /* TCP output that has not even been transmitted. */
 uint32_t gyre__socket_untransmitted(int fd);
 
-/* TCP transmitted data this long ago at the least, and at most GYRE__KERNEL_TICK * 2 longer. */
-#define GYRE__KERNEL_TICK GYRE_MS(10)
+/* TCP last transmitted data this long ago, or up to two ticks of the kernel's clock longer. */
 gyre_ns gyre__socket_since_transmission(int fd);
 
 /* These two close `fd`, and the peer sees the end at once even if a ring or a forked child still
