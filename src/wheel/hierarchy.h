@@ -18,7 +18,7 @@ enum {
     GYRE__HIERARCHY_SLOTS = 128,
     /* Draining a slot is bound by cache misses. Spread over several lists, it has several misses
      * under way at once. One tick always uses one lane, which keeps the order within it. */
-    GYRE__HIERARCHY_LANES = 4,
+    GYRE__HIERARCHY_LANES = 8,
 };
 
 struct gyre__hierarchy {
