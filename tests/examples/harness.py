@@ -59,7 +59,8 @@ def has_been_read(sock):
     client, server = (f":{end[1]:04X}" for end in (sock.getsockname(), sock.getpeername()))
     with open("/proc/net/tcp") as table:
         rows = [line.split() for line in table if client in line and server in line]
-    return all(row[4] == "00000000:00000000" for row in rows)
+    # Of each row's "send:receive" queues, the client's first and the server's second.
+    return all(int(row[4].split(":")[row[1].endswith(server)], 16) == 0 for row in rows)
 
 
 def is_listening(port):
