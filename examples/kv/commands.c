@@ -178,8 +178,8 @@ static void pttl(const struct call *call) {
 }
 
 static void dbsize(const struct call *call) {
-    gyre_cache_stats stats;
-    gyre_cache_get_stats(&stats, call->store);
+    gyre_cache_counts stats;
+    gyre_cache_stats(&stats, call->store);
     reply_number(call->conn, ':', (int64_t)stats.entries);
 }
 

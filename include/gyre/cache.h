@@ -50,18 +50,18 @@ typedef struct gyre_cache_options {
 } gyre_cache_options;
 
 /* All but `entries` count from the cache's creation. */
-typedef struct gyre_cache_stats {
+typedef struct gyre_cache_counts {
     uint64_t entries; /* now held, with any expired ones that the wheel has yet to reach */
     uint64_t hits;    /* of gets and takes */
     uint64_t misses;
     uint64_t expiries;
     uint64_t evictions;
-} gyre_cache_stats;
+} gyre_cache_counts;
 
 GYRE_API int gyre_cache_new_sized(gyre_cache **out, gyre_loop *loop,
                                   const gyre_cache_options *options, size_t options_size);
-GYRE_API void gyre_cache_get_stats_sized(gyre_cache_stats *out, size_t out_size,
-                                         const gyre_cache *cache);
+GYRE_API void gyre_cache_stats_sized(gyre_cache_counts *out, size_t out_size,
+                                     const gyre_cache *cache);
 
 /* Makes an empty cache. `options` may be NULL.
  * -EINVAL: a negative `ttl`, or `jitter` out of range. Otherwise getrandom's error. */
@@ -113,8 +113,8 @@ GYRE_API GYRE_MUST_CHECK int gyre_cache_load_finish(gyre_cache_load *load, void 
 /* Ends a load with a negative errno (anything else becomes -EIO). The failure is not cached. */
 GYRE_API void gyre_cache_load_fail(gyre_cache_load *load, int error);
 
-static inline void gyre_cache_get_stats(gyre_cache_stats *out, const gyre_cache *cache) {
-    gyre_cache_get_stats_sized(out, sizeof *out, cache);
+static inline void gyre_cache_stats(gyre_cache_counts *out, const gyre_cache *cache) {
+    gyre_cache_stats_sized(out, sizeof *out, cache);
 }
 
 GYRE_API gyre_loop *gyre_cache_loop(const gyre_cache *cache);

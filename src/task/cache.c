@@ -114,8 +114,8 @@ void gyre_cache_free(gyre_cache *cache) {
     }
 }
 
-void gyre_cache_get_stats_sized(gyre_cache_stats *out, size_t out_size, const gyre_cache *cache) {
-    gyre_cache_stats stats = cache->stats;
+void gyre_cache_stats_sized(gyre_cache_counts *out, size_t out_size, const gyre_cache *cache) {
+    gyre_cache_counts stats = cache->stats;
     stats.entries = cache->stored.count;
     gyre__sized_copy(out, out_size, &stats, sizeof stats);
 }

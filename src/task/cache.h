@@ -32,7 +32,7 @@ struct gyre_cache {
     gyre_cache_options options; /* with defaults filled in */
     struct gyre__handle handle;
     struct gyre__jitter jitter;
-    gyre_cache_stats stats;
+    gyre_cache_counts stats;
 
     struct gyre__table stored;
     struct gyre__link by_use; /* least recent first */

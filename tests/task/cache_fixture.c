@@ -39,8 +39,8 @@ struct value *get(const struct fixture *fixture, const char *key) {
     return value;
 }
 
-gyre_cache_stats stats_of(const struct fixture *fixture) {
-    gyre_cache_stats stats;
-    gyre_cache_get_stats(&stats, fixture->cache);
+gyre_cache_counts stats_of(const struct fixture *fixture) {
+    gyre_cache_counts stats;
+    gyre_cache_stats(&stats, fixture->cache);
     return stats;
 }

@@ -35,7 +35,7 @@ void advance(const struct fixture *fixture, double seconds);
 /* NULL for a miss. */
 struct value *get(const struct fixture *fixture, const char *key);
 
-gyre_cache_stats stats_of(const struct fixture *fixture);
+gyre_cache_counts stats_of(const struct fixture *fixture);
 
 #define assert_released(value, why) assert_true((value).releases == 1 && (value).reason == (why))
 

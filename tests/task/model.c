@@ -131,7 +131,7 @@ static void tasks_agree_with_the_model(void **state) {
 
 /* ---- The cache ---- */
 
-static gyre_cache_stats expected;
+static gyre_cache_counts expected;
 
 static void release_entry(gyre_cache *cache, const void *key, size_t key_len, void *value,
                           gyre_cache_reason reason) {
@@ -217,8 +217,8 @@ static void the_cache_agrees_with_the_model(void **state) {
             expire_from_model();
             assert_int_equal(accepted - released, expected.entries);
         }
-        gyre_cache_stats stats;
-        gyre_cache_get_stats(&stats, cache);
+        gyre_cache_counts stats;
+        gyre_cache_stats(&stats, cache);
         assert_memory_equal(&stats, &expected, sizeof stats);
     }
     assert_true(expected.evictions > 0 && expected.expiries > 0);
