@@ -41,5 +41,5 @@ const char *parse_duration(gyre_ns *out, const char *text) {
             return NULL;
         }
     }
-    return "the duration needs a unit: us, ms, s, m or h";
+    return "expected one number and one unit: us, ms, s, m or h";
 }

@@ -40,6 +40,12 @@ void die(const char *format, ...) {
     exit(EXIT_FAILURE);
 }
 
+void flush_output(void) {
+    if (fflush(stdout) != 0 || ferror(stdout)) {
+        die("cannot write the output");
+    }
+}
+
 const char *address_error(int error) {
     switch (error) {
     case -EINVAL:
@@ -73,6 +79,11 @@ static void set_flag(const struct flag *flag, const char *value) {
         *flag->text = value;
     } else if (flag->duration) {
         problem = parse_duration(flag->duration, value);
+    } else if (flag->timeout) {
+        problem = parse_duration(flag->timeout, value);
+        if (!problem && *flag->timeout == 0) {
+            *flag->timeout = GYRE_NEVER;
+        }
     } else {
         problem = parse_count(flag->count, value);
     }
@@ -96,6 +107,7 @@ static _Noreturn void show_help(const struct command *command) {
         printf("\n");
     }
     printf("  %-27s show this text\n", "--help");
+    flush_output();
     exit(EXIT_SUCCESS);
 }
 
@@ -113,10 +125,12 @@ int parse_command_line(int argc, char **argv, const struct command *command) {
             show_help(command);
         } else if (found == ':') {
             die("%s needs a value; see --help", argv[optind - 1]);
-        } else if (found == '?' && optopt > 0 && optopt < FIRST_FLAG && optopt != 'h') {
+        } else if (found == '?' && (optopt >= FIRST_FLAG || optopt == 'h')) {
+            die("'%s': that option takes no value", argv[optind - 1]);
+        } else if (found == '?' && optopt != 0) {
             die("unknown option '-%c'; see --help", optopt);
         } else if (found == '?') {
-            die("unknown option '%s'; see --help", argv[optind - 1]);
+            die("unknown or ambiguous option '%s'; see --help", argv[optind - 1]);
         }
         set_flag(&command->flags[found - FIRST_FLAG], optarg);
     }

@@ -4,7 +4,7 @@
 
 #include <gyre/gyre.h>
 
-/* Set exactly one of the four targets. A list has up to 15 flags, and ends with {0}. */
+/* Set exactly one of the five targets. A list has up to 15 flags, and ends with {0}. */
 struct flag {
     const char *name;
     const char *value_name; /* such as "ADDRESS"; none for `on` */
@@ -12,6 +12,7 @@ struct flag {
     const char *preset; /* the default, written as a user would */
     const char **text;
     gyre_ns *duration;
+    gyre_ns *timeout; /* a duration for which 0 means never, where gyre would take its default */
     size_t *count;
     bool *on;
 };
@@ -29,6 +30,9 @@ int parse_command_line(int argc, char **argv, const struct command *command);
 /* Prints "program: message" as one line, whatever the arguments contain. `die` then exits. */
 __attribute__((format(printf, 1, 2))) void complain(const char *format, ...);
 __attribute__((format(printf, 1, 2))) _Noreturn void die(const char *format, ...);
+
+/* Flushes stdout, and dies if any of it was lost. */
+void flush_output(void);
 
 /* strerror for the negative errno of a call that took an address, in words that fit. */
 const char *address_error(int error);

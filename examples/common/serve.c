@@ -84,6 +84,7 @@ static void announce(const gyre_loop *loop, const gyre_address *bound) {
 }
 
 int serve(gyre_group *group, const struct service *service) {
+    (void)signal(SIGPIPE, SIG_IGN); /* from stdout, if its reader has gone; gyre raises none */
     gyre_listen_options options = {.on_error = on_accept_error,
                                    .on_draining = service->on_draining};
     gyre_address bound;

@@ -232,5 +232,6 @@ int main(int argc, char **argv) {
     }
     bool as_planned = !error && sum_up(&demo);
     gyre_loop_free(demo.loop);
+    flush_output();
     return as_planned ? EXIT_SUCCESS : EXIT_FAILURE;
 }

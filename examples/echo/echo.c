@@ -96,7 +96,7 @@ int main(int argc, char **argv) {
         {"listen", "ADDRESS", "where to listen; port 0 picks one", "127.0.0.1:7000",
          .text = &service.address},
         {"idle", "DURATION", "close a client that is silent this long", "60s",
-         .duration = &service.conn.idle_timeout},
+         .timeout = &service.conn.idle_timeout},
         {"delay", "DURATION", "wait this long before each reply", "0", .duration = &delay},
         {"threads", "N", "loops to run; 0 means one for each CPU", "1", .count = &threads},
         {0},

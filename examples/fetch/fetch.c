@@ -160,7 +160,7 @@ static void configure(struct batch *batch, int argc, char **argv) {
         {"output", "FOLDER", "save the bodies as FOLDER/1, FOLDER/2, ..., replacing those files",
          .text = &batch->folder},
         {"parallel", "N", "downloads at a time", "200", .count = &batch->parallel},
-        {"timeout", "DURATION", "limit for each download", "60s", .duration = &batch->timeout},
+        {"timeout", "DURATION", "limit for each download", "60s", .timeout = &batch->timeout},
         {0},
     };
     int first = parse_command_line(argc, argv, &(struct command){summary, "URL...", flags});
@@ -180,6 +180,7 @@ static void configure(struct batch *batch, int argc, char **argv) {
 int main(int argc, char **argv) {
     struct batch batch = {.curl = {.on_progress = on_progress, .data = &batch}};
     configure(&batch, argc, argv);
+    (void)setvbuf(stdout, NULL, _IOLBF, 0); /* into a pipe too, each line as its download ends */
     if (curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK) {
         die("cannot set up libcurl");
     }
@@ -199,8 +200,6 @@ int main(int argc, char **argv) {
     curl_multi_cleanup(batch.curl.multi);
     gyre_loop_free(batch.curl.loop);
     curl_global_cleanup();
-    if (fflush(stdout) != 0 || ferror(stdout)) {
-        die("cannot write the output");
-    }
+    flush_output();
     return batch.failed > 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -18,9 +18,9 @@ int main(int argc, char **argv) {
         {"listen", "ADDRESS", "where to listen; port 0 picks one", "127.0.0.1:8080",
          .text = &service.address},
         {"idle", "DURATION", "close a client that stalls this long", "60s",
-         .duration = &settings.idle_timeout},
+         .timeout = &settings.idle_timeout},
         {"header-timeout", "DURATION", "limit from a request's first byte to its last header",
-         "10s", .duration = &settings.header_timeout},
+         "10s", .timeout = &settings.header_timeout},
         {"drain", "DURATION", "time to finish replies after SIGINT or SIGTERM", "30s",
          .duration = &service.drain_time},
         {"grace", "DURATION", "in a drain, wait this long for a client's next request", "250ms",
@@ -29,12 +29,10 @@ int main(int argc, char **argv) {
         {0},
     };
     parse_command_line(argc, argv, &(struct command){summary, .flags = flags});
-    if (settings.header_timeout == 0) { /* off, as for --idle */
-        settings.header_timeout = GYRE_NEVER;
-    }
     service.conn = session_options(&settings);
 
     reply_init();
-    settings.group = make_group(threads);
-    return serve(settings.group, &service);
+    gyre_group *group = make_group(threads);
+    settings.group = group;
+    return serve(group, &service);
 }

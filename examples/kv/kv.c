@@ -61,14 +61,15 @@ int main(int argc, char **argv) {
         {"listen", "ADDRESS", "where to listen; port 0 picks one", "127.0.0.1:6380",
          .text = &service.address},
         {"idle", "DURATION", "close a client that is silent this long", "5m",
-         .duration = &service.conn.idle_timeout},
+         .timeout = &service.conn.idle_timeout},
         {"max-entries", "N", "evict the least recently used past this; 0 means no limit", "1000000",
          .count = &max_entries},
         {0},
     };
     parse_command_line(argc, argv,
                        &(struct command){"A cache for Redis clients: PING, GET, SET with EX or PX, "
-                                         "DEL, PEXPIRE, PTTL, DBSIZE.",
+                                         "DEL, PEXPIRE, PTTL, DBSIZE.\n"
+                                         "Durations read like 250ms, 1.5s, 2m or never.",
                                          .flags = flags});
 
     gyre_group *group = make_group(1);

@@ -4,6 +4,8 @@
 #include "flags.h"
 #include "serve.h"
 
+#include <errno.h>
+
 struct target {
     const char *address;
     gyre_conn_options options;
@@ -75,6 +77,10 @@ static void check_address(const char *address) {
     gyre_loop *loop = make_loop(GYRE_CLOCK_MONOTONIC);
     int error = gyre_connect(NULL, loop, address, &(gyre_conn_options){0});
     gyre_loop_free(loop);
+    if (error == -EINVAL) {
+        die("--to '%s': expected an address such as host:80 or unix:/path, and not port 0",
+            address);
+    }
     if (error < 0) {
         die("--to '%s': %s", address, address_error(error));
     }
@@ -101,9 +107,9 @@ int main(int argc, char **argv) {
          .text = &service.address},
         {"to", "ADDRESS", "where to connect for each client", .text = &target.address},
         {"idle", "DURATION", "close a pair that is silent this long", "5m",
-         .duration = &service.conn.idle_timeout},
+         .timeout = &service.conn.idle_timeout},
         {"connect-timeout", "DURATION", "give up connecting after this long", "10s",
-         .duration = &target.options.connect_timeout},
+         .timeout = &target.options.connect_timeout},
         {"threads", "N", "loops to run; 0 means one for each CPU", "1", .count = &threads},
         {0},
     };

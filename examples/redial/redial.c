@@ -24,7 +24,7 @@ static void call(gyre_tasks *tasks, const char *id, void *data) {
     long tenths = (long)((gyre_loop_now(gyre_tasks_loop(tasks)) - round->origin) / GYRE_MS(100));
     printf("%02ld:%02ld.%ld  %s, try %d of %d: %s\n", tenths / 600, tenths / 10 % 60, tenths % 10,
            id, round->tries, TRIES, answered ? "answered" : "no answer");
-    (void)fflush(stdout);
+    flush_output();
     if (answered) {
         gyre_task_remove(tasks, id);
     }

@@ -96,7 +96,7 @@ static void configure(struct client *client, int argc, char **argv) {
         {"port", "PORT", "the server's port", "6379", .count = &client->port},
         {"repeat", "N", "send the command N times, pipelined", "1", .count = &client->repeat},
         {"timeout", "DURATION", "give up on a server that is silent this long", "5s",
-         .duration = &client->timeout},
+         .timeout = &client->timeout},
         {0},
     };
     int first =
@@ -134,8 +134,6 @@ int main(int argc, char **argv) {
         die("cannot run hiredis: %s", strerror(-error));
     }
     gyre_loop_free(loop);
-    if (fflush(stdout) != 0 || ferror(stdout)) {
-        die("cannot write the output");
-    }
+    flush_output();
     return client.failed ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -11,9 +11,6 @@ foreach name, program : built_examples
 endforeach
 
 foreach name : ['echo', 'fetch', 'http', 'kv', 'proxy', 'redial', 'redis']
-  if not import('fs').exists('test_' + name + '.py')
-    continue
-  endif
   foreach backend : ['io_uring', 'epoll']
     test(
       'examples/' + name + ' ' + backend,

@@ -1,6 +1,7 @@
 import os
 import signal
 import socket
+import subprocess
 import threading
 import time
 
@@ -81,6 +82,21 @@ class Echo(harness.ExampleTest):
         client.close()
         self.assertEqual(server.wait(), 0)
 
+    def test_it_serves_though_nobody_reads_its_output(self):
+        path = self.folder() + "/echo.sock"
+        reader, writer = os.pipe()
+        os.close(reader)
+        command = [harness.program("echo"), "--listen", "unix:" + path]
+        with subprocess.Popen(command, stdout=writer) as server:
+            try:
+                os.close(writer)
+                with socket.socket(socket.AF_UNIX) as client:
+                    harness.wait_until(lambda: client.connect_ex(path) == 0)
+                    self.assert_echoes(client)
+            finally:
+                server.terminate()
+        self.assertEqual(server.returncode, 0)
+
     def test_bad_command_lines_get_one_line_with_the_cause(self):
         self.assert_help("echo", "--listen", "--idle", "--delay", "--threads")
         taken = self.start("echo", "--threads", "2").address
@@ -89,8 +105,10 @@ class Echo(harness.ExampleTest):
             (["-x"], "-x"),
             (["stray"], "stray"),
             (["--idle"], "needs a value"),
-            (["--idle", "5"], "needs a unit"),
-            (["--idle", "1,5s"], "needs a unit"),
+            (["--idle", "5"], "one unit"),
+            (["--idle", "1,5s"], "one number"),
+            (["--idle", "1m30s"], "one number and one unit"),
+            (["--help=yes"], "takes no value"),
             (["--idle", "-1s"], "expected a duration"),
             (["--delay", "1e3s"], "expected a duration"),
             (["--delay", "soon\nor later"], "expected a duration"),

@@ -2,6 +2,7 @@
 
 import os
 import pathlib
+import select
 import socket
 import subprocess
 import time
@@ -70,6 +71,13 @@ class Fetch(ExampleTest):
         base = self.http().replace("127.0.0.1", "localhost")
         result = fetch("--parallel", "1", base + "/delay/30", base + "/", base + "/bytes/9")
         self.assertEqual(result.stdout, f"7 {base}/delay/30\n6 {base}/\n9 {base}/bytes/9\n")
+
+    def test_a_line_reaches_a_pipe_while_other_downloads_run(self):
+        done, (_, silent) = self.http() + "/", self.own_socket()
+        process = self.spawn("--timeout", "0", done, silent)
+        self.assertTrue(select.select([process.stdout], [], [], PATIENCE)[0])
+        self.assertEqual(process.stdout.readline(), f"6 {done}\n")
+        self.assertIsNone(process.poll())
 
     def test_timer_ends_a_download_from_a_silent_server(self):
         _, url = self.own_socket()

@@ -515,7 +515,7 @@ class CommandLine(HttpTest):
         for flags, cause in [
             (["--bogus"], "--bogus"),
             (["--idle", "soon"], "--idle"),
-            (["--header-timeout", "5"], "needs a unit"),
+            (["--header-timeout", "5"], "one unit"),
             (["--header-timeout"], "needs a value"),
             (["--threads", "-1"], "--threads"),
             (["--listen", "127.0.0.1"], "expected an address"),

@@ -134,6 +134,7 @@ class Proxy(harness.ExampleTest):
         self.assert_help("proxy", "--listen", "--to", "--idle", "--connect-timeout", "--threads")
         self.assert_refused("proxy", [], "--to")
         self.assert_refused("proxy", ["--to", ":80"], "expected an address")
+        self.assert_refused("proxy", ["--to", "127.0.0.1:0"], "not port 0")
         self.assert_refused("proxy", ["--to", "127.0.0.1:99999"], "above 65535")
         self.assert_refused("proxy", ["--to", "127.0.0.1:1", "--connect-timeout", "x"], "duration")
 

@@ -33,9 +33,18 @@ class Redial(ExampleTest):
             finally:
                 redial.kill()
 
+    def test_output_that_is_lost_is_an_error(self):
+        for flags in [], ["--help"]:
+            with open("/dev/full", "w") as full:
+                command = [program("redial"), *flags]
+                result = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True)
+            self.assertEqual(result.returncode, 1)
+            self.assertIn("cannot write the output", result.stderr)
+
     def test_explains_its_flags(self):
         self.assert_help("redial", "--real-time")
         self.assert_refused("redial", ["--fast"], "--fast")
+        self.assert_refused("redial", ["--real-time=yes"], "takes no value")
 
 
 main("redial")

@@ -77,7 +77,7 @@ class WithoutServer(ExampleTest):
             (["--bogus", "PING"], "--bogus"),
             (["--port", "65536", "PING"], "--port"),
             (["--repeat", "0", "PING"], "--repeat"),
-            (["--timeout", "5", "PING"], "needs a unit"),
+            (["--timeout", "5", "PING"], "one unit"),
         ]:
             self.assert_refused("redis", [*self.port, *flags], cause)
 
