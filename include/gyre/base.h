@@ -3,7 +3,8 @@
  * Errors     A call that can fail returns 0 or a negative errno, and a failed call changes
  *            nothing. Any call that creates something can fail with -ENOMEM, and with -ECANCELED
  *            while its loop is being freed. gyre never prints, exits or raises SIGPIPE.
- * Results    come back through the first parameter.
+ * Results    come back through the first parameter. Only the `_fd` calls return a descriptor in
+ *            place of 0.
  * Callbacks  run on the loop's thread and never inside a call, except calls that run or free the
  *            loop and those that say they hand entries back. A callback may start, stop, close or
  *            free anything but the loop, its own object included.
@@ -12,7 +13,8 @@
  * Options    are structs for designated initialisers, copied by the call; zero means the default.
  *            Each such call is an inline wrapper that passes the struct's size to a `_sized`
  *            function, so the struct can grow. An older library answers -E2BIG if an option that
- *            it does not know is set. */
+ *            it does not know is set. Leave `padding` zero, and do not name it: later options
+ *            take its place. */
 #ifndef GYRE_BASE_H
 #define GYRE_BASE_H
 

@@ -53,7 +53,8 @@ typedef struct gyre_conn_options {
 
     /* Lends you input; return how much you consumed. While that is more than 0 and you have not
      * paused, the rest is offered again. What you decline is kept, and comes again in one piece
-     * with later input. Without on_data, input is dropped. */
+     * with later input. max_input limits what is kept, not `len`. Without on_data, input is
+     * dropped. */
     size_t (*on_data)(gyre_conn *conn, const void *bytes, size_t len);
 
     /* The peer has finished sending, and on_data has taken all it will and does not run again. You
@@ -61,7 +62,7 @@ typedef struct gyre_conn_options {
      * is not held. */
     void (*on_eof)(gyre_conn *conn);
 
-    /* The connection is no longer congested. */
+    /* The connection is no longer congested. For a listener's drain, see on_draining. */
     void (*on_drain)(gyre_conn *conn);
 
     /* The idle, read or write timeout expired. Return true to keep the connection and restart
@@ -120,7 +121,8 @@ static inline int gyre_conn_adopt(gyre_conn **out, gyre_loop *loop, int fd,
 
 /* ---- Output ---- */
 
-/* Queues a copy of all the bytes, or none. A turn's writes are sent together at its end.
+/* Queues a copy of all the bytes, or none. A turn's writes are sent together at its end, and count
+ * against max_output until then, however fast the peer reads.
  * -ENOBUFS: no room under max_output or the loop's max_buffered; the connection is now congested.
  * -EMSGSIZE: there could never be room. -EPIPE: it is shut down, closing or closed. */
 GYRE_API GYRE_MUST_CHECK int gyre_conn_write(gyre_conn *conn, const void *bytes, size_t len);

@@ -1,6 +1,6 @@
 /* Groups: one loop for each core, each on its own thread, serving the same TCP addresses.
  *
- * One thread makes the group, sets it up, starts it, joins it and frees it. Only stopping and
+ * One thread makes the group, sets it up, starts it, joins it and frees it. Stopping and
  * draining work from any thread, the loops' own included. Callbacks run on all the threads at
  * once, so whatever they share, such as a `context`, has to be safe for that. */
 #ifndef GYRE_GROUP_H
@@ -28,9 +28,11 @@ static inline int gyre_group_new(gyre_group **out, size_t size, const gyre_loop_
 /* Stops and joins the group if it is running, and frees it with its loops. NULL is ignored. */
 GYRE_API void gyre_group_free(gyre_group *group);
 
-/* Any thread. Before the start, set the loops up as you like; afterwards, post to them. NULL if
- * `index` is not below the size. */
+/* How many loops it has. Any thread. */
 GYRE_API size_t gyre_group_size(const gyre_group *group);
+
+/* One of the loops, or NULL if `index` is not below the size. Any thread. Before the start, set
+ * the loops up as you like; afterwards, post to them. */
 GYRE_API gyre_loop *gyre_group_loop(const gyre_group *group, size_t index);
 
 /* Has every loop listen on `address`, and the kernel spread the clients. With port 0 they share

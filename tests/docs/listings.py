@@ -1,4 +1,4 @@
-"""Finds the C listings in a page. As a program, `listings.py PAGE OUT` writes out the first."""
+"""Finds the C listings in a page. `listings.py PAGE OUT` writes out the last that has a main."""
 
 import re
 import sys
@@ -28,4 +28,5 @@ def listings_in(page: Path) -> list[Listing]:
 
 if __name__ == "__main__":
     page, out = map(Path, sys.argv[1:])
-    out.write_text(listings_in(page)[0].code, encoding="utf-8")
+    programs = [listing.code for listing in listings_in(page) if "int main(" in listing.code]
+    out.write_text(programs[-1], encoding="utf-8")

@@ -12,22 +12,25 @@ test(
   timeout: 300,
 )
 
-readme_server = executable(
-  'readme_server',
-  custom_target(
-    input: ['listings.py', meson.project_source_root() / 'README.md'],
-    output: 'readme_server.c',
-    command: [docs_python, '@INPUT@', '@OUTPUT@'],
-  ),
-  dependencies: gyre_dep,
-)
-foreach backend : ['io_uring', 'epoll']
-  test(
-    'docs/readme_server ' + backend,
-    docs_python,
-    args: files('test_readme_server.py'),
-    env: docs_env + {'GYRE_BACKEND': backend, 'GYRE_README': readme_server.full_path()},
-    depends: readme_server,
-    timeout: 300,
+foreach name, page : {'readme': 'README.md', 'tutorial': 'docs/tutorial.md'}
+  server = executable(
+    name + '_server',
+    custom_target(
+      input: ['listings.py', meson.project_source_root() / page],
+      output: name + '_server.c',
+      command: [docs_python, '@INPUT@', '@OUTPUT@'],
+    ),
+    c_args: '-Wno-unused-parameter',
+    dependencies: gyre_dep,
   )
+  foreach backend : ['io_uring', 'epoll']
+    test(
+      'docs/' + name + '_server ' + backend,
+      docs_python,
+      args: files('test_' + name + '_server.py'),
+      env: docs_env + {'GYRE_BACKEND': backend, 'GYRE_' + name.to_upper(): server.full_path()},
+      depends: server,
+      timeout: 300,
+    )
+  endforeach
 endforeach
