@@ -12,6 +12,7 @@ enum {
 };
 
 _Static_assert(SLOTS == 2 * BLOCK, "a level covers two slots of the level above");
+_Static_assert((int)SLOTS == GYRE__HINT_TICKS, "each slot of level 0 has its hints");
 _Static_assert(63 <= LEVELS * LEVEL_BITS, "the top level covers every tick");
 
 #define NO_SLOT UINT64_MAX
@@ -109,6 +110,9 @@ static inline void file(struct gyre__hierarchy *wheel, struct gyre__wheel_entry 
     }
     uint64_t slot = slot_of(tick, level);
     *bitmap_of(wheel, level, slot) |= bit_of(slot);
+    if (level == 0) {
+        gyre__hints_note(&wheel->hints, tick, entry, !has_entries(wheel, 0, tick));
+    }
     uint64_t lane = tick & (lane_count(level) - 1);
     gyre__list_append(&lanes_of(wheel, level, slot)[lane], &entry->link);
 }
@@ -177,6 +181,7 @@ static bool step(struct gyre__hierarchy *wheel, uint64_t target, size_t *moves) 
 void gyre__hierarchy_init(struct gyre__hierarchy *wheel, gyre_ns tick, gyre_ns now) {
     wheel->tick = (uint64_t)tick;
     wheel->levels = 1;
+    gyre__hints_rewind(&wheel->hints);
     memset(wheel->occupied, 0, sizeof wheel->occupied);
     for (unsigned level = 0; level < LEVELS; level++) {
         for (unsigned slot = 0; slot < SLOTS; slot++) {
@@ -200,8 +205,10 @@ struct gyre__wheel_entry *gyre__hierarchy_take(struct gyre__hierarchy *wheel, gy
     for (;;) {
         struct gyre__link *link = gyre__list_pop(lanes_of(wheel, 0, wheel->cursor));
         if (link) {
+            gyre__hints_follow(&wheel->hints, wheel->cursor);
             return entry_of(link);
         }
+        gyre__hints_rewind(&wheel->hints);
         uint64_t target = (uint64_t)now / wheel->tick;
         if (wheel->cursor == target || !step(wheel, target, moves)) {
             return NULL;

@@ -12,6 +12,7 @@
 #define GYRE_WHEEL_HIERARCHY_H
 
 #include "base/list.h"
+#include "wheel/hints.h"
 
 enum {
     GYRE__HIERARCHY_LEVELS = 11, /* 63 bits of ticks */
@@ -31,6 +32,7 @@ struct gyre__hierarchy {
     uint64_t occupied[GYRE__HIERARCHY_LEVELS][2];
     struct gyre__link near[GYRE__HIERARCHY_SLOTS];
     struct gyre__link far[GYRE__HIERARCHY_LEVELS - 1][GYRE__HIERARCHY_SLOTS][GYRE__HIERARCHY_LANES];
+    struct gyre__hints hints;
 };
 
 /* `tick` is positive. Here and below, `now` is from 0 to GYRE_NEVER - 1. */
