@@ -74,6 +74,7 @@ int gyre_loop_new_sized(gyre_loop **out, const gyre_loop_options *options, size_
     }
     loop->options = chosen;
     loop->unsettled_end = &loop->first_unsettled;
+    gyre__list_init(&loop->awaiting_owner);
     error = open_backend(loop);
     if (error < 0) {
         free(loop);

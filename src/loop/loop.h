@@ -20,11 +20,12 @@ struct gyre_loop {
     struct gyre__backend *backend;
     int fallback_error;
 
-    bool running;
+    bool running;      /* or in some other call that runs callbacks */
     bool host_waiting; /* embedded and between steps: new work has to wake the host */
     bool has_owner;
-    clockid_t owner;     /* the thread, known by its CPU clock */
-    atomic_bool freeing; /* any thread may read it */
+    clockid_t owner;                  /* the thread, known by its CPU clock */
+    atomic_bool freeing;              /* any thread may read it */
+    struct gyre__link awaiting_owner; /* messages */
 
     struct gyre__id_table handles;
     struct gyre__handle *first_unsettled;
@@ -56,6 +57,23 @@ static inline void gyre__loop_nudge(gyre_loop *loop) {
         loop->host_waiting = false;
         gyre__mailbox_wake(&loop->mailbox);
     }
+}
+
+/* Has the message delivered by the thread that owns the loop: inside this call if there is one
+ * already, and otherwise just before the first turn, while loop->now is still the time of creation.
+ * It is dropped if the loop never runs. */
+void gyre__loop_await_owner(gyre_loop *loop, struct gyre__message *message);
+
+/* These two go around the callbacks of a call that hands entries back, so that none of them can run
+ * the loop. The first one's result is for the second. */
+static inline bool gyre__loop_begin_callbacks(gyre_loop *loop) {
+    bool was_running = loop->running;
+    loop->running = true;
+    return was_running;
+}
+
+static inline void gyre__loop_end_callbacks(gyre_loop *loop, bool was_running) {
+    loop->running = was_running;
 }
 
 /* Registers a handle, with no wishes; `fd` may be -1. -ENOMEM, -ECANCELED. */

@@ -57,6 +57,23 @@ static clockid_t this_thread(void) {
     return id;
 }
 
+void gyre__loop_await_owner(gyre_loop *loop, struct gyre__message *message) {
+    if (loop->has_owner) {
+        message->deliver(loop, message);
+    } else {
+        gyre__list_append(&loop->awaiting_owner, &message->link);
+    }
+}
+
+static void take_ownership(gyre_loop *loop) {
+    loop->owner = this_thread();
+    loop->has_owner = true;
+    for (struct gyre__link *link; (link = gyre__list_pop(&loop->awaiting_owner));) {
+        struct gyre__message *message = GYRE__OWNER(link, struct gyre__message, link);
+        message->deliver(loop, message);
+    }
+}
+
 static int enter(gyre_loop *loop) {
     if (loop->has_owner && loop->owner != this_thread()) {
         return loop->freeing ? -EBUSY : -EPERM;
@@ -64,12 +81,11 @@ static int enter(gyre_loop *loop) {
     if (loop->running || loop->freeing) {
         return -EBUSY;
     }
-    if (!loop->has_owner) {
-        loop->owner = this_thread();
-        loop->has_owner = true;
-    }
     loop->running = true;
     loop->host_waiting = false;
+    if (!loop->has_owner) {
+        take_ownership(loop);
+    }
     return 0;
 }
 

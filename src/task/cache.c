@@ -109,7 +109,9 @@ int gyre_cache_new_sized(gyre_cache **out, gyre_loop *loop, const gyre_cache_opt
 
 void gyre_cache_free(gyre_cache *cache) {
     if (cache) {
+        bool was_running = gyre__loop_begin_callbacks(cache->loop);
         close_cache(&cache->handle);
+        gyre__loop_end_callbacks(cache->loop, was_running);
         gyre__handle_unsettle(cache->loop, &cache->handle);
     }
 }

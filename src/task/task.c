@@ -70,13 +70,8 @@ static void end(gyre_tasks *tasks, struct gyre__task *task) {
     if (task->pending) {
         task->pending = false;
         gyre__table_remove(&tasks->table, &task->entry);
+        gyre__task_pass_data_back(tasks, task);
         gyre__task_changed(tasks, task);
-    }
-}
-
-static void pass_data_on(struct gyre__task *from, const struct gyre__task *to) {
-    if (from && from->data == to->data && to->release) {
-        from->release = NULL;
     }
 }
 
@@ -109,14 +104,15 @@ static int admit(gyre_tasks *tasks, const struct gyre__task *task, struct gyre__
     if (error < 0) {
         return error;
     }
+    if (old) {
+        end(tasks, old);
+    }
     struct gyre__task *own = find_own(tasks, key);
     if (own) {
         own->last_run = false;
-        pass_data_on(own, task);
-        pass_data_on(old, task);
-    }
-    if (old) {
-        end(tasks, old);
+        if (own->data == task->data && task->release) {
+            own->release = NULL; /* the data passes to the new task */
+        }
     }
     return 0;
 }

@@ -92,10 +92,20 @@ static void message_arrived(gyre_loop *loop, struct gyre__message *message) {
     gyre_tasks *tasks = GYRE__OWNER(message, gyre_tasks, message);
     pthread_mutex_lock(&tasks->lock);
     tasks->message_sent = false;
-    tasks->knows_loop_thread = true;
-    tasks->loop_thread = pthread_self();
     pthread_mutex_unlock(&tasks->lock);
     gyre__handle_unsettle(loop, &tasks->handle);
+}
+
+/* What was set up in advance goes to the wheel whole. In batches it would be overtaken by later
+ * tasks, and those that fell due meanwhile would run in the order they were added. */
+static void owner_arrived(gyre_loop *loop, struct gyre__message *message) {
+    (void)loop;
+    gyre_tasks *tasks = GYRE__OWNER(message, gyre_tasks, owner_message);
+    pthread_mutex_lock(&tasks->lock);
+    tasks->knows_loop_thread = true;
+    tasks->loop_thread = pthread_self();
+    apply_changes(tasks, tasks->queue_length);
+    pthread_mutex_unlock(&tasks->lock);
 }
 
 /* ---- Runs ---- */
@@ -169,15 +179,18 @@ static size_t drain(gyre_tasks *tasks, gyre_tasks_drain_fn *fn, void *context) {
             tasks->call = outer;
         }
         task->draining = false;
+        gyre__task_pass_data_back(tasks, task);
         dispose(tasks, task);
     }
     return count;
 }
 
 size_t gyre_tasks_drain(gyre_tasks *tasks, gyre_tasks_drain_fn *fn, void *context) {
+    bool was_running = gyre__loop_begin_callbacks(tasks->loop);
     pthread_mutex_lock(&tasks->lock);
     size_t count = drain(tasks, fn, context);
     pthread_mutex_unlock(&tasks->lock);
+    gyre__loop_end_callbacks(tasks->loop, was_running);
     return count;
 }
 
@@ -252,6 +265,7 @@ int gyre_tasks_new_sized(gyre_tasks **out, gyre_loop *loop, const gyre_tasks_opt
         .max_tasks = chosen.max_tasks ? chosen.max_tasks : SIZE_MAX,
         .queue_end = &tasks->queue,
         .message.deliver = message_arrived,
+        .owner_message.deliver = owner_arrived,
     };
     pthread_mutex_init(&tasks->lock, NULL);
     error = open_set(tasks);
@@ -259,13 +273,16 @@ int gyre_tasks_new_sized(gyre_tasks **out, gyre_loop *loop, const gyre_tasks_opt
         destroy(&tasks->handle);
         return error;
     }
+    gyre__loop_await_owner(loop, &tasks->owner_message);
     *out = tasks;
     return 0;
 }
 
 void gyre_tasks_free(gyre_tasks *tasks) {
     if (tasks) {
+        bool was_running = gyre__loop_begin_callbacks(tasks->loop);
         close_set(&tasks->handle);
+        gyre__loop_end_callbacks(tasks->loop, was_running);
         gyre__handle_unsettle(tasks->loop, &tasks->handle);
     }
 }

@@ -9,6 +9,7 @@
 #include "task/table.h"
 
 #include <gyre/task.h>
+#include <string.h>
 
 /* A jitter of 1, as a task stores it. */
 #define GYRE__TASK_FULL_JITTER ((double)UINT16_MAX)
@@ -53,7 +54,8 @@ struct gyre_tasks {
     struct gyre__message message;
     bool message_sent;
 
-    /* Learnt from the first message; until then every caller counts as another thread. */
+    /* Until the loop has an owner, every caller counts as another thread. */
+    struct gyre__message owner_message;
     bool knows_loop_thread;
     pthread_t loop_thread;
 
@@ -73,6 +75,16 @@ static inline gyre_ns gyre__task_remaining(const struct gyre__task *task, gyre_n
         return GYRE_NEVER;
     }
     return task->deadline > now ? task->deadline - now : 0;
+}
+
+/* For a task that is ending. If it has its data from a callback that is still under way, that
+ * callback's task takes the release back: the data is in use, and may yet be passed on again. */
+static inline void gyre__task_pass_data_back(gyre_tasks *tasks, struct gyre__task *task) {
+    struct gyre__task *giver = tasks->call.task;
+    if (giver && !giver->release && giver->data == task->data && strcmp(giver->id, task->id) == 0) {
+        giver->release = task->release;
+        task->release = NULL;
+    }
 }
 
 /* The callback of a task's timer. */

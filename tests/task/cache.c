@@ -142,6 +142,27 @@ static void jitter_spreads_ttls_within_its_bounds(void **state) {
     gyre_loop_free(f.loop);
 }
 
+static void try_a_turn(gyre_cache *cache, const void *key, size_t key_len, void *result,
+                       gyre_cache_reason reason) {
+    (void)key;
+    (void)key_len;
+    (void)reason;
+    *(int *)result = gyre_loop_step(gyre_cache_loop(cache), 0);
+}
+
+static void a_release_inside_a_free_cannot_run_the_loop(void **state) {
+    (void)state;
+    gyre_loop *loop = new_loop(GYRE_CLOCK_VIRTUAL);
+    gyre_cache *cache;
+    int result = 0;
+    require_ok(gyre_cache_new(&cache, loop, &(gyre_cache_options){.release = try_a_turn}));
+    require_ok(gyre_cache_set(cache, KEY("k"), &result, GYRE_NEVER));
+    gyre_cache_free(cache);
+    assert_int_equal(result, -EBUSY);
+    require_ok(gyre_loop_run(loop));
+    gyre_loop_free(loop);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(entries_expire_untouched_by_their_own_or_the_default_ttl),
@@ -152,6 +173,7 @@ int main(void) {
         cmocka_unit_test(keys_are_binary_and_may_be_empty),
         cmocka_unit_test(bad_options_are_refused),
         cmocka_unit_test(jitter_spreads_ttls_within_its_bounds),
+        cmocka_unit_test(a_release_inside_a_free_cannot_run_the_loop),
     };
     return RUN_SUITE(tests);
 }

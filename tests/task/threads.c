@@ -215,6 +215,7 @@ static void a_change_holds_even_if_the_timer_fires_before_the_loop_sees_it(void 
 static void other_threads_changes_reach_the_wheel_in_batches(void **state) {
     (void)state;
     start(GYRE_CLOCK_VIRTUAL);
+    require_ok(gyre_loop_step(loop, 0));
     run_on_another_thread(add_all);
     require_ok(gyre_loop_step(loop, 0));
     gyre_stats stats;
@@ -255,12 +256,29 @@ static void *free_loop(void *argument) {
 static void another_thread_frees_the_loop_with_changes_queued(void **state) {
     (void)state;
     start(GYRE_CLOCK_MONOTONIC);
+    require_ok(gyre_loop_step(loop, 0));
     run_on_another_thread(add_all);
     require_ok(gyre_loop_step(loop, 0));
     run_on_another_thread(free_loop);
     for (size_t i = 0; i < IDS; i++) {
         assert_true(fates[i].runs == 0 && fates[i].releases == 1);
     }
+}
+
+static void add_elsewhere_and_free_set(gyre_loop *unused, void *data) {
+    (void)unused;
+    (void)data;
+    run_on_another_thread(add_after_a_while);
+    gyre_tasks_free(tasks);
+}
+
+static void a_set_is_freed_while_word_of_a_change_is_on_its_way(void **state) {
+    (void)state;
+    start(GYRE_CLOCK_MONOTONIC);
+    require_ok(gyre_loop_post(loop, add_elsewhere_and_free_set, NULL));
+    require_ok(gyre_loop_run(loop));
+    gyre_loop_free(loop);
+    assert_true(fates[0].runs == 0 && fates[0].releases == 1 && surprises == 0);
 }
 
 int main(void) {
@@ -272,6 +290,7 @@ int main(void) {
         cmocka_unit_test(other_threads_changes_reach_the_wheel_in_batches),
         cmocka_unit_test(an_add_wakes_a_sleeping_loop),
         cmocka_unit_test(another_thread_frees_the_loop_with_changes_queued),
+        cmocka_unit_test(a_set_is_freed_while_word_of_a_change_is_on_its_way),
     };
     return RUN_SUITE(tests);
 }
