@@ -24,3 +24,11 @@ test_programs += {
   'dependencies': conn_fixtures_dep,
   'link_args': '-Wl,--wrap=' + ',--wrap='.join(mischievous_calls),
 }
+
+foreach name : ['fd_reuse', 'recovery']
+  test_programs += {
+    'name': 'faults/' + name,
+    'sources': files(name + '.c'),
+    'dependencies': conn_fixtures_dep,
+  }
+endforeach

@@ -167,6 +167,16 @@ static void an_hour_long_idle_timeout_on_a_real_socket_is_exact(void **state) {
     close(line.peer);
 }
 
+static void a_wait_of_under_a_millisecond_does_not_spin(void **state) {
+    (void)state;
+    gyre_loop *loop = new_loop(GYRE_CLOCK_MONOTONIC);
+    for (gyre_ns end = real_now() + GYRE_MS(10); real_now() < end;) {
+        require_ok(gyre_loop_step(loop, GYRE_US(500)));
+    }
+    assert_in_range(stats_of(loop).turns, 0, 40);
+    gyre_loop_free(loop);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_loop_sleeps_until_its_timer_on_either_real_clock),
@@ -178,6 +188,7 @@ int main(void) {
         cmocka_unit_test(a_timer_that_restarts_itself_fires_once_a_virtual_tick),
         cmocka_unit_test(endless_work_neither_holds_virtual_time_nor_makes_a_timer_late),
         cmocka_unit_test(an_hour_long_idle_timeout_on_a_real_socket_is_exact),
+        cmocka_unit_test(a_wait_of_under_a_millisecond_does_not_spin),
     };
     return RUN_SUITE(tests);
 }

@@ -124,6 +124,35 @@ static void the_loop_reads_the_clock_that_was_chosen(void **state) {
     assert_int_equal(clock_last_read, CLOCK_MONOTONIC);
 }
 
+static void a_due_timer_that_is_put_off_holds_up_no_other(void **state) {
+    (void)state;
+    gyre_loop *loop = new_loop_at(0);
+    struct probe put_off;
+    struct probe due;
+    clock_now = GYRE_SEC(1); /* far ahead of the wheel */
+    gyre_timer_start(loop, probe_timer(&put_off, NULL, NULL), 0);
+    gyre_timer_start(loop, probe_timer(&due, NULL, NULL), 0);
+    gyre_timer_start(loop, &put_off.timer, GYRE_SEC(10));
+    turn_at(loop, GYRE_SEC(1));
+    assert_true(due.firings == 1 && put_off.firings == 0);
+    gyre_loop_free(loop);
+}
+
+static void a_timer_without_delay_waits_for_a_wheel_that_is_behind(void **state) {
+    (void)state;
+    static struct probe earlier[5000];
+    gyre_loop *loop = new_loop_at(0);
+    for (size_t i = 0; i < COUNT_OF(earlier); i++) {
+        gyre_timer_start(loop, probe_timer(&earlier[i], NULL, NULL), GYRE_SEC(10));
+    }
+    clock_now = GYRE_SEC(20);
+    struct probe last;
+    gyre_timer_start(loop, probe_timer(&last, NULL, NULL), 0);
+    require_ok(gyre_loop_run(loop));
+    assert_int_equal(last.last_rank, earlier[0].last_rank + COUNT_OF(earlier));
+    gyre_loop_free(loop);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_delay_counts_from_the_call_however_long_the_turn_has_been),
@@ -132,6 +161,8 @@ int main(void) {
         cmocka_unit_test(rounding_is_not_counted_as_a_missed_period),
         cmocka_unit_test(after_a_jump_timers_fire_late_and_in_order_at_any_uptime),
         cmocka_unit_test(the_loop_reads_the_clock_that_was_chosen),
+        cmocka_unit_test(a_due_timer_that_is_put_off_holds_up_no_other),
+        cmocka_unit_test(a_timer_without_delay_waits_for_a_wheel_that_is_behind),
     };
     return RUN_SUITE(tests);
 }

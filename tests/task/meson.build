@@ -1,6 +1,7 @@
 test_programs += [
   {'name': 'task/table', 'sources': files('table.c'), 'backends': false},
   {'name': 'task/tasks', 'sources': files('tasks.c')},
+  {'name': 'task/first_turn', 'sources': files('first_turn.c')},
   {'name': 'task/threads', 'sources': files('threads.c'), 'threads': true},
   {'name': 'task/cache', 'sources': files('cache.c', 'cache_fixture.c')},
   {'name': 'task/take', 'sources': files('take.c', 'cache_fixture.c')},

@@ -225,61 +225,6 @@ static void the_loops_own_removals_are_released_in_one_turn(void **state) {
     gyre_loop_free(loop);
 }
 
-/* ---- Order ---- */
-
-static void append_id(gyre_tasks *set, const char *id, void *text) {
-    (void)set;
-    ((char *)text)[strlen(text)] = *id;
-}
-
-static void add_in_order(const char *id, gyre_ns delay, void *text) {
-    gyre_task_options task = {.fn = append_id, .data = text, .delay = delay};
-    require_ok(gyre_task_add(tasks, id, &task));
-}
-
-static void tasks_added_before_a_late_first_turn_run_in_it_by_deadline(void **state) {
-    (void)state;
-    start_with((gyre_loop_options){.tick = GYRE_US(10)}, 0);
-    char order[4] = "";
-    gyre_ns later;
-    add_in_order("b", GYRE_MS(20), order);
-    add_in_order("a", 1, order);
-    bool a_is_sooner = gyre_task_remaining(&later, tasks, "b") == 0 && later > GYRE_MS(1);
-    real_sleep(GYRE_MS(21));
-    require_ok(gyre_loop_step(loop, 0));
-    assert_int_equal(strlen(order), 2);
-    assert_true(order[0] == 'a' || !a_is_sooner); /* this thread may have been held up */
-    gyre_loop_free(loop);
-}
-
-static void add_second(gyre_loop *unused, void *text) {
-    (void)unused;
-    add_in_order("b", GYRE_SEC(1), text);
-}
-
-static void a_task_added_in_the_first_turn_does_not_overtake_earlier_ones(void **state) {
-    (void)state;
-    start();
-    char order[4] = "";
-    add_in_order("a", GYRE_SEC(1), order);
-    require_ok(gyre_loop_post(loop, add_second, order));
-    advance(1);
-    assert_string_equal(order, "ab");
-    gyre_loop_free(loop);
-}
-
-static void a_set_made_after_the_first_turn_uses_the_wheel_at_once(void **state) {
-    (void)state;
-    start();
-    advance(0);
-    require_ok(gyre_tasks_new(&tasks, loop, NULL));
-    char order[4] = "";
-    add_in_order("a", 0, order);
-    require_ok(gyre_loop_step(loop, 0));
-    assert_string_equal(order, "a");
-    gyre_loop_free(loop);
-}
-
 /* ---- What a callback may do to its own task ---- */
 
 static void remove_self(struct probe *probe) {
@@ -462,9 +407,6 @@ int main(void) {
         cmocka_unit_test(freeing_the_set_or_the_loop_releases_tasks_in_every_state),
         cmocka_unit_test(a_release_may_free_the_set),
         cmocka_unit_test(the_loops_own_removals_are_released_in_one_turn),
-        cmocka_unit_test(tasks_added_before_a_late_first_turn_run_in_it_by_deadline),
-        cmocka_unit_test(a_task_added_in_the_first_turn_does_not_overtake_earlier_ones),
-        cmocka_unit_test(a_set_made_after_the_first_turn_uses_the_wheel_at_once),
         cmocka_unit_test(a_release_inside_a_drain_or_a_free_cannot_run_the_loop),
     };
     return RUN_SUITE(tests);
