@@ -32,3 +32,10 @@ foreach name : ['fd_reuse', 'recovery']
     'dependencies': conn_fixtures_dep,
   }
 endforeach
+
+test_programs += {
+  'name': 'faults/refusals',
+  'sources': files('refusals.c'),
+  'backends': false,
+  'link_args': '-Wl,--wrap=calloc,--wrap=epoll_ctl,--wrap=epoll_wait',
+}

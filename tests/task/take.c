@@ -212,6 +212,21 @@ static void freeing_the_loop_ends_tasks_entries_and_loads_that_on_close_still_us
     }
 }
 
+static void take_again(gyre_cache *cache, void *value, void *result, int error) {
+    assert_true(!value && error == -ECANCELED);
+    *(int *)result = gyre_cache_take(cache, KEY("k"), take_again, result);
+}
+
+static void a_take_that_a_free_cancels_cannot_be_made_again(void **state) {
+    (void)state;
+    start();
+    int result = 0;
+    require_ok(gyre_cache_take(f.cache, KEY("k"), take_again, &result));
+    gyre_cache_free(f.cache);
+    assert_int_equal(result, -ECANCELED);
+    gyre_loop_free(f.loop);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_hundred_takes_share_one_load),
@@ -222,6 +237,7 @@ int main(void) {
         cmocka_unit_test(takes_past_the_limit_or_without_a_loader_are_refused),
         cmocka_unit_test(a_load_outlives_its_freed_cache),
         cmocka_unit_test(freeing_the_loop_ends_tasks_entries_and_loads_that_on_close_still_uses),
+        cmocka_unit_test(a_take_that_a_free_cancels_cannot_be_made_again),
     };
     return RUN_SUITE(tests);
 }

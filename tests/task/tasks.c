@@ -137,6 +137,8 @@ static void bad_arguments_are_refused_and_release_nothing(void **state) {
     assert_int_equal(gyre_task_add(tasks, id, TASK(&probe, .times = 1)), -ENAMETOOLONG);
     assert_int_equal(gyre_task_add(tasks, "", TASK(&probe, .times = 1)), -EINVAL);
     assert_int_equal(gyre_task_remove(tasks, NULL), -EINVAL);
+    assert_int_equal(gyre_task_move(tasks, "", 0), -EINVAL);
+    assert_int_equal(gyre_task_remaining(&probe.remaining, tasks, id), -ENAMETOOLONG);
     assert_int_equal(gyre_task_add(tasks, "k", NULL), -EINVAL);
     assert_int_equal(gyre_task_add(tasks, "k", TASK(&probe, .times = -2)), -EINVAL);
     assert_int_equal(gyre_task_set(tasks, "k", TASK(&probe, .period = -1)), -EINVAL);
@@ -162,6 +164,8 @@ static void the_cap_limits_pending_tasks_and_the_backlog(void **state) {
     assert_int_equal(accepted, 65537);
     advance(0);
     assert_counts(probe, 0, accepted - 1);
+    require_ok(gyre_task_remaining(&probe.remaining, tasks, "a"));
+    assert_int_equal(probe.remaining, GYRE_NEVER);
     require_ok(gyre_task_set(tasks, "a", task));
     gyre_loop_free(loop);
 }
