@@ -1,5 +1,6 @@
 gyre_sources += files(
   'backend/epoll.c',
+  'backend/id_queue.c',
   'backend/uring.c',
   'backend/uring_ring.c',
   'call.c',

@@ -5,6 +5,7 @@
  * be taken for each other's. */
 #include "base/list.h"
 #include "loop/backend/backend.h"
+#include "loop/backend/id_queue.h"
 #include "loop/backend/readiness.h"
 #include "loop/backend/uring_ring.h"
 
@@ -41,16 +42,10 @@ struct gathered_send {
     struct iovec pieces[GYRE__MAX_SEND_PIECES];
 };
 
-/* Handle ids, oldest first; at most one for each connection. */
-struct starved_queue {
-    uint64_t *ids;
-    size_t first, end, capacity;
-};
-
 struct uring {
     struct gyre__backend base;
     struct gyre__ring ring;
-    struct starved_queue starved;
+    struct gyre__id_queue starved; /* at most one for each connection */
     size_t gathered_count;
     struct gathered_send gathered[GATHERED_SENDS];
 };
@@ -122,36 +117,21 @@ static void arm_poll(struct uring *uring, struct gyre__handle *handle) {
  * Arming every starved receive again at once would fail for most of them, turn after turn, so
  * they queue, and take turns at a single receive: a multishot one can empty the whole pool. */
 
-static bool make_room(struct starved_queue *queue) {
-    size_t count = queue->end - queue->first;
-    if (queue->first > count) {
-        memmove(queue->ids, queue->ids + queue->first, count * sizeof *queue->ids);
-        queue->first = 0;
-        queue->end = count;
-        return true;
-    }
-    size_t capacity = queue->capacity * 2 + 64;
-    uint64_t *ids = realloc(queue->ids, capacity * sizeof *ids);
-    if (ids) {
-        queue->ids = ids;
-        queue->capacity = capacity;
-    }
-    return ids != NULL;
+static bool any_starved(const struct uring *uring) {
+    return !gyre__id_queue_empty(&uring->starved);
 }
 
 /* Without memory for the queue the handle simply tries again in the next turn. */
-static void starve(struct starved_queue *queue, struct gyre__handle *handle) {
-    if (queue->end < queue->capacity || make_room(queue)) {
-        queue->ids[queue->end++] = handle->id;
+static void starve(struct gyre__id_queue *queue, struct gyre__handle *handle) {
+    if (gyre__id_queue_push(queue, handle->id) == 0) {
         handle->in_flight |= STARVED;
     }
 }
 
 static void feed_starved(struct uring *uring) {
-    struct starved_queue *queue = &uring->starved;
     uint32_t share = (uring->ring.buffer_count + 1) / 2;
-    for (; share > 0 && queue->first < queue->end; share--) {
-        struct gyre__handle *handle = handle_of(uring, queue->ids[queue->first++]);
+    for (; share > 0 && any_starved(uring); share--) {
+        struct gyre__handle *handle = handle_of(uring, gyre__id_queue_pop(&uring->starved));
         if (handle) {
             handle->in_flight &= (uint8_t)~STARVED;
             if (handle->wanted & GYRE__DATA) {
@@ -159,10 +139,6 @@ static void feed_starved(struct uring *uring) {
             }
         }
     }
-}
-
-static bool any_starved(const struct uring *uring) {
-    return uring->starved.first < uring->starved.end;
 }
 
 /* Overtakes nobody who is waiting for a buffer. */
@@ -383,7 +359,7 @@ static void complete_leftover(void *context, const struct io_uring_cqe *cqe) {
 static void close_backend(struct gyre__backend *backend) {
     struct uring *uring = uring_of(backend);
     gyre__ring_close(&uring->ring, complete_leftover, uring);
-    free(uring->starved.ids);
+    gyre__id_queue_destroy(&uring->starved);
     free(uring);
 }
 
