@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/mman.h>
 
 static int try_write(struct rig *rig, size_t len) {
     int error = gyre_conn_write(rig->conn, stream_at(rig->written), len);
@@ -100,6 +101,22 @@ static void loans_and_copies_stay_in_order(void **state) {
     assert_int_equal(rig.loans_sent, 200);
     close_rig(&rig);
     assert_int_equal(rig.loans_cancelled, 0);
+}
+
+/* A mapped file can be this large; a length in an io_uring request cannot. */
+static void a_loan_of_four_gib_is_sent(void **state) {
+    const size_t len = 4096 * MIB;
+    void *zeros = mmap(NULL, len, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (zeros == MAP_FAILED) {
+        skip();
+    }
+    struct rig rig;
+    open_rig(&rig, state, (gyre_conn_options){.max_output = SIZE_MAX});
+    require_ok(gyre_conn_write_borrowed(rig.conn, zeros, len, NULL, NULL));
+    expect_rest(rig.loop);
+    assert_in_range(gyre_conn_output_size(rig.conn), 1, len - 1);
+    close_rig(&rig);
+    require_ok(munmap(zeros, len));
 }
 
 static void unsent_loans_come_back_cancelled_before_on_close(void **state) {
@@ -231,6 +248,7 @@ int main(void) {
         OVER(UNIX, the_default_marks_are_256_kib_and_64_mib),
         OVER_BOTH(on_drain_comes_once_at_the_low_mark),
         OVER_BOTH(loans_and_copies_stay_in_order),
+        OVER(UNIX, a_loan_of_four_gib_is_sent),
         OVER_BOTH(unsent_loans_come_back_cancelled_before_on_close),
         OVER_BOTH(writing_after_a_reset_closes_once_and_raises_no_sigpipe),
         OVER_BOTH(a_full_half_closed_socket_does_not_spin),

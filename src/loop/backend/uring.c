@@ -10,6 +10,7 @@
 #include "loop/backend/uring_ring.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -208,7 +209,8 @@ static void queue_send(struct gyre__backend *backend, struct gyre__handle *handl
     if (message) {
         io_uring_prep_sendmsg(sqe, handle->fd, message, flags);
     } else {
-        io_uring_prep_send(sqe, handle->fd, pieces->iov_base, pieces->iov_len, flags);
+        size_t len = pieces->iov_len < INT_MAX ? pieces->iov_len : INT_MAX; /* all that fits */
+        io_uring_prep_send(sqe, handle->fd, pieces->iov_base, len, flags);
     }
     launch(sqe, handle, SEND);
 }
