@@ -104,9 +104,11 @@ static inline void gyre__conn_unsettle(gyre_conn *conn) {
     }
 }
 
-/* Whether the socket is being read. A closing connection reads in order to discard. */
+/* Whether the socket is being read. A closing connection reads in order to discard. Kept input is
+ * offered first, or on_data could pause again and each resume would add to it. */
 static inline bool gyre__conn_receiving(const gyre_conn *conn) {
-    return !conn->eof_seen && (conn->closing || !(conn->paused || conn->throttled));
+    bool held_up = conn->paused || conn->throttled || (conn->input && conn->offer_due);
+    return !conn->eof_seen && (conn->closing || !held_up);
 }
 
 /* ---- conn.c ---- */

@@ -4,6 +4,7 @@
 #include "io/input.h"
 
 #include <errno.h>
+#include <sys/socket.h>
 
 static size_t take_ten_and_pause(gyre_conn *conn, const void *bytes, size_t len) {
     gyre_conn_pause(conn);
@@ -119,6 +120,20 @@ static void input_on_its_way_at_a_pause_is_bounded_and_not_held_against_max_inpu
     pass(&rig, 0);
     assert_int_equal(rig.consumed, 20);
     assert_int_equal(rig.closes, 0);
+    close_rig(&rig);
+}
+
+static void resuming_reads_no_more_until_the_kept_input_has_been_offered(void **state) {
+    struct rig rig;
+    gyre_loop *loop = new_loop_with((gyre_loop_options){
+        .clock = GYRE_CLOCK_VIRTUAL, .receive_buffers = 4, .receive_buffer_size = 1024});
+    join_rig(&rig, loop, transport_of(state), (gyre_conn_options){.on_data = take_ten_and_pause});
+    for (int round = 1; round <= 50; round++) {
+        peer_send(&rig.peer, 4 * KIB);
+        gyre_conn_resume(rig.conn);
+        STEP_UNTIL(loop, rig.offers == round);
+    }
+    assert_in_range(stats_of(loop).bytes_buffered, 1, 2 * 4 * KIB);
     close_rig(&rig);
 }
 
@@ -313,6 +328,7 @@ int main(void) {
         OVER_BOTH(declining_more_than_max_input_closes),
         OVER_BOTH(a_pause_stops_data_and_eof_and_is_not_counted),
         OVER_BOTH(input_on_its_way_at_a_pause_is_bounded_and_not_held_against_max_input),
+        OVER_BOTH(resuming_reads_no_more_until_the_kept_input_has_been_offered),
         OVER(UNIX, resuming_offers_declined_input_again),
         OVER_BOTH(a_reset_is_noticed_while_paused),
         OVER_BOTH(a_reset_is_noticed_after_eof),
