@@ -280,6 +280,24 @@ static void a_reset_that_waits_behind_data_arrives(void **state) {
     close_rig(&rig);
 }
 
+/* The kernel wakes a receive that is already waiting only once for the two. */
+static void an_end_that_comes_with_the_data_arrives(void **state) {
+    const size_t sizes[] = {10, KIB, 3 * KIB, 33 * KIB, 34 * KIB, 40 * KIB, 70 * KIB};
+    bool resets = transport_of(state) == TCP;
+    for (size_t i = 0; i < COUNT_OF(sizes); i++) {
+        struct rig rig;
+        gyre_loop *loop = new_loop_with(
+            (gyre_loop_options){.clock = GYRE_CLOCK_VIRTUAL, .receive_buffer_size = KIB});
+        join_rig(&rig, loop, transport_of(state), (gyre_conn_options){0});
+        pass(&rig, 0);
+        require(peer_send(&rig.peer, sizes[i]) == sizes[i]);
+        peer_reset(&rig.peer);
+        expect_close(&rig, resets ? GYRE_CLOSE_ERROR : GYRE_CLOSE_DONE, resets ? -ECONNRESET : 0);
+        assert_int_equal(rig.consumed, sizes[i]);
+        close_rig(&rig);
+    }
+}
+
 static void without_on_eof_the_last_release_closes(void **state) {
     struct rig rig;
     open_rig(&rig, state, (gyre_conn_options){0});
@@ -339,6 +357,7 @@ int main(void) {
         OVER_BOTH(eof_leaves_the_remainder_readable_and_the_connection_writable),
         OVER_BOTH(an_eof_that_waits_behind_data_arrives),
         OVER(TCP, a_reset_that_waits_behind_data_arrives),
+        OVER_BOTH(an_end_that_comes_with_the_data_arrives),
         OVER_BOTH(without_on_eof_the_last_release_closes),
         OVER_BOTH(pipelined_requests_with_fin_get_their_delayed_replies),
     };

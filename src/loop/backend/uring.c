@@ -34,6 +34,7 @@ enum {
 enum {
     COMPLETION_BUDGET = 1024,
     GATHERED_SENDS = 32,
+    BURST_LIMIT = 16,
     POLL_WISHES = GYRE__ANY_READINESS | GYRE__EDGE,
 };
 
@@ -47,6 +48,7 @@ struct uring {
     struct gyre__backend base;
     struct gyre__ring ring;
     struct gyre__id_queue starved; /* at most one for each connection */
+    unsigned burst_receives;       /* that left more in their socket; wraps */
     size_t gathered_count;
     struct gathered_send gathered[GATHERED_SENDS];
 };
@@ -229,6 +231,15 @@ static bool merely_interrupted(int result) {
     return result == -ECANCELED || result == -EINTR || result == -EAGAIN;
 }
 
+/* After 33 buffers in a row the kernel (7.3 too) has a multishot receive yield, and forgets a reset
+ * or a Unix EOF that was waiting behind them. A fresh receive finds it. Such a burst's completions
+ * are adjacent, so one count serves all handles. */
+static void break_long_burst(struct uring *uring, const struct io_uring_cqe *cqe) {
+    if (cqe->flags & IORING_CQE_F_SOCK_NONEMPTY && ++uring->burst_receives % BURST_LIMIT == 0) {
+        cancel(uring, cqe->user_data);
+    }
+}
+
 static void complete_receive(struct uring *uring, struct gyre__handle *handle,
                              const struct io_uring_cqe *cqe) {
     if (cqe->res == -ENOBUFS) {
@@ -237,6 +248,7 @@ static void complete_receive(struct uring *uring, struct gyre__handle *handle,
         if (cqe->res <= 0) {
             handle->wanted &= (uint8_t)~GYRE__DATA;
         }
+        break_long_burst(uring, cqe);
         handle->type->received(handle, gyre__ring_bytes(&uring->ring, cqe), cqe->res);
     }
 }
