@@ -138,6 +138,9 @@ static void flush(struct gyre__handle *handle) {
         return;
     }
     gyre__conn_send(conn);
+    if (conn->broken && (conn->closing || !gyre__conn_receiving(conn))) {
+        gyre__conn_end(conn, GYRE_CLOSE_ERROR, conn->error);
+    }
     if (conn->fin_sent && (conn->closing ? conn->eof_seen : conn->eof_passed)) {
         gyre__conn_end(conn, GYRE_CLOSE_DONE, 0);
     }

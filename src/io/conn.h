@@ -54,7 +54,7 @@ struct gyre_conn {
     uint32_t holds;
     uint32_t in_kernel; /* no more output than this is still in the kernel's buffer */
 
-    int16_t error;  /* with `reason`, once ended */
+    int16_t error;  /* with `reason` once ended, and see `broken` */
     uint8_t reason; /* a gyre_close_reason */
     bool is_tcp : 1;
     bool open_due : 1; /* on_open has yet to run */
@@ -72,6 +72,7 @@ struct gyre_conn {
     /* Output */
     bool wrote : 1;   /* since on_data was last called */
     bool sending : 1; /* a send is with the backend */
+    bool broken : 1;  /* a send failed with `error`; the input from before that is being read */
     bool blocked : 1; /* until the socket is writable */
     bool lagging : 1; /* the last look found output in the kernel's buffer */
     bool congested : 1;

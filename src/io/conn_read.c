@@ -99,8 +99,8 @@ static void offer_kept(gyre_conn *conn) {
 
 void gyre__conn_received(struct gyre__handle *handle, const void *bytes, ssize_t result) {
     gyre_conn *conn = gyre__conn_of(handle);
-    if (result < 0) {
-        gyre__conn_end(conn, GYRE_CLOSE_ERROR, (int)result);
+    if (result < 0 || (result == 0 && conn->broken)) {
+        gyre__conn_end(conn, GYRE_CLOSE_ERROR, conn->broken ? conn->error : (int)result);
         return;
     }
     gyre__conn_restart_idle_and_read(conn);

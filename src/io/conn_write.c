@@ -106,6 +106,17 @@ static void count_sent(gyre_conn *conn, size_t len) {
     gyre__count_up(&io_of(conn)->bytes_sent, len);
 }
 
+/* A peer that hangs up on our output has often said why first, so its input is still delivered. */
+static void send_failed(gyre_conn *conn, int error) {
+    if (conn->ended || (error != -EPIPE && error != -ECONNRESET)) {
+        gyre__conn_end(conn, GYRE_CLOSE_ERROR, error);
+        return;
+    }
+    conn->broken = true;
+    conn->error = (int16_t)error;
+    (void)shutdown(conn->handle.fd, SHUT_RD); /* so that the input is sure to end */
+}
+
 void gyre__conn_sent(struct gyre__handle *handle, ssize_t result) {
     gyre_conn *conn = gyre__conn_of(handle);
     conn->sending = false;
@@ -116,7 +127,7 @@ void gyre__conn_sent(struct gyre__handle *handle, ssize_t result) {
     } else if (result == -EAGAIN) {
         conn->blocked = true;
     } else if (result != -EINTR) {
-        gyre__conn_end(conn, GYRE_CLOSE_ERROR, (int)result);
+        send_failed(conn, (int)result);
     }
     if (conn->output.first || conn->shut_down || conn->ended) {
         gyre__handle_unsettle(gyre__conn_loop(conn), handle);
@@ -131,7 +142,7 @@ static void send_fin(gyre_conn *conn) {
 }
 
 void gyre__conn_send(gyre_conn *conn) {
-    if (conn->output.size > 0 && !conn->sending && !conn->blocked) {
+    if (conn->output.size > 0 && !conn->sending && !conn->blocked && !conn->broken) {
         struct gyre__backend *backend = gyre__conn_loop(conn)->backend;
         struct iovec pieces[GYRE__MAX_SEND_PIECES];
         size_t count = gyre__output_gather(pieces, GYRE__MAX_SEND_PIECES, &conn->output);

@@ -298,6 +298,33 @@ static void an_end_that_comes_with_the_data_arrives(void **state) {
     }
 }
 
+/* As when a server refuses a request before having read it, and hangs up. */
+static void input_that_came_before_a_failed_send_arrives(void **state) {
+    struct rig rig;
+    open_rig(&rig, state, (gyre_conn_options){.on_eof = note_eof});
+    require(peer_send(&rig.peer, 40 * KIB) == 40 * KIB);
+    peer_reset(&rig.peer);
+    write_stream(&rig, 10);
+    expect_close(&rig, GYRE_CLOSE_ERROR, transport_of(state) == TCP ? -ECONNRESET : -EPIPE);
+    assert_int_equal(rig.consumed, 40 * KIB);
+    assert_int_equal(rig.eofs, 0);
+    close_rig(&rig);
+}
+
+static void a_failed_send_waits_for_no_further_input_and_no_resume(void **state) {
+    for (int pauses = 0; pauses <= 1; pauses++) {
+        struct rig rig;
+        open_rig(&rig, state,
+                 (gyre_conn_options){.on_data = pauses ? take_ten_and_pause : take_tens});
+        peer_send(&rig.peer, 20);
+        require_ok(shutdown(rig.peer.fd, SHUT_RD));
+        write_stream(&rig, 10);
+        expect_close(&rig, GYRE_CLOSE_ERROR, -EPIPE);
+        assert_int_equal(rig.consumed, pauses ? 10 : 20);
+        close_rig(&rig);
+    }
+}
+
 static void without_on_eof_the_last_release_closes(void **state) {
     struct rig rig;
     open_rig(&rig, state, (gyre_conn_options){0});
@@ -358,6 +385,8 @@ int main(void) {
         OVER_BOTH(an_eof_that_waits_behind_data_arrives),
         OVER(TCP, a_reset_that_waits_behind_data_arrives),
         OVER_BOTH(an_end_that_comes_with_the_data_arrives),
+        OVER_BOTH(input_that_came_before_a_failed_send_arrives),
+        OVER(UNIX, a_failed_send_waits_for_no_further_input_and_no_resume),
         OVER_BOTH(without_on_eof_the_last_release_closes),
         OVER_BOTH(pipelined_requests_with_fin_get_their_delayed_replies),
     };
