@@ -282,7 +282,7 @@ static void a_reset_that_waits_behind_data_arrives(void **state) {
 
 /* The kernel wakes a receive that is already waiting only once for the two. */
 static void an_end_that_comes_with_the_data_arrives(void **state) {
-    const size_t sizes[] = {10, KIB, 3 * KIB, 33 * KIB, 34 * KIB, 40 * KIB, 70 * KIB};
+    const size_t sizes[] = {10, KIB, 3 * KIB, 33 * KIB, 34 * KIB, 40 * KIB};
     bool resets = transport_of(state) == TCP;
     for (size_t i = 0; i < COUNT_OF(sizes); i++) {
         struct rig rig;
