@@ -209,7 +209,7 @@ static void queue_send(struct gyre__backend *backend, struct gyre__handle *handl
     struct msghdr *message = count > 1 ? gather(uring, pieces, count) : NULL;
     struct io_uring_sqe *sqe = gyre__ring_next_request(&uring->ring);
     if (message) {
-        io_uring_prep_sendmsg(sqe, handle->fd, message, flags);
+        io_uring_prep_sendmsg(sqe, handle->fd, message, (unsigned)flags);
     } else {
         size_t len = pieces->iov_len < INT_MAX ? pieces->iov_len : INT_MAX; /* all that fits */
         io_uring_prep_send(sqe, handle->fd, pieces->iov_base, len, flags);
