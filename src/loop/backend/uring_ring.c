@@ -70,6 +70,7 @@ static int open_buffers(struct gyre__ring *ring) {
         return -errno;
     }
     ring->buffer_ring = (void *)memory;
+    io_uring_buf_ring_init(ring->buffer_ring);
     ring->buffers = memory + index_size;
     for (uint32_t index = 0; index < ring->buffer_count; index++) {
         recycle(ring, index);
