@@ -33,6 +33,7 @@ static struct gyre__chunk *new_chunk(struct gyre__chunk_cache *cache, size_t cap
     }
     if (chunk) {
         *chunk = (struct gyre__chunk){.bytes = chunk->storage, .capacity = capacity};
+        cache->in_use += capacity == CHUNK_SIZE;
     }
     return chunk;
 }
@@ -52,6 +53,7 @@ static void drop_first(struct gyre__output *output, struct gyre__chunk_cache *ca
     if (!output->first) {
         output->last = NULL;
     }
+    cache->in_use -= chunk->capacity == CHUNK_SIZE;
     if (chunk->capacity == CHUNK_SIZE && cache->count < MAX_CACHED_CHUNKS) {
         chunk->next = cache->first;
         cache->first = chunk;
@@ -68,9 +70,16 @@ static void drop_spent_copies(struct gyre__output *output, struct gyre__chunk_ca
     }
 }
 
-/* Chunks start small after a loan, or short headers between loans would take 16 KiB each. */
-static size_t capacity_after(const struct gyre__chunk *last, size_t len) {
-    size_t capacity = last ? lesser(2 * last->capacity + SMALLEST_CHUNK, CHUNK_SIZE) : CHUNK_SIZE;
+/* Chunks start small after a loan, and when a crowd of connections has taken the usual ones. Short
+ * headers between loans, or a line sent to everyone, would otherwise take 16 KiB each. */
+static size_t capacity_after(const struct gyre__chunk *last, const struct gyre__chunk_cache *cache,
+                             size_t len) {
+    size_t capacity = SMALLEST_CHUNK;
+    if (last) {
+        capacity = lesser(2 * last->capacity + SMALLEST_CHUNK, CHUNK_SIZE);
+    } else if (cache->in_use < MAX_CACHED_CHUNKS) {
+        capacity = CHUNK_SIZE;
+    }
     return len > capacity ? len : capacity;
 }
 
@@ -84,7 +93,7 @@ int gyre__output_copy(struct gyre__output *output, struct gyre__chunk_cache *cac
     struct gyre__chunk *last = output->last;
     size_t fits = last && !last->loan.done ? lesser(last->capacity - last->end, len) : 0;
     if (fits < len) {
-        struct gyre__chunk *chunk = new_chunk(cache, capacity_after(last, len - fits));
+        struct gyre__chunk *chunk = new_chunk(cache, capacity_after(last, cache, len - fits));
         if (!chunk) {
             return -ENOMEM;
         }

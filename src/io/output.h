@@ -17,6 +17,7 @@ struct gyre__output {
 struct gyre__chunk_cache {
     struct gyre__chunk *first;
     size_t count;
+    size_t in_use; /* chunks of the same size that are in queues */
 };
 
 /* A borrowed buffer's way back to its owner. */

@@ -1,5 +1,6 @@
 /* The whole path from connect to close, and what steady traffic costs. */
 #include "conn/rig.h"
+#include "io/io.h"
 
 #include <stdio.h>
 #include <unistd.h>
@@ -10,12 +11,14 @@ enum {
 };
 
 static _Atomic size_t allocations;
+static _Atomic size_t bytes_allocated;
 
 void *real_malloc(size_t size) __asm__("__real_malloc");
 void *counted_malloc(size_t size) __asm__("__wrap_malloc");
 
 void *counted_malloc(size_t size) {
     allocations++;
+    bytes_allocated += size;
     return real_malloc(size);
 }
 
@@ -94,11 +97,51 @@ static void a_steady_echo_allocates_nothing_and_holds_nothing(void **state) {
     close_rig(&rig);
 }
 
+static void a_short_line_to_a_crowd_takes_little_memory(void **state) {
+    static struct rig crowd[400];
+    gyre_loop *loop = new_loop(GYRE_CLOCK_VIRTUAL);
+    for (size_t i = 0; i < COUNT_OF(crowd); i++) {
+        join_rig(&crowd[i], loop, transport_of(state), (gyre_conn_options){0});
+    }
+    size_t before = bytes_allocated;
+    for (size_t i = 0; i < COUNT_OF(crowd); i++) {
+        write_stream(&crowd[i], 20);
+    }
+    assert_true(bytes_allocated - before < 5 * MIB);
+    require_ok(gyre_loop_advance(loop, 0));
+    gyre_loop_free(loop);
+    for (size_t i = 0; i < COUNT_OF(crowd); i++) {
+        assert_int_equal(peer_receive(&crowd[i].peer, KIB), 20);
+        peer_close(&crowd[i].peer);
+    }
+}
+
+static void one_send_carries_what_one_turn_can_receive(void **state) {
+    (void)state;
+    gyre_loop *loop = new_loop(GYRE_CLOCK_VIRTUAL);
+    struct gyre__output output = {0};
+    struct gyre__chunk_cache cache = {0};
+    for (uint32_t i = 0; i < loop->options.receive_buffers; i++) {
+        require_ok(
+            gyre__output_copy(&output, &cache, stream_at(0), loop->options.receive_buffer_size));
+    }
+    struct iovec pieces[GYRE__MAX_SEND_PIECES];
+    size_t count = gyre__output_gather(pieces, COUNT_OF(pieces), &output);
+    for (size_t i = 0; i < count; i++) {
+        gyre__output_consume(&output, &cache, pieces[i].iov_len);
+    }
+    assert_int_equal(output.size, 0);
+    gyre__chunk_cache_clear(&cache);
+    gyre_loop_free(loop);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         OVER_BOTH(a_stream_comes_back_whole),
         OVER(UNIX, an_outgoing_connection_is_never_throttled),
         OVER(TCP, a_steady_echo_allocates_nothing_and_holds_nothing),
+        OVER(UNIX, a_short_line_to_a_crowd_takes_little_memory),
+        cmocka_unit_test(one_send_carries_what_one_turn_can_receive),
     };
     return RUN_SUITE(tests);
 }

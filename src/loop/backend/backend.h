@@ -15,8 +15,9 @@
 #include <gyre/loop.h>
 #include <sys/uio.h>
 
+/* One send has to carry what one turn can receive, or a relay falls behind a reader that is not. */
 enum {
-    GYRE__MAX_SEND_PIECES = 32
+    GYRE__MAX_SEND_PIECES = 128
 };
 
 struct gyre__backend {
