@@ -73,6 +73,8 @@ GYRE_API void gyre_listener_close(gyre_listener *listener);
 GYRE_API const gyre_address *gyre_listener_address(const gyre_listener *listener);
 GYRE_API int gyre_listener_port(const gyre_listener *listener);
 
+GYRE_API gyre_loop *gyre_listener_loop(const gyre_listener *listener);
+
 /* The socket, for its options; do not accept from or close it. -EBADF once a drain has begun. */
 GYRE_API int gyre_listener_fd(const gyre_listener *listener);
 

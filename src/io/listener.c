@@ -367,6 +367,10 @@ int gyre_listener_port(const gyre_listener *listener) {
     return gyre_address_port(&listener->binding.address);
 }
 
+gyre_loop *gyre_listener_loop(const gyre_listener *listener) {
+    return listener->family.loop;
+}
+
 int gyre_listener_fd(const gyre_listener *listener) {
     return listener->accepting ? listener->handle.fd : -EBADF;
 }

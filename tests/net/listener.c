@@ -171,6 +171,7 @@ static void an_adopted_socket_serves_clients_that_were_waiting(void **state) {
     require_ok(gyre_listener_adopt(&listener, loop, fd, &options, NULL));
     assert_int_equal(gyre_listener_port(listener), gyre_address_port(&address));
     assert_int_equal(gyre_listener_fd(listener), fd);
+    assert_ptr_equal(gyre_listener_loop(listener), loop);
     assert_true(is_taken_over(fd));
     STEP_UNTIL(loop, server.opens == 1);
     assert_true(socket_option(gyre_conn_fd(server.latest), IPPROTO_TCP, TCP_NODELAY));
