@@ -61,9 +61,10 @@ SERVERS = {
     RING: Program("sockets/echo-liburing"),
 }
 
-TIMER_ROUNDS = {1000: 3, 100_000: 3, MILLION: 3, 10 * MILLION: 1}
+TIMER_ROUNDS = {1000: 5, 100_000: 5, MILLION: 5, 10 * MILLION: 1}
 ECHO_CONNECTIONS = [1, 100, 1000, 10_000]
 ECHO_SIZES = {64: "64 B", 16384: "16 KiB"}
+ECHO_ROUNDS = {(100, 64): 21, (100, 16384): 9, (10_000, 64): 5}  # the targets are here
 TICKS_US = {1000: "1 ms tick", 50: "50 µs tick"}
 
 SPREAD_STALLS = {MILLION: "1 million over 30 s", 10 * MILLION: "10 million over 30 s"}
@@ -134,7 +135,7 @@ def lateness(quick: bool) -> list[Case]:
 
 def tasks(quick: bool) -> list[Case]:
     program = Program("timers/tasks").given(count=10_000 if quick else MILLION)
-    return [Case(TASKS, 3, [Run(GYRE, program)])]
+    return [Case(TASKS, 5, [Run(GYRE, program)])]
 
 
 def load_case(name: str, load: Program, rounds: int, quick: bool, **serving: int) -> list[Case]:
@@ -158,7 +159,7 @@ def echo(quick: bool) -> list[Case]:
         for connections in ECHO_CONNECTIONS:
             opened = max(connections // 50, 1) if quick else connections
             load = Program("sockets/load-echo").given(connections=opened, size=size)
-            rounds = 7 if (connections, size) == (100, 64) else 3  # most targets are here
+            rounds = ECHO_ROUNDS.get((connections, size), 3)
             cases += load_case(echo_name(connections, size), load, rounds, quick)
     return cases
 
