@@ -13,6 +13,7 @@ enum {
 
 _Static_assert(SLOTS == 2 * BLOCK, "a level covers two slots of the level above");
 _Static_assert((int)SLOTS == GYRE__HINT_TICKS, "each slot of level 0 has its hints");
+_Static_assert(LANES <= 8, "a slot's lanes have a bit each in one byte");
 _Static_assert(63 <= LEVELS * LEVEL_BITS, "the top level covers every tick");
 
 #define NO_SLOT UINT64_MAX
@@ -54,13 +55,17 @@ static struct gyre__wheel_entry *entry_of(struct gyre__link *link) {
     return GYRE__OWNER(link, struct gyre__wheel_entry, link);
 }
 
+static uint8_t *used_lanes_of(struct gyre__hierarchy *wheel, unsigned level, uint64_t slot) {
+    return &wheel->used_lanes[level][slot % SLOTS];
+}
+
 static bool has_entries(struct gyre__hierarchy *wheel, unsigned level, uint64_t slot) {
     const struct gyre__link *lanes = lanes_of(wheel, level, slot);
-    bool any = false;
-    for (unsigned lane = 0; lane < lane_count(level); lane++) {
-        any |= !gyre__list_empty(&lanes[lane]);
+    uint8_t *used = used_lanes_of(wheel, level, slot);
+    while (*used != 0 && gyre__list_empty(&lanes[__builtin_ctz(*used)])) {
+        *used &= (uint8_t)(*used - 1);
     }
-    return any;
+    return *used != 0;
 }
 
 static inline uint64_t first_occupied(struct gyre__hierarchy *wheel, unsigned level) {
@@ -111,9 +116,10 @@ static inline void file(struct gyre__hierarchy *wheel, struct gyre__wheel_entry 
     uint64_t slot = slot_of(tick, level);
     *bitmap_of(wheel, level, slot) |= bit_of(slot);
     if (level == 0) {
-        gyre__hints_note(&wheel->hints, tick, entry, !has_entries(wheel, 0, tick));
+        gyre__hints_note(&wheel->hints, tick, entry, gyre__list_empty(lanes_of(wheel, 0, tick)));
     }
     uint64_t lane = tick & (lane_count(level) - 1);
+    *used_lanes_of(wheel, level, slot) |= (uint8_t)(1U << lane);
     gyre__list_append(&lanes_of(wheel, level, slot)[lane], &entry->link);
 }
 
@@ -123,7 +129,9 @@ static void drain_next_slot(struct gyre__hierarchy *wheel, unsigned level, size_
     struct gyre__link *lanes = lanes_of(wheel, level, slot);
     size_t left = *moves;
     while (left > 0 && has_entries(wheel, level, slot)) {
-        for (unsigned lane = 0; lane < LANES && left > 0; lane++) {
+        for (unsigned used = *used_lanes_of(wheel, level, slot); used != 0 && left > 0;
+             used &= used - 1) {
+            int lane = __builtin_ctz(used);
             struct gyre__link *link = gyre__list_pop(&lanes[lane]);
             if (link) {
                 __builtin_prefetch(lanes[lane].next, 1);
@@ -183,6 +191,7 @@ void gyre__hierarchy_init(struct gyre__hierarchy *wheel, gyre_ns tick, gyre_ns n
     wheel->levels = 1;
     gyre__hints_rewind(&wheel->hints);
     memset(wheel->occupied, 0, sizeof wheel->occupied);
+    memset(wheel->used_lanes, 0, sizeof wheel->used_lanes);
     for (unsigned level = 0; level < LEVELS; level++) {
         for (unsigned slot = 0; slot < SLOTS; slot++) {
             for (unsigned lane = 0; lane < lane_count(level); lane++) {

@@ -28,8 +28,10 @@ struct gyre__hierarchy {
     gyre_ns near_end;  /* no entry of level 0 has a later deadline */
     unsigned levels;   /* those from here up have never been used */
     unsigned draining; /* a bit for each level whose next slot may have entries */
-    /* A bit for each slot that may have entries. Removing leaves it set; searches clear it. */
+    /* A bit for each slot, and each lane, that may have entries. Removing leaves them set; searches
+     * clear them. */
     uint64_t occupied[GYRE__HIERARCHY_LEVELS][2];
+    uint8_t used_lanes[GYRE__HIERARCHY_LEVELS][GYRE__HIERARCHY_SLOTS];
     struct gyre__link near[GYRE__HIERARCHY_SLOTS];
     struct gyre__link far[GYRE__HIERARCHY_LEVELS - 1][GYRE__HIERARCHY_SLOTS][GYRE__HIERARCHY_LANES];
     struct gyre__hints hints;
