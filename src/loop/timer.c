@@ -3,10 +3,10 @@
 
 _Static_assert(sizeof(gyre_timer) <= 48, "the size of a timer is part of the ABI");
 
-/* For one turn. Moves outnumber firings because a timer may be moved more than once. */
+/* For one turn. */
 enum {
     FIRE_BUDGET = 1024,
-    MOVE_BUDGET = 2048,
+    MOVE_BUDGET = 1024,
 };
 
 static gyre_timer *timer_of(struct gyre__link *link) {
