@@ -95,6 +95,14 @@ static unsigned level_covering(const struct gyre__hierarchy *wheel, uint64_t tic
     return level + (slot_of(tick, level + 1) > next_slot(wheel, level + 1));
 }
 
+static void mark_used(struct gyre__hierarchy *wheel, unsigned level, uint64_t slot, unsigned lane) {
+    if (level >= wheel->levels) {
+        wheel->levels = level + 1;
+    }
+    *bitmap_of(wheel, level, slot) |= bit_of(slot);
+    *used_lanes_of(wheel, level, slot) |= (uint8_t)(1U << lane);
+}
+
 /* `draining` names the levels whose next slot may hold older entries of the same tick. The entry
  * queues behind the highest of them, since overtaking would break the order within the tick. */
 static inline void file(struct gyre__hierarchy *wheel, struct gyre__wheel_entry *entry,
@@ -110,20 +118,19 @@ static inline void file(struct gyre__hierarchy *wheel, struct gyre__wheel_entry 
             level = above;
         }
     }
-    if (level >= wheel->levels) {
-        wheel->levels = level + 1;
-    }
     uint64_t slot = slot_of(tick, level);
-    *bitmap_of(wheel, level, slot) |= bit_of(slot);
-    if (level == 0) {
-        gyre__hints_note(&wheel->hints, tick, entry, gyre__list_empty(lanes_of(wheel, 0, tick)));
+    unsigned lane = (unsigned)tick & (lane_count(level) - 1);
+    struct gyre__link *list = &lanes_of(wheel, level, slot)[lane];
+    bool is_first = gyre__list_empty(list);
+    gyre__list_append(list, &entry->link);
+    if (is_first) {
+        mark_used(wheel, level, slot, lane);
     }
-    uint64_t lane = tick & (lane_count(level) - 1);
-    *used_lanes_of(wheel, level, slot) |= (uint8_t)(1U << lane);
-    gyre__list_append(&lanes_of(wheel, level, slot)[lane], &entry->link);
+    if (level == 0) {
+        gyre__hints_note(&wheel->hints, tick, entry, is_first);
+    }
 }
 
-/* Both callers empty the next slots of the levels below first, so there is nothing to overtake. */
 static void drain_next_slot(struct gyre__hierarchy *wheel, unsigned level, size_t *moves) {
     uint64_t slot = next_slot(wheel, level);
     struct gyre__link *lanes = lanes_of(wheel, level, slot);
