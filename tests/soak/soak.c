@@ -26,7 +26,7 @@ bool stream_matches(const void *bytes, size_t len, uint64_t key, size_t offset) 
 }
 
 /* One write for the line, since several processes share the output. */
-__attribute__((format(printf, 1, 0))) static void print_line(const char *lead, const char *format,
+__attribute__((format(printf, 2, 0))) static void print_line(const char *lead, const char *format,
                                                              va_list arguments) {
     char text[512];
     (void)vsnprintf(text, sizeof text, format, arguments);
