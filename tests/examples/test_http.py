@@ -381,18 +381,19 @@ class Metrics(HttpTest):
     def test_metrics_cover_every_thread(self):
         self.serve("--threads", "3")
         clients = [self.client() for _ in range(100)]
-        for client in clients:
-            client.send(request("/delay/1"))
-        for client in clients:
-            client.reply()
+        for _ in range(2):  # a reply can arrive before its loop has counted it, but not the next
+            for client in clients:
+                client.send(request("/delay/1"))
+            for client in clients:
+                client.reply()
         reply = clients[0].get("/metrics")
         self.assertEqual(reply.headers["Content-Type"], "text/plain; version=0.0.4")
         metrics = self.parse_metrics(reply.body.decode())
 
         self.assertEqual(sum(metrics["gyre_connections"].values()), 100)
-        received = 100 * len(request("/delay/1")) + len(request("/metrics"))
+        received = 200 * len(request("/delay/1")) + len(request("/metrics"))
         self.assertEqual(sum(metrics["gyre_received_bytes_total"].values()), received)
-        self.assertGreaterEqual(sum(metrics["gyre_timers_fired_total"].values()), 100)
+        self.assertGreaterEqual(sum(metrics["gyre_timers_fired_total"].values()), 200)
         self.assertEqual(set(metrics["gyre_accept_errors_total"].values()), {0})
         for thread in ['thread="0"', 'thread="1"', 'thread="2"']:
             for name in ["turns_total", "wakeups_total", "timers_pending", "sent_bytes_total"]:
