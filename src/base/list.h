@@ -47,6 +47,12 @@ static inline struct gyre__link *gyre__list_pop(struct gyre__link *list) {
     return first;
 }
 
+/* Leaves every member in no list. */
+static inline void gyre__list_clear(struct gyre__link *list) {
+    while (gyre__list_pop(list)) {
+    }
+}
+
 /* Moves all of `from` to the end of `list`. */
 static inline void gyre__list_splice(struct gyre__link *list, struct gyre__link *from) {
     if (gyre__list_empty(from)) {

@@ -17,12 +17,12 @@ static bool is_pending(const gyre_timer *timer) {
     return gyre__linked(&timer->entry.link);
 }
 
-static gyre_ns current_tick_start(const gyre_loop *loop) {
+gyre_ns gyre__timers_this_tick(const gyre_loop *loop) {
     return loop->now - loop->now % loop->options.tick;
 }
 
 gyre_ns gyre__timers_next_tick(const gyre_loop *loop) {
-    return gyre__ns_after(current_tick_start(loop), loop->options.tick);
+    return gyre__ns_after(gyre__timers_this_tick(loop), loop->options.tick);
 }
 
 /* The timer is about to go into a list. */
@@ -103,7 +103,7 @@ uint64_t gyre_timer_missed(const gyre_loop *loop) {
 /* Files a repeating timer for its next period and returns how many it has missed. A period counts
  * as missed only once its own tick has come, since rounding is not lateness. */
 static uint64_t repeat(gyre_loop *loop, gyre_timer *timer) {
-    gyre_ns tick_start = current_tick_start(loop);
+    gyre_ns tick_start = gyre__timers_this_tick(loop);
     gyre_ns deadline = timer->entry.deadline;
     gyre_ns missed = 0;
     if (!loop->clock.is_virtual && tick_start > deadline) {

@@ -32,7 +32,8 @@ size_t gyre__timers_run(gyre_loop *loop);
 /* When gyre__timers_run next has work; loop->now or earlier if it has some already. */
 gyre_ns gyre__timers_next(gyre_loop *loop);
 
-/* When the tick after loop->now begins. */
+/* When the tick of loop->now began, and when the one after it begins. */
+gyre_ns gyre__timers_this_tick(const gyre_loop *loop);
 gyre_ns gyre__timers_next_tick(const gyre_loop *loop);
 
 /* Leaves every timer not pending. */

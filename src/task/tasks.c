@@ -113,7 +113,7 @@ static void owner_arrived(gyre_loop *loop, struct gyre__message *message) {
 /* Keeps the phase. As for timers, a period is missed only once its own tick has come. */
 static void schedule_next_run(gyre_tasks *tasks, struct gyre__task *task) {
     gyre_loop *loop = tasks->loop;
-    gyre_ns tick_start = loop->now - loop->now % loop->options.tick;
+    gyre_ns tick_start = gyre__timers_this_tick(loop);
     gyre_ns wait =
         gyre__jitter_apply(&tasks->jitter, task->period, task->jitter / GYRE__TASK_FULL_JITTER);
     gyre_ns next = gyre__ns_after(task->deadline ? task->deadline : loop->now, wait);

@@ -49,10 +49,9 @@ static gyre_wheel *create(const gyre_wheel_options *options) {
 static void destroy(gyre_wheel *base) {
     struct hashed *wheel = hashed_of(base);
     for (uint64_t slot = 0; slot < wheel->slot_count; slot++) {
-        gyre__list_splice(&wheel->due, &wheel->slots[slot]);
+        gyre__list_clear(&wheel->slots[slot]);
     }
-    while (gyre__list_pop(&wheel->due)) {
-    }
+    gyre__list_clear(&wheel->due);
     free(wheel->occupied);
     free(wheel);
 }

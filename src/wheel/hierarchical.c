@@ -30,8 +30,7 @@ static void destroy(gyre_wheel *wheel) {
     struct gyre__link left;
     gyre__list_init(&left);
     gyre__hierarchy_clear(hierarchy_of(wheel), &left);
-    while (gyre__list_pop(&left)) {
-    }
+    gyre__list_clear(&left);
     free(wheel);
 }
 
