@@ -14,7 +14,7 @@ enum {
 
 struct hashed {
     gyre_wheel base;
-    uint64_t tick;
+    struct gyre__tick_length tick;
     uint64_t cursor; /* entries of this tick or earlier are in `due` */
     uint64_t slot_count;
     struct gyre__link due;
@@ -35,8 +35,8 @@ static gyre_wheel *create(const gyre_wheel_options *options) {
         free(occupied);
         return NULL;
     }
-    wheel->tick = (uint64_t)options->tick;
-    wheel->cursor = (uint64_t)(options->now / options->tick);
+    wheel->tick = gyre__tick_length_of(options->tick);
+    wheel->cursor = gyre__tick_at(options->now, wheel->tick);
     wheel->slot_count = options->slots;
     wheel->occupied = occupied;
     gyre__list_init(&wheel->due);
@@ -141,7 +141,7 @@ static void advance(struct hashed *wheel, uint64_t target) {
 static gyre_wheel_entry *take(gyre_wheel *base) {
     struct hashed *wheel = hashed_of(base);
     if (gyre__list_empty(&wheel->due)) {
-        advance(wheel, (uint64_t)base->now / wheel->tick);
+        advance(wheel, gyre__tick_at(base->now, wheel->tick));
     }
     struct gyre__link *link = gyre__list_pop(&wheel->due);
     return link ? gyre__listed_entry(link) : NULL;

@@ -1,5 +1,4 @@
 #include "wheel/hierarchy.h"
-#include "wheel/tick.h"
 
 #include <string.h>
 
@@ -86,13 +85,15 @@ static uint64_t next_slot(const struct gyre__hierarchy *wheel, unsigned level) {
     return slot_of(wheel->cursor, level) + 1;
 }
 
-/* The lowest level that covers `tick`. */
+/* The lowest level that covers `tick`. Arithmetic could spare the loop, but a predicted branch lets
+ * the processor go on to the slot without waiting for the answer. */
 static unsigned level_covering(const struct gyre__hierarchy *wheel, uint64_t tick) {
-    /* A level reaches between 65 and 128 of its slots ahead, so the distance leaves two
-     * candidates. */
-    unsigned distance_bits = 63 - (unsigned)__builtin_clzll((tick - wheel->cursor) | BLOCK);
-    unsigned level = distance_bits / LEVEL_BITS - 1;
-    return level + (slot_of(tick, level + 1) > next_slot(wheel, level + 1));
+    unsigned level = 0;
+    for (uint64_t block = tick / BLOCK, current = wheel->cursor / BLOCK; block > current + 1;
+         block /= BLOCK, current /= BLOCK) {
+        level++;
+    }
+    return level;
 }
 
 static void mark_used(struct gyre__hierarchy *wheel, unsigned level, uint64_t slot, unsigned lane) {
@@ -166,6 +167,12 @@ static void set_cursor(struct gyre__hierarchy *wheel, uint64_t cursor) {
     }
 }
 
+/* False if the level is known, without a search, to hold nothing up to `tick`. */
+static bool may_block(const struct gyre__hierarchy *wheel, unsigned level, uint64_t tick) {
+    bool next_is_empty = !(wheel->draining & 1U << level);
+    return slot_of(tick, level) >= next_slot(wheel, level) + next_is_empty;
+}
+
 /* Moves the cursor towards `target`, stopping at the first tick with entries, or just before a
  * slot that has to be drained first. False if that needs more moves than are left. */
 static bool step(struct gyre__hierarchy *wheel, uint64_t target, size_t *moves) {
@@ -176,7 +183,7 @@ static bool step(struct gyre__hierarchy *wheel, uint64_t target, size_t *moves) 
     }
     unsigned blocking = 0;
     for (unsigned level = 1; level < wheel->levels; level++) {
-        uint64_t slot = first_occupied(wheel, level);
+        uint64_t slot = may_block(wheel, level, stop) ? first_occupied(wheel, level) : NO_SLOT;
         if (slot != NO_SLOT && first_tick_of(slot, level) <= stop) {
             stop = first_tick_of(slot, level) - 1;
             blocking = level;
@@ -194,7 +201,7 @@ static bool step(struct gyre__hierarchy *wheel, uint64_t target, size_t *moves) 
 }
 
 void gyre__hierarchy_init(struct gyre__hierarchy *wheel, gyre_ns tick, gyre_ns now) {
-    wheel->tick = (uint64_t)tick;
+    wheel->tick = gyre__tick_length_of(tick);
     wheel->levels = 1;
     gyre__hints_rewind(&wheel->hints);
     memset(wheel->occupied, 0, sizeof wheel->occupied);
@@ -206,7 +213,7 @@ void gyre__hierarchy_init(struct gyre__hierarchy *wheel, gyre_ns tick, gyre_ns n
             }
         }
     }
-    set_cursor(wheel, (uint64_t)(now / tick));
+    set_cursor(wheel, gyre__tick_at(now, wheel->tick));
 }
 
 void gyre__hierarchy_add(struct gyre__hierarchy *wheel, struct gyre__wheel_entry *entry) {
@@ -215,7 +222,7 @@ void gyre__hierarchy_add(struct gyre__hierarchy *wheel, struct gyre__wheel_entry
 
 struct gyre__wheel_entry *gyre__hierarchy_take(struct gyre__hierarchy *wheel, gyre_ns now,
                                                size_t *moves) {
-    if ((uint64_t)now < wheel->cursor * wheel->tick) {
+    if ((uint64_t)now < wheel->cursor * wheel->tick.ns) {
         return NULL;
     }
     for (;;) {
@@ -225,7 +232,7 @@ struct gyre__wheel_entry *gyre__hierarchy_take(struct gyre__hierarchy *wheel, gy
             return entry_of(link);
         }
         gyre__hints_rewind(&wheel->hints);
-        uint64_t target = (uint64_t)now / wheel->tick;
+        uint64_t target = gyre__tick_at(now, wheel->tick);
         if (wheel->cursor == target || !step(wheel, target, moves)) {
             return NULL;
         }

@@ -13,6 +13,7 @@
 
 #include "base/list.h"
 #include "wheel/hints.h"
+#include "wheel/tick.h"
 
 enum {
     GYRE__HIERARCHY_LEVELS = 11, /* 63 bits of ticks */
@@ -23,7 +24,7 @@ enum {
 };
 
 struct gyre__hierarchy {
-    uint64_t tick;
+    struct gyre__tick_length tick;
     uint64_t cursor;
     gyre_ns near_end;  /* no entry of level 0 has a later deadline */
     unsigned levels;   /* those from here up have never been used */
