@@ -1,6 +1,6 @@
 """What is measured: each section's cases and contenders, with their lengths and rounds.
 
-Lengths and rounds are chosen so that the whole run takes about twelve minutes on two cores.
+Lengths and rounds are chosen so that the whole run takes a quarter of an hour on two cores.
 """
 
 from collections.abc import Callable

@@ -86,7 +86,7 @@ def losses(results: Results) -> str:
     """Every cost in which one of the other libraries beats gyre by more than 5%."""
     costs = {
         "timers": list(OPERATIONS),
-        "stall": ["longest_ms", "timer_ns"],
+        "stall": ["longest_ms", "p99_ms", "timer_ns"],
         "echo": ["cpu_us", "p99_us"],
         "pipeline": ["cpu_us", "p99_us"],
         "churn": ["cpu_us"],
