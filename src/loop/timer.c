@@ -18,7 +18,8 @@ static bool is_pending(const gyre_timer *timer) {
 }
 
 gyre_ns gyre__timers_this_tick(const gyre_loop *loop) {
-    return loop->now - loop->now % loop->options.tick;
+    struct gyre__tick_length tick = loop->timers.wheel.tick;
+    return gyre__tick_time(gyre__tick_at(loop->now, tick), tick);
 }
 
 gyre_ns gyre__timers_next_tick(const gyre_loop *loop) {
