@@ -1,20 +1,3 @@
-gyre_sources += files(
-  'address.c',
-  'bind.c',
-  'conn.c',
-  'conn_call.c',
-  'conn_facts.c',
-  'conn_read.c',
-  'conn_timeout.c',
-  'conn_write.c',
-  'connect.c',
-  'dial.c',
-  'group.c',
-  'input.c',
-  'io.c',
-  'listener.c',
-  'output.c',
-  'socket.c',
-  'stats.c',
-  'udp.c',
-)
+subdir('net')
+subdir('conn')
+subdir('server')

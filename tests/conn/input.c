@@ -1,7 +1,7 @@
 /* The way in: partial consumption, limits, pauses, throttling, EOF and holds. */
 #include "conn/rig.h"
 
-#include "io/input.h"
+#include "io/conn/kept.h"
 
 #include <errno.h>
 #include <sys/socket.h>

@@ -1,6 +1,6 @@
 /* What the virtual clock cannot show: time within a turn, acknowledgements, and slack. */
 #include "conn/rig.h"
-#include "io/conn.h"
+#include "io/conn/conn.h"
 
 #include <errno.h>
 

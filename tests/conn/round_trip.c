@@ -1,6 +1,6 @@
 /* The whole path from connect to close, and what steady traffic costs. */
 #include "conn/rig.h"
-#include "io/io.h"
+#include "io/conn/ledger.h"
 
 #include <stdio.h>
 #include <unistd.h>

@@ -1,5 +1,5 @@
 /* Any text is refused with a documented error, or survives being formatted and read again. */
-#include "io/address.h"
+#include "io/net/address.h"
 #include "fuzz.h"
 
 #include <errno.h>

@@ -3,8 +3,8 @@
  * Activity only notes the time. The timer is set when the connection settles, and if it turns out
  * to have been set too early, that merely leads to another settling. */
 #include "base/ns.h"
-#include "io/conn.h"
-#include "io/socket.h"
+#include "io/conn/conn.h"
+#include "io/net/socket.h"
 
 #include <errno.h>
 

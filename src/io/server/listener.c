@@ -1,9 +1,9 @@
 /* Listeners. One outlives gyre_listener_close for as long as connections share its options. */
 #include "base/ns.h"
 #include "base/sized.h"
-#include "io/bind.h"
-#include "io/conn.h"
-#include "io/socket.h"
+#include "io/conn/conn.h"
+#include "io/net/bind.h"
+#include "io/net/socket.h"
 
 #include <gyre/listener.h>
 

@@ -1,7 +1,7 @@
 /* Input that a connection keeps, in one piece. NULL is the empty buffer, so an idle connection
  * holds none. The connection bounds its size. */
-#ifndef GYRE_IO_INPUT_H
-#define GYRE_IO_INPUT_H
+#ifndef GYRE_IO_CONN_KEPT_H
+#define GYRE_IO_CONN_KEPT_H
 
 #include <stddef.h>
 

@@ -1,8 +1,8 @@
 /* What all the connections of one loop share. Made on first use, and freed with the loop. */
-#ifndef GYRE_IO_IO_H
-#define GYRE_IO_IO_H
+#ifndef GYRE_IO_CONN_LEDGER_H
+#define GYRE_IO_CONN_LEDGER_H
 
-#include "io/output.h"
+#include "io/conn/queue.h"
 #include "loop/loop.h"
 
 #include <gyre/stats.h>

@@ -1,6 +1,6 @@
 /* What a user can ask of a connection. */
-#include "io/conn.h"
-#include "io/socket.h"
+#include "io/conn/conn.h"
+#include "io/net/socket.h"
 
 #include <errno.h>
 

@@ -1,6 +1,6 @@
 /* Binding a socket to an address given as text, and cleaning up after a Unix one. */
-#ifndef GYRE_IO_BIND_H
-#define GYRE_IO_BIND_H
+#ifndef GYRE_IO_NET_BIND_H
+#define GYRE_IO_NET_BIND_H
 
 #include <gyre/address.h>
 #include <sys/types.h>

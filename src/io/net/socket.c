@@ -1,6 +1,6 @@
-#include "io/socket.h"
+#include "io/net/socket.h"
 #include "base/ns.h"
-#include "io/address.h"
+#include "io/net/address.h"
 
 #include <errno.h>
 #include <fcntl.h>

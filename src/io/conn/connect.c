@@ -1,7 +1,7 @@
 /* Connections that come from no listener: outgoing and adopted ones. */
 #include "base/ns.h"
-#include "io/conn.h"
-#include "io/socket.h"
+#include "io/conn/conn.h"
+#include "io/net/socket.h"
 
 #include <errno.h>
 #include <stdlib.h>

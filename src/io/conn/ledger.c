@@ -1,5 +1,5 @@
-#include "io/io.h"
-#include "io/conn.h"
+#include "io/conn/ledger.h"
+#include "io/conn/conn.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 /* A connection's life: its birth, its end-of-turn settling, and its endings. */
-#include "io/conn.h"
 #include "base/sized.h"
-#include "io/socket.h"
+#include "io/conn/conn.h"
+#include "io/net/socket.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -1,5 +1,5 @@
 /* The way in: from the socket to on_data and on_eof. */
-#include "io/conn.h"
+#include "io/conn/conn.h"
 
 #include <errno.h>
 

@@ -1,5 +1,5 @@
 /* Delayed calls that are tied to a connection. */
-#include "io/conn.h"
+#include "io/conn/conn.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -1,5 +1,5 @@
 /* The way out: from a write to the socket, and congestion. */
-#include "io/conn.h"
+#include "io/conn/conn.h"
 
 #include <errno.h>
 #include <sys/socket.h>

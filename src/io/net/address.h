@@ -1,6 +1,6 @@
 /* From the text of an address to socket addresses. */
-#ifndef GYRE_IO_ADDRESS_H
-#define GYRE_IO_ADDRESS_H
+#ifndef GYRE_IO_NET_ADDRESS_H
+#define GYRE_IO_NET_ADDRESS_H
 
 #include <gyre/address.h>
 #include <netdb.h>

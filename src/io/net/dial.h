@@ -1,9 +1,9 @@
 /* Dialling: from an endpoint to a connected socket. A name is looked up on a worker, and its
  * addresses race as in RFC 8305. The owner decides how long that may take. */
-#ifndef GYRE_IO_DIAL_H
-#define GYRE_IO_DIAL_H
+#ifndef GYRE_IO_NET_DIAL_H
+#define GYRE_IO_NET_DIAL_H
 
-#include "io/address.h"
+#include "io/net/address.h"
 
 struct gyre__dial;
 

@@ -1,6 +1,6 @@
 /* Gathers the counters of the loop and of its connections. */
 #include "base/sized.h"
-#include "io/io.h"
+#include "io/conn/ledger.h"
 
 static void add_connections(gyre_stats *stats, const struct gyre__io *io) {
     stats->connections = gyre__count(&io->connections);

@@ -1,7 +1,7 @@
 /* The system calls on sockets that never wait, and so need no backend. Errors are negative errnos;
  * a call without a result is one whose failure would leave nothing better to do. */
-#ifndef GYRE_IO_SOCKET_H
-#define GYRE_IO_SOCKET_H
+#ifndef GYRE_IO_NET_SOCKET_H
+#define GYRE_IO_NET_SOCKET_H
 
 #include <gyre/address.h>
 

@@ -1,5 +1,5 @@
-#include "io/dial.h"
-#include "io/socket.h"
+#include "io/net/dial.h"
+#include "io/net/socket.h"
 #include "loop/loop.h"
 
 #include <errno.h>

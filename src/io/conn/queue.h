@@ -1,7 +1,7 @@
 /* A connection's queue of output: copied chunks and loans, in order. A zeroed queue is empty, and
  * an empty one holds no memory. Queued bytes never move, so more can be added during a send. */
-#ifndef GYRE_IO_OUTPUT_H
-#define GYRE_IO_OUTPUT_H
+#ifndef GYRE_IO_CONN_QUEUE_H
+#define GYRE_IO_CONN_QUEUE_H
 
 #include <gyre/conn.h>
 #include <sys/uio.h>

@@ -8,12 +8,12 @@
  *   conn.c          birth, settling, endings      conn_timeout.c  the timeouts
  *   conn_read.c     from the socket to on_data    conn_call.c     delayed calls
  *   conn_write.c    from a write to the socket    conn_facts.c    accessors */
-#ifndef GYRE_IO_CONN_H
-#define GYRE_IO_CONN_H
+#ifndef GYRE_IO_CONN_CONN_H
+#define GYRE_IO_CONN_CONN_H
 
-#include "io/dial.h"
-#include "io/input.h"
-#include "io/io.h"
+#include "io/conn/kept.h"
+#include "io/conn/ledger.h"
+#include "io/net/dial.h"
 
 #include <gyre/conn.h>
 

@@ -1,4 +1,4 @@
-#include "io/output.h"
+#include "io/conn/queue.h"
 
 #include <errno.h>
 #include <stdlib.h>

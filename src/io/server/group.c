@@ -1,8 +1,8 @@
 /* Groups of loops, one on each thread. */
 #include "base/ns.h"
 #include "base/sized.h"
-#include "io/address.h"
-#include "io/socket.h"
+#include "io/net/address.h"
+#include "io/net/socket.h"
 #include "loop/loop.h"
 
 #include <gyre/group.h>

@@ -1,6 +1,6 @@
-#include "io/bind.h"
-#include "io/address.h"
-#include "io/socket.h"
+#include "io/net/bind.h"
+#include "io/net/address.h"
+#include "io/net/socket.h"
 
 #include <errno.h>
 #include <netinet/in.h>

@@ -1,8 +1,8 @@
 /* Datagram sockets. They wait for readiness and make their own system calls on both backends,
  * because a datagram may be larger than the buffers of the ring's pool. */
 #include "base/sized.h"
-#include "io/address.h"
-#include "io/bind.h"
+#include "io/net/address.h"
+#include "io/net/bind.h"
 #include "loop/loop.h"
 
 #include <gyre/udp.h>

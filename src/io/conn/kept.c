@@ -1,4 +1,4 @@
-#include "io/input.h"
+#include "io/conn/kept.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -1,0 +1,4 @@
+gyre_sources += files(
+  'group.c',
+  'listener.c',
+)
