@@ -7,6 +7,7 @@
 #include <gyre/cache.h>
 #include <gyre/conn.h>
 #include <gyre/group.h>
+#include <gyre/inspect.h>
 #include <gyre/job.h>
 #include <gyre/listener.h>
 #include <gyre/loop.h>

@@ -1,4 +1,5 @@
 gyre_sources += files(
+  'fd.c',
   'id_table.c',
   'sized.c',
 )

@@ -21,8 +21,25 @@ int gyre__handle_add(gyre_loop *loop, struct gyre__handle *handle,
 
 void gyre__handle_remove(gyre_loop *loop, struct gyre__handle *handle) {
     assert(!handle->unsettled || loop->freeing);
+    gyre__handle_set_active(loop, handle, false);
     gyre__handle_forget_fd(loop, handle);
     gyre__id_remove(&loop->handles, handle->id);
+}
+
+static bool keeps_loop_alive(const struct gyre__handle *handle) {
+    return handle->active && !handle->background;
+}
+
+void gyre__handle_set_active(gyre_loop *loop, struct gyre__handle *handle, bool active) {
+    loop->keepers -= keeps_loop_alive(handle);
+    handle->active = active;
+    loop->keepers += keeps_loop_alive(handle);
+}
+
+void gyre__handle_set_background(gyre_loop *loop, struct gyre__handle *handle, bool background) {
+    loop->keepers -= keeps_loop_alive(handle);
+    handle->background = background;
+    loop->keepers += keeps_loop_alive(handle);
 }
 
 int gyre__handle_want(gyre_loop *loop, struct gyre__handle *handle, unsigned wanted) {
@@ -69,7 +86,7 @@ void gyre__handles_flush(gyre_loop *loop) {
     for (struct gyre__handle *handle = loop->first_unsettled; handle;
          handle = handle->next_unsettled) {
         if (handle->type->flush) {
-            handle->type->flush(handle);
+            (void)handle->type->flush(handle);
         }
     }
 }

@@ -60,7 +60,7 @@ static int open_backend(gyre_loop *loop) {
 
 int gyre_loop_new_sized(gyre_loop **out, const gyre_loop_options *options, size_t options_size) {
     gyre_loop_options chosen;
-    int error = gyre__sized_options(&chosen, sizeof chosen, options, options_size);
+    int error = GYRE__PADDED_OPTIONS(&chosen, options, options_size);
     if (error < 0) {
         return error;
     }
@@ -169,6 +169,15 @@ void gyre_loop_free(gyre_loop *loop) {
 
 gyre_ns gyre_loop_now(const gyre_loop *loop) {
     return loop->now;
+}
+
+void gyre__loop_add_stats(gyre_stats *stats, const gyre_loop *loop) {
+    stats->turns = gyre__count(&loop->stats.turns);
+    stats->wakeups = gyre__count(&loop->stats.wakeups);
+    stats->longest_turn = (gyre_ns)gyre__count(&loop->stats.longest);
+    stats->timers_pending = gyre__count(&loop->timers.pending);
+    stats->timers_fired = gyre__count(&loop->timers.fired);
+    stats->worst_lateness = (gyre_ns)gyre__count(&loop->timers.worst_lateness);
 }
 
 int gyre_loop_fd(const gyre_loop *loop) {

@@ -1,17 +1,28 @@
-/* The loop as the rest of the library sees it. Loop thread only, unless stated. */
+/* The loop as the rest of the library sees it. Loop thread only, unless stated. The struct is for
+ * src/loop alone; the folders above it call the functions. */
 #ifndef GYRE_LOOP_LOOP_H
 #define GYRE_LOOP_LOOP_H
 
 #include "loop/backend/backend.h"
 #include "loop/clock.h"
+#include "loop/inspect.h"
 #include "loop/mailbox.h"
 #include "loop/pool.h"
 #include "loop/timer.h"
+
+#include <gyre/stats.h>
 
 struct gyre__turn_stats {
     gyre__counter turns;
     gyre__counter wakeups;
     gyre__counter longest;
+};
+
+/* What the folders above keep for each loop. */
+enum gyre__attachment {
+    GYRE__ATTACHED_LEDGER,
+    GYRE__ATTACHED_RESOLVER,
+    GYRE__ATTACHMENTS,
 };
 
 struct gyre_loop {
@@ -30,8 +41,9 @@ struct gyre_loop {
     struct gyre__id_table handles;
     struct gyre__handle *first_unsettled;
     struct gyre__handle **unsettled_end;
-    struct gyre__handle *_Atomic io; /* belongs to the layer above */
-    size_t keepers;                  /* what keeps the loop alive, besides timers and messages */
+    struct gyre__handle *_Atomic attached[GYRE__ATTACHMENTS];
+    struct gyre__slow_watch slow;
+    size_t keepers; /* what keeps the loop alive, besides timers and messages */
 
     struct gyre__clock clock;
     struct gyre__mailbox mailbox;
@@ -42,6 +54,66 @@ struct gyre_loop {
     struct gyre__turn_stats stats;
     struct gyre__timers timers;
 };
+
+/* The time right now, where gyre_loop_now is the turn's. Any thread. */
+static inline gyre_ns gyre__loop_clock(const gyre_loop *loop) {
+    return gyre__clock_read(&loop->clock);
+}
+
+/* With defaults filled in, and the backend in use. Any thread. */
+static inline const gyre_loop_options *gyre__loop_options(const gyre_loop *loop) {
+    return &loop->options;
+}
+
+static inline bool gyre__loop_is_virtual(const gyre_loop *loop) {
+    return loop->clock.is_virtual;
+}
+
+/* Any thread. */
+static inline bool gyre__loop_is_freeing(const gyre_loop *loop) {
+    return loop->freeing;
+}
+
+/* Tells one turn from the next. */
+static inline uint64_t gyre__loop_turn_number(const gyre_loop *loop) {
+    return gyre__count(&loop->stats.turns);
+}
+
+/* Fills in what the loop itself counts. Any thread. */
+void gyre__loop_add_stats(gyre_stats *stats, const gyre_loop *loop);
+
+/* NULL until attached. Any thread. */
+static inline struct gyre__handle *gyre__loop_attached(const gyre_loop *loop,
+                                                       enum gyre__attachment which) {
+    return loop->attached[which];
+}
+
+static inline void gyre__loop_attach(gyre_loop *loop, enum gyre__attachment which,
+                                     struct gyre__handle *handle) {
+    loop->attached[which] = handle;
+}
+
+/* Any thread; see gyre__mailbox_send. */
+static inline void gyre__loop_send(gyre_loop *loop, struct gyre__message *message) {
+    gyre__mailbox_send(&loop->mailbox, message);
+}
+
+/* These two keep the loop alive for something that is no handle, and stop doing so; counted. */
+static inline void gyre__loop_keep(gyre_loop *loop) {
+    loop->keepers++;
+}
+
+static inline void gyre__loop_let_go(gyre_loop *loop) {
+    loop->keepers--;
+}
+
+/* Goes around every call of a user's function `fn`, for gyre_loop_on_slow. `kind` is a literal. */
+#define GYRE__TIMED(loop, kind, fn, statement)                                                     \
+    do {                                                                                           \
+        struct gyre__timed timed_ = gyre__timed_begin(&(loop)->slow, kind, (gyre_any_fn *)(fn));   \
+        statement;                                                                                 \
+        gyre__timed_end(&timed_);                                                                  \
+    } while (0)
 
 /* For a loop that will not run again. On its own thread a ring closes at once; left to another
  * thread's gyre_loop_free, that takes the kernel tens of milliseconds. */
@@ -84,6 +156,29 @@ int gyre__handle_add(gyre_loop *loop, struct gyre__handle *handle,
  * freed. Unless the loop is being freed the handle must not be unsettled, so the usual place is
  * its own `settle`. A handle that never had wishes can also be removed outside a turn. */
 void gyre__handle_remove(gyre_loop *loop, struct gyre__handle *handle);
+
+/* A handle keeps the loop alive while it is active and not in the background. It starts as
+ * neither. */
+void gyre__handle_set_active(gyre_loop *loop, struct gyre__handle *handle, bool active);
+void gyre__handle_set_background(gyre_loop *loop, struct gyre__handle *handle, bool background);
+
+/* Takes any number; NULL unless it is the id of a handle of that type. */
+static inline struct gyre__handle *
+gyre__handle_find(const gyre_loop *loop, const struct gyre__handle_type *type, uint64_t id) {
+    struct gyre__handle *handle = gyre__id_find(&loop->handles, id);
+    return handle && handle->type == type ? handle : NULL;
+}
+
+/* The backend's `send` and `holds_input`. Inside a turn only. */
+static inline void gyre__handle_send(gyre_loop *loop, struct gyre__handle *handle,
+                                     const struct iovec *pieces, size_t count) {
+    loop->backend->ops->send(loop->backend, handle, pieces, count);
+}
+
+static inline bool gyre__handle_has_input_in_transit(gyre_loop *loop,
+                                                     const struct gyre__handle *handle) {
+    return loop->backend->ops->holds_input(loop->backend, handle);
+}
 
 /* Replaces the handle's wishes. Inside a turn only: public calls use gyre__handle_unsettle, and
  * leave this to `settle` and `flush`. Fails only on epoll, with epoll_ctl's error. */

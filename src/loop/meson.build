@@ -6,6 +6,7 @@ gyre_sources += files(
   'call.c',
   'clock.c',
   'handle.c',
+  'inspect.c',
   'loop.c',
   'mailbox.c',
   'pool.c',

@@ -27,7 +27,7 @@ static struct job *job_of(struct gyre__link *link) {
 static void complete(gyre_loop *loop, struct gyre__message *message) {
     struct job *job = job_of(&message->link);
     gyre__id_remove(&loop->jobs, job->id);
-    loop->keepers--;
+    gyre__loop_let_go(loop);
     if (job->done) {
         job->done(loop, job->data, job->state == JOB_CANCELLED ? -ECANCELED : 0);
     }
@@ -132,7 +132,7 @@ int gyre__pool_start(uint64_t *id, struct gyre__pool *pool, gyre_job_work_fn *wo
         free(job);
         return error;
     }
-    loop->keepers++;
+    gyre__loop_keep(loop);
     if (id) {
         *id = job->id;
     }

@@ -60,11 +60,13 @@ static void settle(struct gyre__handle *handle) {
     }
 }
 
-static void flush(struct gyre__handle *handle) {
+static bool flush(struct gyre__handle *handle) {
     (void)gyre__handle_want(watch_of(handle)->loop, handle, watch_of(handle)->events);
+    return false;
 }
 
 static const struct gyre__handle_type watch_type = {
+    .name = "watcher",
     .ready = ready,
     .settle = settle,
     .flush = flush,
@@ -93,7 +95,7 @@ int gyre_watch_start(gyre_watch **out, gyre_loop *loop, int fd, unsigned events,
         free(watch);
         return error;
     }
-    loop->keepers++;
+    gyre__handle_set_active(loop, &watch->handle, true);
     gyre__handle_unsettle(loop, &watch->handle);
     if (out) {
         *out = watch;
@@ -113,7 +115,7 @@ int gyre_watch_change(gyre_watch *watch, unsigned events) {
 void gyre_watch_stop(gyre_watch *watch) {
     if (watch) {
         watch->fn = NULL;
-        watch->loop->keepers--;
+        gyre__handle_set_active(watch->loop, &watch->handle, false);
         (void)gyre_watch_change(watch, 0);
     }
 }

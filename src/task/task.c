@@ -120,7 +120,7 @@ static int admit(gyre_tasks *tasks, const struct gyre__task *task, struct gyre__
 static int put(gyre_tasks *tasks, const char *id, const gyre_task_options *given, size_t given_size,
                bool replace) {
     gyre_task_options options;
-    int error = gyre__sized_options(&options, sizeof options, given, given_size);
+    int error = GYRE__PADDED_OPTIONS(&options, given, given_size);
     if (error < 0) {
         return error;
     }

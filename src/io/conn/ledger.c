@@ -39,15 +39,15 @@ int gyre__io_get(struct gyre__io **out, gyre_loop *loop) {
     if (loop->freeing) {
         return -ECANCELED;
     }
-    if (!loop->io) {
+    if (!gyre__loop_attached(loop, GYRE__ATTACHED_LEDGER)) {
         struct gyre__io *io = calloc(1, sizeof *io);
         if (!io || gyre__handle_add(loop, &io->handle, &io_type, -1) < 0) {
             free(io);
             return -ENOMEM;
         }
         io->loop = loop;
-        loop->io = &io->handle;
+        gyre__loop_attach(loop, GYRE__ATTACHED_LEDGER, &io->handle);
     }
-    *out = io_of(loop->io);
+    *out = io_of(gyre__loop_attached(loop, GYRE__ATTACHED_LEDGER));
     return 0;
 }

@@ -39,8 +39,7 @@ static bool consistent(const gyre_conn_options *options) {
 int gyre__family_init(struct gyre__family *family, gyre_loop *loop,
                       const gyre_conn_options *options, size_t options_size) {
     *family = (struct gyre__family){.loop = loop};
-    int error =
-        gyre__sized_options(&family->options, sizeof family->options, options, options_size);
+    int error = GYRE__PADDED_OPTIONS(&family->options, options, options_size);
     if (error < 0) {
         return error;
     }
@@ -87,7 +86,6 @@ void gyre__conn_destroy(gyre_conn *conn) {
     gyre_timer_stop(family->loop, &conn->timer);
     gyre__handle_remove(family->loop, &conn->handle);
     free(conn);
-    family->loop->keepers--;
     gyre__count_down(&family->io->connections, 1);
     family->members--;
     family->member_left(family);
@@ -132,11 +130,12 @@ static unsigned wishes(const gyre_conn *conn) {
     return conn->blocked ? wanted | GYRE__WRITABLE | GYRE__EDGE : wanted;
 }
 
-static void flush(struct gyre__handle *handle) {
+static bool flush(struct gyre__handle *handle) {
     gyre_conn *conn = gyre__conn_of(handle);
     if (conn->ended || conn->connecting) {
-        return;
+        return false;
     }
+    size_t unsent = conn->sending ? 0 : conn->output.size;
     gyre__conn_send(conn);
     if (conn->broken && (conn->closing || !gyre__conn_receiving(conn))) {
         gyre__conn_end(conn, GYRE_CLOSE_ERROR, conn->error);
@@ -150,6 +149,7 @@ static void flush(struct gyre__handle *handle) {
             gyre__conn_end(conn, GYRE_CLOSE_ERROR, error);
         }
     }
+    return unsent > 0 && (conn->sending || conn->output.size < unsent);
 }
 
 static void settle(struct gyre__handle *handle) {
@@ -192,6 +192,7 @@ static void tear_down(struct gyre__handle *handle) {
 }
 
 static const struct gyre__handle_type conn_type = {
+    .name = "connection",
     .ready = ready,
     .received = gyre__conn_received,
     .sent = gyre__conn_sent,
@@ -216,7 +217,7 @@ int gyre__conn_new(gyre_conn **out, struct gyre__family *family) {
     gyre__conn_init_times(conn);
     family->members++;
     gyre__count_up(&family->io->connections, 1);
-    family->loop->keepers++;
+    gyre__handle_set_active(family->loop, &conn->handle, true);
     *out = conn;
     return 0;
 }

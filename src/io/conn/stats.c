@@ -14,15 +14,9 @@ static void add_connections(gyre_stats *stats, const struct gyre__io *io) {
 }
 
 void gyre_loop_stats_sized(gyre_stats *out, size_t out_size, const gyre_loop *loop) {
-    gyre_stats stats = {
-        .turns = gyre__count(&loop->stats.turns),
-        .wakeups = gyre__count(&loop->stats.wakeups),
-        .timers_pending = gyre__count(&loop->timers.pending),
-        .timers_fired = gyre__count(&loop->timers.fired),
-        .worst_lateness = (gyre_ns)gyre__count(&loop->timers.worst_lateness),
-        .longest_turn = (gyre_ns)gyre__count(&loop->stats.longest),
-    };
-    struct gyre__handle *io = loop->io;
+    gyre_stats stats = {0};
+    gyre__loop_add_stats(&stats, loop);
+    struct gyre__handle *io = gyre__loop_attached(loop, GYRE__ATTACHED_LEDGER);
     if (io) {
         add_connections(&stats, GYRE__OWNER(io, struct gyre__io, handle));
     }

@@ -160,8 +160,8 @@ static void look_for_input(gyre_conn *conn) {
     gyre_loop *loop = gyre__conn_loop(conn);
     struct gyre__handle *handle = &conn->handle;
     /* In this order, since input moves from the socket to the backend. */
-    if (gyre__conn_receiving(conn) && (gyre__socket_has_input(handle->fd) ||
-                                       loop->backend->ops->holds_input(loop->backend, handle))) {
+    if (gyre__conn_receiving(conn) &&
+        (gyre__socket_has_input(handle->fd) || gyre__handle_has_input_in_transit(loop, handle))) {
         gyre__conn_restart_idle_and_read(conn);
         /* Settling now starts a fresh receive. Had the old one missed its wake-up, the same input
          * would renew the timeout for ever. */

@@ -143,12 +143,11 @@ static void send_fin(gyre_conn *conn) {
 
 void gyre__conn_send(gyre_conn *conn) {
     if (conn->output.size > 0 && !conn->sending && !conn->blocked && !conn->broken) {
-        struct gyre__backend *backend = gyre__conn_loop(conn)->backend;
         struct iovec pieces[GYRE__MAX_SEND_PIECES];
         size_t count = gyre__output_gather(pieces, GYRE__MAX_SEND_PIECES, &conn->output);
         gyre__conn_time_send(conn);
         conn->sending = true;
-        backend->ops->send(backend, &conn->handle, pieces, count);
+        gyre__handle_send(gyre__conn_loop(conn), &conn->handle, pieces, count);
     }
     if (conn->output.size == 0 && conn->shut_down && !conn->fin_sent) {
         send_fin(conn);

@@ -80,7 +80,7 @@ int gyre_udp_send(gyre_udp *udp, const gyre_address *to, const void *bytes, size
 void gyre_udp_close(gyre_udp *udp) {
     if (udp && !udp->closed) {
         udp->closed = true;
-        udp->loop->keepers--;
+        gyre__handle_set_active(udp->loop, &udp->handle, false);
         gyre_timer_stop(udp->loop, &udp->watch_retry);
         gyre__binding_remove_file(&udp->binding);
         gyre__handle_unsettle(udp->loop, &udp->handle);
@@ -111,7 +111,7 @@ static void retry_watching(gyre_loop *loop, gyre_timer *timer) {
 }
 
 /* Watching fails only while the kernel is short of memory. Datagrams wait in the socket. */
-static void flush(struct gyre__handle *handle) {
+static bool flush(struct gyre__handle *handle) {
     gyre_udp *udp = udp_of(handle);
     if (udp->closed) {
         close_socket(udp);
@@ -119,6 +119,7 @@ static void flush(struct gyre__handle *handle) {
                gyre__handle_want(udp->loop, handle, GYRE__READABLE) < 0) {
         gyre_timer_start(udp->loop, &udp->watch_retry, WATCH_RETRY_DELAY);
     }
+    return false;
 }
 
 static void settle(struct gyre__handle *handle) {
@@ -130,6 +131,7 @@ static void settle(struct gyre__handle *handle) {
 }
 
 static const struct gyre__handle_type udp_type = {
+    .name = "udp",
     .ready = receive_batch,
     .settle = settle,
     .flush = flush,
@@ -162,7 +164,7 @@ int gyre_udp_open_sized(gyre_udp **out, gyre_loop *loop, const char *address,
                         const gyre_udp_options *options, size_t options_size) {
     gyre_udp_options chosen;
     gyre_udp *udp;
-    int error = gyre__sized_options(&chosen, sizeof chosen, options, options_size);
+    int error = GYRE__PADDED_OPTIONS(&chosen, options, options_size);
     if (error == 0) {
         error = prepare(&udp, loop, chosen);
     }
@@ -175,7 +177,7 @@ int gyre_udp_open_sized(gyre_udp **out, gyre_loop *loop, const char *address,
         return result;
     }
     udp->handle.fd = result;
-    loop->keepers++;
+    gyre__handle_set_active(loop, &udp->handle, true);
     gyre__handle_unsettle(loop, &udp->handle);
     if (out) {
         *out = udp;

@@ -104,7 +104,7 @@ static void check_drain(gyre_loop *loop, gyre_timer *timer) {
     gyre_stats stats;
     gyre_loop_stats(&stats, loop);
     /* Past the end, a further check leaves the listeners time to cut their connections off. */
-    if (stats.connections == 0 || loop->now - DRAIN_CHECK_INTERVAL >= member->drain_end) {
+    if (stats.connections == 0 || gyre_loop_now(loop) - DRAIN_CHECK_INTERVAL >= member->drain_end) {
         gyre_loop_stop(loop);
     }
 }
@@ -115,7 +115,7 @@ static void begin_drain(gyre_loop *loop, struct gyre__message *message) {
     for (size_t i = 0; i < member->group->listener_count; i++) {
         gyre_listener_drain(member->listeners[i], timeout);
     }
-    member->drain_end = gyre__ns_after(gyre__clock_read(&loop->clock), timeout);
+    member->drain_end = gyre__ns_after(gyre__loop_clock(loop), timeout);
     gyre_timer_init(&member->drain_check, check_drain, member);
     gyre_timer_repeat(loop, &member->drain_check, DRAIN_CHECK_INTERVAL, DRAIN_CHECK_INTERVAL);
 }
@@ -128,7 +128,7 @@ void gyre_group_drain(gyre_group *group, gyre_ns timeout) {
     for (size_t i = group->size; i > 0; i--) { /* backwards, as in gyre_group_stop */
         struct member *member = &group->members[i - 1];
         member->drain_order.deliver = begin_drain;
-        gyre__mailbox_send(&member->loop->mailbox, &member->drain_order);
+        gyre__loop_send(member->loop, &member->drain_order);
     }
 }
 
@@ -169,8 +169,7 @@ int gyre_group_listen_sized(gyre_address *bound, gyre_group *group, const char *
                             const gyre_conn_options *conn, size_t conn_size,
                             const gyre_listen_options *options, size_t options_size) {
     gyre_listen_options shared;
-    int error = group->started ? -EBUSY
-                               : gyre__sized_options(&shared, sizeof shared, options, options_size);
+    int error = group->started ? -EBUSY : GYRE__PADDED_OPTIONS(&shared, options, options_size);
     if (error == 0) {
         error = add_listener(&group->members[0], address, conn, conn_size, &shared);
     }
@@ -226,7 +225,7 @@ int gyre_group_new_sized(gyre_group **out, size_t size, const gyre_loop_options 
             return error;
         }
         member->group = group;
-        member->loop->keepers++;
+        gyre__loop_keep(member->loop);
     }
     *out = group;
     return 0;

@@ -77,8 +77,8 @@ static void back_off(gyre_listener *listener, int error) {
     }
     gyre_timer_start(loop, &listener->back_off_timer, listener->back_off);
     listener->back_off = gyre__ns_min(2 * listener->back_off, LONGEST_BACK_OFF);
-    if (listener->options.on_error && loop->now >= listener->next_report) {
-        listener->next_report = gyre__ns_after(loop->now, REPORT_INTERVAL);
+    if (listener->options.on_error && gyre_loop_now(loop) >= listener->next_report) {
+        listener->next_report = gyre__ns_after(gyre_loop_now(loop), REPORT_INTERVAL);
         listener->options.on_error(listener, listener->family.options.context, error);
     }
 }
@@ -133,7 +133,7 @@ static void stop_accepting(gyre_listener *listener) {
         return;
     }
     listener->accepting = false;
-    listener->family.loop->keepers--;
+    gyre__handle_set_active(listener->family.loop, &listener->handle, false);
     gyre_timer_stop(listener->family.loop, &listener->back_off_timer);
     gyre__binding_remove_file(&listener->binding);
     if (!listener->adopted) {
@@ -206,7 +206,7 @@ static void advance_drain(gyre_listener *listener) {
 void gyre_listener_drain(gyre_listener *listener, gyre_ns timeout) {
     gyre_loop *loop = listener->family.loop;
     gyre_timer *timer = &listener->drain_timer;
-    gyre_ns deadline = gyre__ns_after(gyre__clock_read(&loop->clock), timeout);
+    gyre_ns deadline = gyre__ns_after(gyre__loop_clock(loop), timeout);
     if (listener->drain == NO_DRAIN) {
         listener->drain = DRAIN_UNANNOUNCED;
         stop_accepting(listener);
@@ -227,13 +227,14 @@ void gyre_listener_close(gyre_listener *listener) {
 
 /* ---- Settling ---- */
 
-static void flush(struct gyre__handle *handle) {
+static bool flush(struct gyre__handle *handle) {
     gyre_listener *listener = listener_of(handle);
     if (listener->accepting) {
         (void)update_wishes(listener); /* `settle` follows, and deals with a failure */
     } else {
         close_socket(listener);
     }
+    return false;
 }
 
 static void settle(struct gyre__handle *handle) {
@@ -257,6 +258,7 @@ static void member_left(struct gyre__family *family) {
 }
 
 static const struct gyre__handle_type listener_type = {
+    .name = "listener",
     .ready = accept_one_by_one,
     .accepted = accepted,
     .settle = settle,
@@ -272,8 +274,7 @@ static int prepare(gyre_listener **out, gyre_loop *loop, const gyre_conn_options
     if (!listener) {
         return -ENOMEM;
     }
-    int error =
-        gyre__sized_options(&listener->options, sizeof listener->options, options, options_size);
+    int error = GYRE__PADDED_OPTIONS(&listener->options, options, options_size);
     if (error == 0) {
         error = listener->options.backlog < 0
                     ? -EINVAL
@@ -302,7 +303,7 @@ static int start(gyre_listener **out, gyre_listener *listener, int result) {
     }
     listener->handle.fd = result;
     listener->accepting = true;
-    listener->family.loop->keepers++;
+    gyre__handle_set_active(listener->family.loop, &listener->handle, true);
     unsettle(listener);
     if (out) {
         *out = listener;

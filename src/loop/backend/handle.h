@@ -21,6 +21,10 @@ struct gyre__handle;
 
 /* A hook that can never be due may be NULL. */
 struct gyre__handle_type {
+    /* For gyre_loop_walk. A type that keeps the loop alive has one, and its public object begins
+     * with the handle. */
+    const char *name;
+
     /* Completions. Results are negative errnos on failure. Receives and accepts that were under
      * way still arrive after the wish is withdrawn, and readiness may be stale. */
     void (*ready)(struct gyre__handle *handle, unsigned events);
@@ -32,8 +36,9 @@ struct gyre__handle_type {
     /* The end of a turn, after gyre__handle_unsettle. May run user callbacks. */
     void (*settle)(struct gyre__handle *handle);
     /* Tells the backend what cannot wait, for a handle that is still unsettled when the loop is
-     * about to wait or return. Runs no user callback. */
-    void (*flush)(struct gyre__handle *handle);
+     * about to wait or return. Runs no user callback. True if it moved output along, so that
+     * another call, once the send's result is in, may move more. */
+    bool (*flush)(struct gyre__handle *handle);
 
     /* The loop is being freed. Every `teardown` runs, and may run user callbacks; then every
      * handle that is left gets `discard`, which may not. The backend is gone by then. */
@@ -46,7 +51,9 @@ struct gyre__handle {
     struct gyre__handle *next_unsettled;
     uint64_t id; /* the kernel knows only this, so a stale event finds nothing */
     int fd;      /* or -1 */
-    bool unsettled;
+    bool unsettled : 1;
+    bool active : 1;     /* it keeps the loop alive, */
+    bool background : 1; /* unless the user has said otherwise */
     uint8_t wanted;
     uint8_t in_flight; /* this and the next are the backend's */
     uint8_t polled;
