@@ -6,7 +6,9 @@ subdir('base')
 subdir('wheel')
 subdir('loop')
 subdir('io')
+subdir('table')
 subdir('task')
+subdir('cache')
 
 libgyre = library(
   'gyre',

@@ -1,5 +1,7 @@
 gyre_sources += files(
   'fd.c',
   'id_table.c',
+  'jitter.c',
+  'siphash.c',
   'sized.c',
 )

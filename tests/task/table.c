@@ -1,5 +1,5 @@
 /* The hash, and the table that tasks and the cache share. */
-#include "task/table.h"
+#include "table/table.h"
 #include "support/suite.h"
 
 #include <stdlib.h>

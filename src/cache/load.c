@@ -1,5 +1,5 @@
 /* Takes, and the loads that they share. */
-#include "task/cache.h"
+#include "cache/cache.h"
 
 #include <errno.h>
 #include <stdlib.h>

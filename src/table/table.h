@@ -2,10 +2,10 @@
  *
  * It uses linear hashing: an insertion splits a bucket or two, a removal merges a few, and buckets
  * come in small segments. So there is never a rehash, or a large allocation, to wait for. */
-#ifndef GYRE_TASK_TABLE_H
-#define GYRE_TASK_TABLE_H
+#ifndef GYRE_TABLE_TABLE_H
+#define GYRE_TABLE_TABLE_H
 
-#include "task/siphash.h"
+#include "base/siphash.h"
 
 #include <stdbool.h>
 

@@ -1,4 +1,4 @@
-#include "task/siphash.h"
+#include "base/siphash.h"
 
 #include <endian.h>
 #include <errno.h>

@@ -1,12 +1,12 @@
 /* A set of named tasks. The table, under the lock, is the truth, and any thread may change it. The
  * wheel is the loop thread's alone, so a task's timer only follows the truth: at once if the loop's
  * thread made the change, and otherwise by way of a queue. A timer that fires checks first. */
-#ifndef GYRE_TASK_TASKS_H
-#define GYRE_TASK_TASKS_H
+#ifndef GYRE_TASK_SET_H
+#define GYRE_TASK_SET_H
 
+#include "base/jitter.h"
 #include "loop/loop.h"
-#include "task/jitter.h"
-#include "task/table.h"
+#include "table/table.h"
 
 #include <gyre/task.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 /* SipHash-2-4, by Aumasson and Bernstein: without the key, nobody can choose inputs that collide.
  */
-#ifndef GYRE_TASK_SIPHASH_H
-#define GYRE_TASK_SIPHASH_H
+#ifndef GYRE_BASE_SIPHASH_H
+#define GYRE_BASE_SIPHASH_H
 
 #include <stddef.h>
 #include <stdint.h>

@@ -1,6 +1,6 @@
 /* Storing, finding, expiring and evicting a cache's entries. */
 #include "base/ns.h"
-#include "task/cache.h"
+#include "cache/cache.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -1,8 +1,8 @@
 /* Random changes to lengths of time, so that what starts together does not end together. */
-#ifndef GYRE_TASK_JITTER_H
-#define GYRE_TASK_JITTER_H
+#ifndef GYRE_BASE_JITTER_H
+#define GYRE_BASE_JITTER_H
 
-#include "task/siphash.h"
+#include "base/siphash.h"
 
 #include <gyre/base.h>
 

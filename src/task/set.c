@@ -1,5 +1,5 @@
 /* The loop's side of a set of tasks: timers, runs, releases, and the set's own life. */
-#include "task/tasks.h"
+#include "task/set.h"
 #include "base/ns.h"
 #include "base/sized.h"
 

@@ -1,12 +1,12 @@
 /* The expiring cache. No callback may run inside a call, so each is a chore that waits in one queue
  * for the end of the turn. The queue's order also keeps values alive: every answer that lends a
  * value is ahead of its release. */
-#ifndef GYRE_TASK_CACHE_H
-#define GYRE_TASK_CACHE_H
+#ifndef GYRE_CACHE_CACHE_H
+#define GYRE_CACHE_CACHE_H
 
+#include "base/jitter.h"
 #include "loop/loop.h"
-#include "task/jitter.h"
-#include "task/table.h"
+#include "table/table.h"
 
 #include <gyre/cache.h>
 

@@ -1,6 +1,6 @@
 /* A cache's life, and its chores. */
-#include "task/cache.h"
 #include "base/sized.h"
+#include "cache/cache.h"
 
 #include <errno.h>
 #include <stdlib.h>

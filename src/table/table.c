@@ -1,4 +1,4 @@
-#include "task/table.h"
+#include "table/table.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 /* The calls on tasks that work from any thread. */
 #include "base/ns.h"
 #include "base/sized.h"
-#include "task/tasks.h"
+#include "task/set.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -1,4 +1,4 @@
-#include "task/jitter.h"
+#include "base/jitter.h"
 #include "base/ns.h"
 
 gyre_ns gyre__jitter_apply(struct gyre__jitter *jitter, gyre_ns length, double fraction) {

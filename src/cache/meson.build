@@ -1,0 +1,5 @@
+gyre_sources += files(
+  'entry.c',
+  'life.c',
+  'load.c',
+)

@@ -1,0 +1,1 @@
+gyre_sources += files('table.c')
