@@ -18,7 +18,7 @@ static gyre_tasks *tasks_of(struct gyre__handle *handle) {
 /* Releases and frees an ended task, as far as nothing still uses it. Drops the lock meanwhile. */
 static void dispose(gyre_tasks *tasks, struct gyre__task *task) {
     gyre_timer_stop(tasks->loop, &task->timer);
-    if (task->running || task->draining) {
+    if (task->running || task->handing_back) {
         return;
     }
     gyre_release_fn *release = task->release;
@@ -157,14 +157,14 @@ void gyre__task_fire(gyre_loop *loop, gyre_timer *timer) {
     pthread_mutex_unlock(&tasks->lock);
 }
 
-/* ---- Draining ---- */
+/* ---- Handing back ---- */
 
-static size_t drain(gyre_tasks *tasks, gyre_tasks_drain_fn *fn, void *context) {
+static size_t hand_back_all(gyre_tasks *tasks, gyre_tasks_drain_fn *fn, void *context) {
     size_t count = tasks->table.count;
     struct gyre__task *first = gyre__task_of(gyre__table_take_all(&tasks->table));
     for (struct gyre__task *task = first; task; task = gyre__task_of(task->entry.next)) {
         task->pending = false;
-        task->draining = true;
+        task->handing_back = true;
     }
     gyre_ns now = gyre__clock_read(&tasks->loop->clock);
     struct gyre__task_call outer = tasks->call;
@@ -178,7 +178,7 @@ static size_t drain(gyre_tasks *tasks, gyre_tasks_drain_fn *fn, void *context) {
             pthread_mutex_lock(&tasks->lock);
             tasks->call = outer;
         }
-        task->draining = false;
+        task->handing_back = false;
         gyre__task_pass_data_back(tasks, task);
         dispose(tasks, task);
     }
@@ -188,7 +188,7 @@ static size_t drain(gyre_tasks *tasks, gyre_tasks_drain_fn *fn, void *context) {
 size_t gyre_tasks_drain(gyre_tasks *tasks, gyre_tasks_drain_fn *fn, void *context) {
     bool was_running = gyre__loop_begin_callbacks(tasks->loop);
     pthread_mutex_lock(&tasks->lock);
-    size_t count = drain(tasks, fn, context);
+    size_t count = hand_back_all(tasks, fn, context);
     pthread_mutex_unlock(&tasks->lock);
     gyre__loop_end_callbacks(tasks->loop, was_running);
     return count;
@@ -200,7 +200,7 @@ static void close_set(struct gyre__handle *handle) {
     gyre_tasks *tasks = tasks_of(handle);
     pthread_mutex_lock(&tasks->lock);
     tasks->closed = true;
-    drain(tasks, NULL, NULL);
+    hand_back_all(tasks, NULL, NULL);
     apply_changes(tasks, SIZE_MAX);
     pthread_mutex_unlock(&tasks->lock);
 }

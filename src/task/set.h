@@ -29,7 +29,7 @@ struct gyre__task {
     bool last_run : 1; /* no longer pending, but its own callback may change that */
     bool queued : 1;   /* this and the next two each keep it allocated */
     bool running : 1;
-    bool draining : 1;
+    bool handing_back : 1;
     char id[];
 };
 
