@@ -51,7 +51,7 @@ static inline struct gyre__cache_entry *gyre__cache_entry_of(struct gyre__table_
 }
 
 static inline bool gyre__cache_refuses(const gyre_cache *cache) {
-    return cache->closed || cache->loop->freeing;
+    return cache->closed || gyre__loop_is_freeing(cache->loop);
 }
 
 static inline void gyre__cache_defer(gyre_cache *cache, struct gyre__chore *chore) {

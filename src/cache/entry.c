@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 static gyre_ns read_clock(const gyre_cache *cache) {
-    return gyre__clock_read(&cache->loop->clock);
+    return gyre__loop_clock(cache->loop);
 }
 
 static struct gyre__cache_entry *least_recently_used(const gyre_cache *cache) {

@@ -50,7 +50,7 @@ static struct gyre__task *find_changeable(const gyre_tasks *tasks, struct gyre__
 }
 
 static int check_room(const gyre_tasks *tasks, size_t newcomers) {
-    if (tasks->closed || tasks->loop->freeing) {
+    if (tasks->closed || gyre__loop_is_freeing(tasks->loop)) {
         return -ECANCELED;
     }
     bool full = tasks->table.count + newcomers > tasks->max_tasks;
@@ -86,7 +86,7 @@ static struct gyre__task *new_task(gyre_tasks *tasks, struct gyre__key key,
         .fn = options->fn,
         .data = options->data,
         .release = options->release,
-        .period = gyre__ns_max(period, tasks->loop->options.tick),
+        .period = gyre__ns_max(period, gyre__loop_options(tasks->loop)->tick),
         .runs_left = options->times ? options->times : 1,
         .jitter = (uint16_t)(options->jitter * GYRE__TASK_FULL_JITTER),
     };
@@ -137,7 +137,7 @@ static int put(gyre_tasks *tasks, const char *id, const gyre_task_options *given
     if (!task) {
         return -ENOMEM;
     }
-    gyre_ns now = gyre__clock_read(&tasks->loop->clock);
+    gyre_ns now = gyre__loop_clock(tasks->loop);
 
     pthread_mutex_lock(&tasks->lock);
     error = admit(tasks, task, key, replace);
@@ -183,7 +183,7 @@ int gyre_task_move(gyre_tasks *tasks, const char *id, gyre_ns delay) {
     if (error < 0) {
         return error;
     }
-    gyre_ns deadline = deadline_after(gyre__clock_read(&tasks->loop->clock), delay);
+    gyre_ns deadline = deadline_after(gyre__loop_clock(tasks->loop), delay);
     pthread_mutex_lock(&tasks->lock);
     struct gyre__task *task = find_changeable(tasks, key);
     error = task ? move(tasks, task, deadline) : -ENOENT;
@@ -217,7 +217,7 @@ int gyre_task_remaining(gyre_ns *out, gyre_tasks *tasks, const char *id) {
     pthread_mutex_lock(&tasks->lock);
     const struct gyre__task *task = find_pending(tasks, key);
     if (task) {
-        *out = gyre__task_remaining(task, gyre__clock_read(&tasks->loop->clock));
+        *out = gyre__task_remaining(task, gyre__loop_clock(tasks->loop));
     }
     pthread_mutex_unlock(&tasks->lock);
     return task ? 0 : -ENOENT;

@@ -63,7 +63,7 @@ void gyre__task_changed(gyre_tasks *tasks, struct gyre__task *task) {
         /* While there is a queue, the loop is already bound to come back to it. */
         if (!tasks->queue && !tasks->message_sent) {
             tasks->message_sent = true;
-            gyre__mailbox_send(&tasks->loop->mailbox, &tasks->message);
+            gyre__loop_send(tasks->loop, &tasks->message);
         }
         enqueue(tasks, task);
     } else if (task->pending) {
@@ -116,12 +116,12 @@ static void schedule_next_run(gyre_tasks *tasks, struct gyre__task *task) {
     gyre_ns tick_start = gyre__timers_this_tick(loop);
     gyre_ns wait =
         gyre__jitter_apply(&tasks->jitter, task->period, task->jitter / GYRE__TASK_FULL_JITTER);
-    gyre_ns next = gyre__ns_after(task->deadline ? task->deadline : loop->now, wait);
+    gyre_ns next = gyre__ns_after(task->deadline ? task->deadline : gyre_loop_now(loop), wait);
     if (next <= tick_start) {
         next = gyre__ns_after(tick_start - (tick_start - next) % task->period, task->period);
     }
     task->deadline = next;
-    gyre_timer_start_at(loop, &task->timer, gyre__ns_max(next, loop->now + 1));
+    gyre_timer_start_at(loop, &task->timer, gyre__ns_max(next, gyre_loop_now(loop) + 1));
 }
 
 static void run(gyre_tasks *tasks, struct gyre__task *task) {
@@ -151,7 +151,8 @@ void gyre__task_fire(gyre_loop *loop, gyre_timer *timer) {
     gyre_tasks *tasks = timer->data;
     struct gyre__task *task = GYRE__OWNER(timer, struct gyre__task, timer);
     pthread_mutex_lock(&tasks->lock);
-    if (task->pending && task->deadline <= loop->now) { /* otherwise the task is in the queue */
+    if (task->pending &&
+        task->deadline <= gyre_loop_now(loop)) { /* otherwise the task is in the queue */
         run(tasks, task);
     }
     pthread_mutex_unlock(&tasks->lock);
@@ -166,7 +167,7 @@ static size_t hand_back_all(gyre_tasks *tasks, gyre_tasks_drain_fn *fn, void *co
         task->pending = false;
         task->handing_back = true;
     }
-    gyre_ns now = gyre__clock_read(&tasks->loop->clock);
+    gyre_ns now = gyre__loop_clock(tasks->loop);
     struct gyre__task_call outer = tasks->call;
     for (struct gyre__task *task = first, *next; task; task = next) {
         next = gyre__task_of(task->entry.next);
