@@ -52,6 +52,16 @@ void gyre__id_remove(struct gyre__id_table *table, uint64_t id) {
     }
 }
 
+void *gyre__id_next(const struct gyre__id_table *table, uint32_t *cursor) {
+    while (*cursor < table->used) {
+        void *object = table->slots[(*cursor)++].object;
+        if (object) {
+            return object;
+        }
+    }
+    return NULL;
+}
+
 void gyre__id_table_destroy(struct gyre__id_table *table) {
     free(table->slots);
     *table = (struct gyre__id_table){0};

@@ -19,7 +19,7 @@ struct gyre__id_slot {
 
 struct gyre__id_table {
     struct gyre__id_slot *slots;
-    uint32_t used; /* slots that have ever held an object; iterate over these */
+    uint32_t used; /* slots that have ever held an object */
     uint32_t capacity;
     uint32_t vacant; /* how many of the used slots are chained from first_vacant */
     uint32_t first_vacant;
@@ -28,6 +28,10 @@ struct gyre__id_table {
 int gyre__id_add(uint64_t *id, struct gyre__id_table *table, void *object);
 void gyre__id_remove(struct gyre__id_table *table, uint64_t id);
 void gyre__id_table_destroy(struct gyre__id_table *table);
+
+/* Iterates: the first object from `*cursor`, which starts at 0, or NULL. Objects may come and go in
+ * between; each that stays throughout is met exactly once. */
+void *gyre__id_next(const struct gyre__id_table *table, uint32_t *cursor);
 
 /* Takes any number; NULL unless it is a current id. */
 static inline void *gyre__id_find(const struct gyre__id_table *table, uint64_t id) {
