@@ -21,7 +21,7 @@ struct gyre_timer {
     void *data; /* yours; the other fields are private */
     gyre_timer_fn *fn;
     struct gyre__wheel_entry entry;
-    gyre_ns period;
+    uint64_t mode;
 };
 
 GYRE_API void gyre_timer_init(gyre_timer *timer, gyre_timer_fn *fn, void *data);
@@ -34,12 +34,17 @@ GYRE_API void gyre_timer_start(gyre_loop *loop, gyre_timer *timer, gyre_ns delay
 GYRE_API void gyre_timer_start_at(gyre_loop *loop, gyre_timer *timer, gyre_ns deadline);
 
 /* Fires `first` after this call and then every `period`, without drift, until stopped. Periods
- * that pass while the loop is busy are skipped. A `period` of zero or less means one tick. */
+ * that pass while the loop is busy are skipped. A `period` of zero or less means one tick, and
+ * one of more than 73 years never ends. */
 GYRE_API void gyre_timer_repeat(gyre_loop *loop, gyre_timer *timer, gyre_ns first, gyre_ns period);
 
 /* The callback will not run, even if it was due, and the timer may be freed at once. Harmless on
  * a timer that is not pending. */
 GYRE_API void gyre_timer_stop(gyre_loop *loop, gyre_timer *timer);
+
+/* A background timer fires like any other, but does not keep gyre_loop_run going. The mark lasts
+ * across starts and stops, until gyre_timer_init. */
+GYRE_API void gyre_timer_set_background(gyre_loop *loop, gyre_timer *timer, bool background);
 
 /* In its own callback, a repeating timer is pending and any other is not. */
 GYRE_API bool gyre_timer_pending(const gyre_timer *timer);
@@ -57,6 +62,10 @@ GYRE_API int gyre_call_after(uint64_t *id, gyre_loop *loop, gyre_ns delay, gyre_
 /* `fn` will not run; `release` follows from the loop.
  * -ENOENT: the call has already started or been cancelled. */
 GYRE_API int gyre_call_cancel(gyre_loop *loop, uint64_t id);
+
+/* As for a timer. A background call that is left when the loop is freed is only released.
+ * -ENOENT: as above. */
+GYRE_API int gyre_call_set_background(gyre_loop *loop, uint64_t id, bool background);
 
 GYRE_END_DECLS
 

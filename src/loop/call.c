@@ -38,7 +38,7 @@ int gyre_call_after(uint64_t *id, gyre_loop *loop, gyre_ns delay, gyre_loop_fn *
     }
     call->fn = fn;
     call->release = release;
-    gyre_timer_init(&call->timer, finish, data);
+    gyre__timer_init_internal(&call->timer, finish, data);
     gyre_timer_start(loop, &call->timer, delay);
     if (id) {
         *id = call->id;
@@ -53,11 +53,21 @@ int gyre_call_cancel(gyre_loop *loop, uint64_t id) {
     }
     call->fn = NULL;
     if (call->release) {
+        gyre_timer_set_background(loop, &call->timer, false);
         gyre_timer_start_at(loop, &call->timer, loop->now); /* no callback runs inside a call */
     } else {
         gyre_timer_stop(loop, &call->timer);
         finish(loop, &call->timer);
     }
+    return 0;
+}
+
+int gyre_call_set_background(gyre_loop *loop, uint64_t id, bool background) {
+    struct call *call = gyre__id_find(&loop->calls, id);
+    if (!call || !call->fn) {
+        return -ENOENT;
+    }
+    gyre_timer_set_background(loop, &call->timer, background);
     return 0;
 }
 

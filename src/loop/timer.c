@@ -9,6 +9,30 @@ enum {
     MOVE_BUDGET = 1024,
 };
 
+/* A timer's `mode` is its period, or 0, below these marks. */
+#define BACKGROUND (UINT64_C(1) << 63)
+#define INTERNAL (UINT64_C(1) << 62)
+#define PERIOD_BITS ((UINT64_C(1) << 61) - 1)
+
+static gyre_ns period_of(const gyre_timer *timer) {
+    uint64_t period = timer->mode & PERIOD_BITS;
+    return period == PERIOD_BITS ? GYRE_NEVER : (gyre_ns)period;
+}
+
+static void set_period(gyre_timer *timer, gyre_ns period) {
+    timer->mode = (timer->mode & ~PERIOD_BITS) | (uint64_t)gyre__ns_min(period, PERIOD_BITS);
+}
+
+static void count_in(struct gyre__timers *timers, const gyre_timer *timer) {
+    gyre__count_up(&timers->pending, 1);
+    timers->in_background += (timer->mode & BACKGROUND) != 0;
+}
+
+static void count_out(struct gyre__timers *timers, const gyre_timer *timer) {
+    gyre__count_down(&timers->pending, 1);
+    timers->in_background -= (timer->mode & BACKGROUND) != 0;
+}
+
 static gyre_timer *timer_of(struct gyre__link *link) {
     return GYRE__OWNER(link, gyre_timer, entry.link);
 }
@@ -31,7 +55,7 @@ static void prepare_to_file(gyre_loop *loop, gyre_timer *timer, gyre_ns deadline
     if (is_pending(timer)) {
         gyre__unlink(&timer->entry.link);
     } else {
-        gyre__count_up(&loop->timers.pending, 1);
+        count_in(&loop->timers, timer);
     }
     timer->entry.deadline = deadline;
     gyre__loop_nudge(loop);
@@ -70,26 +94,41 @@ void gyre_timer_init(gyre_timer *timer, gyre_timer_fn *fn, void *data) {
     *timer = (gyre_timer){.data = data, .fn = fn};
 }
 
+void gyre__timer_init_internal(gyre_timer *timer, gyre_timer_fn *fn, void *data) {
+    *timer = (gyre_timer){.data = data, .fn = fn, .mode = INTERNAL};
+}
+
+void gyre_timer_set_background(gyre_loop *loop, gyre_timer *timer, bool background) {
+    bool counted = is_pending(timer);
+    if (counted) {
+        count_out(&loop->timers, timer);
+    }
+    timer->mode = background ? timer->mode | BACKGROUND : timer->mode & ~BACKGROUND;
+    if (counted) {
+        count_in(&loop->timers, timer);
+    }
+}
+
 void gyre_timer_start(gyre_loop *loop, gyre_timer *timer, gyre_ns delay) {
     gyre_ns now = gyre__clock_read(&loop->clock);
-    timer->period = 0;
+    set_period(timer, 0);
     schedule(loop, timer, gyre__ns_after(now, delay), now);
 }
 
 void gyre_timer_start_at(gyre_loop *loop, gyre_timer *timer, gyre_ns deadline) {
-    timer->period = 0;
+    set_period(timer, 0);
     schedule(loop, timer, deadline, loop->now);
 }
 
 void gyre_timer_repeat(gyre_loop *loop, gyre_timer *timer, gyre_ns first, gyre_ns period) {
     gyre_timer_start(loop, timer, first);
-    timer->period = period > 0 ? period : loop->options.tick;
+    set_period(timer, period > 0 ? period : loop->options.tick);
 }
 
 void gyre_timer_stop(gyre_loop *loop, gyre_timer *timer) {
     if (is_pending(timer)) {
         gyre__unlink(&timer->entry.link);
-        gyre__count_down(&loop->timers.pending, 1);
+        count_out(&loop->timers, timer);
     }
 }
 
@@ -108,9 +147,9 @@ static uint64_t repeat(gyre_loop *loop, gyre_timer *timer) {
     gyre_ns deadline = timer->entry.deadline;
     gyre_ns missed = 0;
     if (!loop->clock.is_virtual && tick_start > deadline) {
-        missed = (tick_start - deadline) / timer->period;
+        missed = (tick_start - deadline) / period_of(timer);
     }
-    deadline = gyre__ns_after(deadline + missed * timer->period, timer->period);
+    deadline = gyre__ns_after(deadline + missed * period_of(timer), period_of(timer));
     if (deadline > tick_start) {
         file_in_wheel(loop, timer, deadline);
     } else {
@@ -148,9 +187,9 @@ size_t gyre__timers_run(gyre_loop *loop) {
         if (!timer) {
             break;
         }
-        gyre__count_down(&timers->pending, 1);
+        count_out(timers, timer);
         gyre__count_up(&timers->fired, 1);
-        timers->missed = timer->period > 0 ? repeat(loop, timer) : 0;
+        timers->missed = period_of(timer) > 0 ? repeat(loop, timer) : 0;
         timer->fn(loop, timer);
     }
     timers->firing = false;
@@ -179,4 +218,5 @@ void gyre__timers_clear(struct gyre__timers *timers) {
     while (gyre__list_pop(&timers->overdue)) {
         gyre__count_down(&timers->pending, 1);
     }
+    timers->in_background = 0;
 }

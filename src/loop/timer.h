@@ -9,6 +9,7 @@
 
 struct gyre__timers {
     gyre__counter pending;
+    uint64_t in_background; /* of those pending */
     gyre__counter fired;
     gyre__counter worst_lateness;
 
@@ -23,6 +24,19 @@ struct gyre__timers {
     uint64_t missed; /* by the timer that is firing */
     struct gyre__hierarchy wheel;
 };
+
+/* For the library's own timers, which neither the slow hook nor a walk reports: their owners do. */
+void gyre__timer_init_internal(gyre_timer *timer, gyre_timer_fn *fn, void *data);
+
+/* On the loop's clock, and not rounded. In the callback of a timer that does not repeat, and until
+ * it is started again, the deadline that it fired for. */
+static inline gyre_ns gyre__timer_deadline(const gyre_timer *timer) {
+    return timer->entry.deadline;
+}
+
+static inline bool gyre__timers_keep_alive(const struct gyre__timers *timers) {
+    return gyre__count(&timers->pending) > timers->in_background;
+}
 
 void gyre__timers_init(gyre_loop *loop);
 

@@ -109,7 +109,7 @@ static bool take_stop(gyre_loop *loop) {
 }
 
 bool gyre_loop_alive(const gyre_loop *loop) {
-    return loop->keepers > 0 || gyre__count(&loop->timers.pending) > 0 ||
+    return loop->keepers > 0 || gyre__timers_keep_alive(&loop->timers) ||
            loop->mailbox.messages > 0 || loop->first_unsettled;
 }
 

@@ -102,6 +102,20 @@ static void freeing_the_loop_releases_every_call_once_and_makes_none(void **stat
     }
 }
 
+static void a_background_call_does_not_keep_the_loop_going_but_its_release_does(void **state) {
+    (void)state;
+    gyre_loop *loop = new_loop(GYRE_CLOCK_MONOTONIC);
+    struct errand errand;
+    plan(&errand, loop, GYRE_NEVER);
+    require_ok(gyre_call_set_background(loop, errand.id, true));
+    assert_false(gyre_loop_alive(loop));
+    require_ok(gyre_call_cancel(loop, errand.id));
+    assert_int_equal(gyre_call_set_background(loop, errand.id, true), -ENOENT);
+    require_ok(gyre_loop_run(loop));
+    assert_true(errand.calls == 0 && errand.releases == 1);
+    gyre_loop_free(loop);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_call_runs_once_at_its_time_and_is_then_released),
@@ -109,6 +123,7 @@ int main(void) {
         cmocka_unit_test(an_old_or_made_up_id_cancels_nothing),
         cmocka_unit_test(a_refused_call_leaves_the_data_with_the_caller),
         cmocka_unit_test(freeing_the_loop_releases_every_call_once_and_makes_none),
+        cmocka_unit_test(a_background_call_does_not_keep_the_loop_going_but_its_release_does),
     };
     return RUN_SUITE(tests);
 }

@@ -274,6 +274,30 @@ static void a_million_timers_in_one_tick_leave_the_socket_served_every_turn(void
     close(line.peer);
 }
 
+static void a_background_timer_fires_but_does_not_keep_the_loop_going(void **state) {
+    (void)state;
+    gyre_loop *loop = new_loop(GYRE_CLOCK_VIRTUAL);
+    struct probe probe;
+    gyre_timer *timer = probe_timer(&probe, NULL, NULL);
+    gyre_timer_set_background(loop, timer, true);
+    gyre_timer_repeat(loop, timer, GYRE_SEC(1), GYRE_SEC(1));
+    require_ok(gyre_loop_advance(loop, GYRE_SEC(3)));
+    assert_int_equal(probe.firings, 3);
+    assert_false(gyre_loop_alive(loop));
+    gyre_timer_stop(loop, timer);
+    gyre_timer_start(loop, timer, 0);
+    assert_false(gyre_loop_alive(loop));
+    static const bool marks[] = {true, false, false, true};
+    for (size_t i = 0; i < COUNT_OF(marks); i++) {
+        gyre_timer_set_background(loop, timer, marks[i]);
+        assert_int_equal(gyre_loop_alive(loop), !marks[i]);
+    }
+    gyre_timer_stop(loop, timer);
+    gyre_timer_start(loop, probe_timer(&probe, NULL, NULL), 0);
+    assert_true(gyre_loop_alive(loop));
+    gyre_loop_free(loop);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_thousand_periods_do_not_drift),
@@ -288,6 +312,7 @@ int main(void) {
         cmocka_unit_test(timers_for_one_instant_fire_as_started_across_level_boundaries),
         cmocka_unit_test(a_past_deadline_on_a_quiet_loop_fires_next_turn),
         cmocka_unit_test(a_million_timers_in_one_tick_leave_the_socket_served_every_turn),
+        cmocka_unit_test(a_background_timer_fires_but_does_not_keep_the_loop_going),
     };
     return RUN_SUITE(tests);
 }
