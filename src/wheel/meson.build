@@ -3,7 +3,7 @@ gyre_sources += files(
   'heap.c',
   'heap_4ary.c',
   'heap_binary.c',
-  'hierarchical.c',
   'hierarchy.c',
+  'hierarchy_adapter.c',
   'wheel.c',
 )
