@@ -1,7 +1,7 @@
 project(
   'gyre',
   'c',
-  version: '0.1.0',
+  version: '0.2.0',
   license: 'MIT',
   meson_version: '>= 1.0.1',
   default_options: ['c_std=c11', 'warning_level=2', 'buildtype=debugoptimized'],
@@ -11,6 +11,7 @@ cc = meson.get_compiler('c')
 add_project_arguments('-D_GNU_SOURCE', language: 'c')
 
 threads_dep = dependency('threads')
+openssl_dep = dependency('openssl', version: '>= 3.0', required: get_option('tls'))
 
 subdir('include')
 subdir('src')

@@ -8,4 +8,8 @@ foreach part, index : {'MAJOR': 0, 'MINOR': 1, 'PATCH': 2}
   assert(version_header.contains(definition + '\n'), 'gyre/version.h should say: ' + definition)
 endforeach
 
-install_subdir('gyre', install_dir: get_option('includedir'))
+install_subdir(
+  'gyre',
+  install_dir: get_option('includedir'),
+  exclude_files: openssl_dep.found() ? [] : ['tls.h'],
+)

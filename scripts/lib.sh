@@ -8,6 +8,11 @@ readonly BUILD_PACKAGES=(gcc libc6-dev meson ninja-build pkgconf liburing-dev)
 readonly TEST_PACKAGES=(
     libcmocka-dev python3 curl wrk redis-server redis-tools
     libcurl4-openssl-dev libhiredis-dev libhttp-parser-dev
+    libssl-dev openssl
+)
+# Other projects' programs and libraries, which only tests/interop needs.
+readonly INTEROP_PACKAGES=(
+    gnutls-bin haproxy nginx systemd postgresql libpq-dev libsystemd-dev python3-redis
 )
 readonly BENCH_PACKAGES=(libuv1-dev libev-dev libevent-dev)
 

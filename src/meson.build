@@ -35,3 +35,8 @@ import('pkgconfig').generate(
   libgyre,
   description: 'An event loop for Linux servers: io_uring sockets and one timing wheel',
 )
+
+gyre_tls_dep = dependency('', required: false)
+if openssl_dep.found()
+  subdir('tls')
+endif

@@ -17,6 +17,8 @@ test_dep = declare_dependency(
 #   sources
 #   backends      false for a program that makes no loop, which then runs once; default true
 #   threads       true to be in the `threads` suite, which CI also runs under ThreadSanitizer
+#   kernel        true to be in the `kernel` suite, as conn/* is, which CI also runs on other
+#                 kernels. They are emulated, 10 to 30 times slower; false keeps a slow program out
 #   c_args, link_args, dependencies, depends, env (a dictionary), is_parallel: as in meson
 test_programs = []
 subdir('wheel')
@@ -30,6 +32,7 @@ subdir('docs')
 subdir('fuzz')
 subdir('soak')
 subdir('examples')
+subdir('interop')
 
 foreach program : test_programs
   exe = executable(
@@ -39,13 +42,20 @@ foreach program : test_programs
     link_args: program.get('link_args', []),
     dependencies: [test_dep, program.get('dependencies', [])],
   )
+  suites = ['library']
+  if program.get('threads', false)
+    suites += 'threads'
+  endif
+  if program.get('kernel', program['name'].startswith('conn/'))
+    suites += 'kernel'
+  endif
   foreach backend : program.get('backends', true) ? ['io_uring', 'epoll'] : ['']
     test(
       (program['name'] + ' ' + backend).strip(),
       exe,
       env: program.get('env', {}) + {'GYRE_BACKEND': backend},
       depends: program.get('depends', []),
-      suite: program.get('threads', false) ? 'threads' : [],
+      suite: suites,
       is_parallel: program.get('is_parallel', true),
       timeout: 300,
     )

@@ -3,7 +3,7 @@
 #define GYRE_VERSION_H
 
 #define GYRE_VERSION_MAJOR 0
-#define GYRE_VERSION_MINOR 1
+#define GYRE_VERSION_MINOR 2
 #define GYRE_VERSION_PATCH 0
 
 /* For #if: whether these headers are at least as new as the given release. */

@@ -1,0 +1,1 @@
+# libgyre-tls, which sets gyre_tls_dep.
