@@ -3,8 +3,10 @@
 #include "loop/loop.h"
 
 #include <errno.h>
+#include <netinet/in.h>
 #include <poll.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #define ATTEMPT_DELAY GYRE_MS(250)
@@ -25,6 +27,7 @@ struct gyre__dial {
     gyre__dialled_fn *done; /* NULL once abandoned */
     void *owner;
     struct gyre__dial_result result;
+    gyre_address local; /* to bind first, unless its length is 0 */
 
     struct gyre__endpoint endpoint; /* the worker reads this, and writes the next two */
     struct addrinfo *found;
@@ -60,16 +63,31 @@ static int withdraw(struct attempt *attempt) {
     return attempt->handle.fd;
 }
 
+/* The kernel may pick the very port that is being dialled as the source, if nobody listens there,
+ * and then joins the socket to itself. */
+static bool has_met_itself(const struct attempt *attempt) {
+    gyre_address local;
+    gyre_address peer;
+    int fd = attempt->handle.fd;
+    return is_tcp(attempt) && gyre__socket_local_address(&local, fd) == 0 &&
+           gyre_address_port(&local) == gyre_address_port(&attempt->address) &&
+           gyre__socket_peer_address(&peer, fd) == 0 &&
+           memcmp(gyre__sockaddr(&local), gyre__sockaddr(&peer), local.length) == 0;
+}
+
 static void attempt_ended(struct gyre__handle *handle, unsigned events) {
     (void)events;
     struct attempt *attempt = GYRE__OWNER(handle, struct attempt, handle);
     struct gyre__dial *dial = attempt->dial;
     int fd = withdraw(attempt);
     int error = gyre__socket_error(fd);
+    if (error == 0 && has_met_itself(attempt)) {
+        error = -ECONNREFUSED;
+    }
     if (error == 0 && dial->result.fd < 0) {
         dial->result = (struct gyre__dial_result){.fd = fd, .is_tcp = is_tcp(attempt)};
     } else {
-        close(fd);
+        gyre__socket_close_with_reset(fd, is_tcp(attempt)); /* TIME_WAIT would hold the port */
         dial->result.error = error;
         gyre_timer_stop(dial->loop, &dial->stagger);
     }
@@ -78,18 +96,46 @@ static void attempt_ended(struct gyre__handle *handle, unsigned events) {
 
 static const struct gyre__handle_type attempt_type = {.ready = attempt_ended};
 
-static int begin(struct attempt *attempt) {
-    gyre_loop *loop = attempt->dial->loop;
-    int fd = gyre__socket_open(gyre__address_family(&attempt->address), SOCK_STREAM);
-    if (fd < 0) {
-        return fd;
+/* Left to connect, the choice of a port need only be unique for this peer. A given port is shared
+ * with the other attempts, and with earlier connections in TIME_WAIT. */
+static int bind_source(int fd, const gyre_address *local) {
+    if (gyre_address_port(local) != 0) {
+        (void)gyre__socket_set(fd, SOL_SOCKET, SO_REUSEADDR, 1);
+    } else if (gyre__address_family(local) != AF_UNIX) {
+        (void)gyre__socket_set(fd, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, 1);
+    }
+    return bind(fd, gyre__sockaddr(local), local->length) < 0 ? -errno : 0;
+}
+
+static int start_connecting(int fd, const struct attempt *attempt) {
+    const gyre_address *local = &attempt->dial->local;
+    int error = local->length > 0 ? bind_source(fd, local) : 0;
+    if (error < 0) {
+        return error;
     }
     if (is_tcp(attempt)) {
         gyre__socket_set_tcp_defaults(fd);
     }
     bool begun = connect(fd, gyre__sockaddr(&attempt->address), attempt->address.length) == 0 ||
                  errno == EINPROGRESS;
-    int error = begun ? gyre__handle_add(loop, &attempt->handle, &attempt_type, fd) : -errno;
+    return begun ? 0 : -errno;
+}
+
+static int begin(struct attempt *attempt) {
+    gyre_loop *loop = attempt->dial->loop;
+    const gyre_address *local = &attempt->dial->local;
+    int family = gyre__address_family(&attempt->address);
+    if (local->length > 0 && gyre__address_family(local) != family) {
+        return -EAFNOSUPPORT;
+    }
+    int fd = gyre__socket_open(family, SOCK_STREAM);
+    if (fd < 0) {
+        return fd;
+    }
+    int error = start_connecting(fd, attempt);
+    if (error == 0) {
+        error = gyre__handle_add(loop, &attempt->handle, &attempt_type, fd);
+    }
     if (error < 0) {
         close(fd);
         return error;
@@ -112,7 +158,7 @@ static void begin_due_attempts(struct gyre__dial *dial) {
             return;
         }
         dial->started++;
-        if (error < 0 && dial->result.error == 0) {
+        if (error < 0 && (dial->result.error == 0 || dial->result.error == -EAFNOSUPPORT)) {
             dial->result.error = error; /* "no IPv6 here" must not hide what a peer answered */
         } else if (error == 0 && dial->started < dial->attempt_count) {
             gyre_timer_start(dial->loop, &dial->stagger, ATTEMPT_DELAY);
@@ -261,10 +307,20 @@ int gyre__dial_start(struct gyre__dial **out, gyre_loop *loop,
     return 0;
 }
 
+int gyre__dial_bind(struct gyre__dial *dial, const gyre_address *local) {
+    if (local->length == 0 || local->length > sizeof local->storage || gyre__address_path(local)) {
+        return -EINVAL;
+    }
+    dial->local = *local;
+    return 0;
+}
+
 bool gyre__dial_has_connected(const struct gyre__dial *dial) {
     for (size_t i = 0; i < dial->started; i++) {
-        struct pollfd probe = {.fd = dial->attempts[i].handle.fd, .events = POLLOUT};
-        if (dial->attempts[i].under_way && poll(&probe, 1, 0) == 1 && !(probe.revents & POLLERR)) {
+        const struct attempt *attempt = &dial->attempts[i];
+        struct pollfd probe = {.fd = attempt->handle.fd, .events = POLLOUT};
+        if (attempt->under_way && poll(&probe, 1, 0) == 1 && !(probe.revents & POLLERR) &&
+            !has_met_itself(attempt)) {
             return true;
         }
     }

@@ -21,6 +21,12 @@ typedef void gyre__dialled_fn(void *owner, struct gyre__dial_result result);
 int gyre__dial_start(struct gyre__dial **out, gyre_loop *loop,
                      const struct gyre__endpoint *endpoint, gyre__dialled_fn *done, void *owner);
 
+/* Has every attempt bind `local` first; call it before the loop's next end of turn. Addresses of
+ * another family are passed over, and `done` gets -EAFNOSUPPORT if there are only such. It also
+ * gets bind's errors.
+ * -EINVAL: `local` is no address, or is a Unix path, whose file nobody would remove. */
+int gyre__dial_bind(struct gyre__dial *dial, const gyre_address *local);
+
 /* Whether an attempt has succeeded, even if the loop has yet to hear of it. */
 bool gyre__dial_has_connected(const struct gyre__dial *dial);
 
