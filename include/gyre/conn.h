@@ -1,30 +1,39 @@
 /* Connections: TCP and Unix streams with buffers, back-pressure and timeouts. Loop thread only.
  *
  * The loop owns each connection. The pointer is valid until on_close returns; work that may
- * outlive it keeps gyre_conn_id instead. */
+ * outlive it keeps gyre_conn_id instead.
+ *
+ * A turn reads at most one share from a connection (see loop.h), and serves every ready connection
+ * before it serves any again. Input that is not wanted yet stays in the kernel. */
 #ifndef GYRE_CONN_H
 #define GYRE_CONN_H
 
 #include <gyre/address.h>
+#include <gyre/bytes.h>
 
 GYRE_BEGIN_DECLS
 
 typedef struct gyre_conn gyre_conn;
+typedef struct gyre_filter gyre_filter; /* see filter.h */
 
 typedef enum {
     GYRE_CLOSE_DONE,         /* a graceful ending: the kernel took all the output */
-    GYRE_CLOSE_ERROR,        /* the socket or the connect failed, or memory ran out */
+    GYRE_CLOSE_ERROR,        /* the socket, the connect or a file failed, or memory ran out */
     GYRE_CLOSE_LOOP_FREED,   /* error is -ECANCELED */
     GYRE_CLOSE_IDLE_TIMEOUT, /* error is -ETIMEDOUT, as for the next four */
     GYRE_CLOSE_READ_TIMEOUT,
     GYRE_CLOSE_WRITE_TIMEOUT,
     GYRE_CLOSE_DEADLINE,
     GYRE_CLOSE_CONNECT_TIMEOUT,
-    GYRE_CLOSE_ABORTED,       /* by gyre_conn_abort */
-    GYRE_CLOSE_LOOKUP_FAILED, /* -ENXIO: no such name; -EAGAIN: the resolver failed for now */
-    GYRE_CLOSE_INPUT_LIMIT,   /* on_data declined more than max_input; -EMSGSIZE */
-    GYRE_CLOSE_BUFFER_LIMIT,  /* kept input did not fit the loop's max_buffered; -ENOBUFS */
-    GYRE_CLOSE_DRAIN_TIMEOUT, /* still open when its listener's drain ran out; -ETIMEDOUT */
+    GYRE_CLOSE_ABORTED,           /* by gyre_conn_abort */
+    GYRE_CLOSE_LOOKUP_FAILED,     /* -ENXIO: no such name; -EAGAIN: the resolver failed for now */
+    GYRE_CLOSE_INPUT_LIMIT,       /* on_data declined more than max_input; -EMSGSIZE */
+    GYRE_CLOSE_BUFFER_LIMIT,      /* it held most when kept input passed max_buffered; -ENOBUFS */
+    GYRE_CLOSE_DRAIN_TIMEOUT,     /* still open when its listener's drain ran out; -ETIMEDOUT */
+    GYRE_CLOSE_TOO_SLOW,          /* the peer fell below a minimum rate; -ETIMEDOUT */
+    GYRE_CLOSE_HANDSHAKE_TIMEOUT, /* its filters were not ready in time; -ETIMEDOUT */
+    GYRE_CLOSE_FILTER,            /* a filter failed, and gyre_conn_failure says why */
+    GYRE_CLOSE_TRUNCATED, /* as DONE, but a filter doubts that the input was whole; -ENODATA */
 } gyre_close_reason;
 
 /* Timeouts never expire early, and may be late by 1/64 of their length. A peer is not blamed for
@@ -44,11 +53,15 @@ typedef enum {
     /* After a close has delivered everything: how long a silent peer gets to send its EOF. One
      * that keeps sending gets six times as long. The reason is still GYRE_CLOSE_DONE. */
     GYRE_TIMEOUT_LINGER,
+    /* Until the filters are ready, from the accept, the connect or gyre_conn_add_filter. */
+    GYRE_TIMEOUT_HANDSHAKE,
 } gyre_timeout;
+
+#define GYRE_MAX_FILTERS 4
 
 /* Every callback is optional. */
 typedef struct gyre_conn_options {
-    /* The connection is established. An accepted or adopted one always gets this first. */
+    /* The socket is connected. An accepted or adopted one always gets this first. */
     void (*on_open)(gyre_conn *conn);
 
     /* Lends you input; return how much you consumed. While that is more than 0 and you have not
@@ -65,9 +78,10 @@ typedef struct gyre_conn_options {
     /* The connection is no longer congested. For a listener's drain, see on_draining. */
     void (*on_drain)(gyre_conn *conn);
 
-    /* The idle, read or write timeout expired. Return true to keep the connection and restart
-     * the period. Otherwise it ends without waiting for the peer: what the kernel takes at once
-     * is sent, and if output is left over the peer gets a reset. */
+    /* The idle, read or write timeout expired, or the peer fell below the minimum rate for reading
+     * or writing. Return true to keep the connection and restart the period. Otherwise it ends
+     * without waiting for the peer: what the kernel takes at once is sent, and if output is left
+     * over the peer gets a reset. */
     bool (*on_timeout)(gyre_conn *conn, gyre_timeout which);
 
     /* Runs exactly once and last, also when connecting failed. `error` is 0 or a negative errno. */
@@ -94,18 +108,44 @@ typedef struct gyre_conn_options {
      * sends without reading. This turns that off. */
     bool no_throttle;
     uint8_t padding[7];
+
+    /* Filters, from the socket up, such as {gyre_proxy_filter(), gyre_tls_filter(tls)}. NULL
+     * entries are passed over. Until all are ready, writes wait and on_data does not run. */
+    const gyre_filter *filters[GYRE_MAX_FILTERS];
+
+    /* The filters are ready, or there are none. Follows on_open and each gyre_conn_add_filter. */
+    void (*on_ready)(gyre_conn *conn);
+
+    /* For gyre_connect: a numeric address to bind first. Port 0 picks one. */
+    const char *local_address;
+
+    gyre_ns handshake_timeout; /* default 10 s */
+
+    /* Minimum rates in bytes a second, against peers that trickle; default off. A peer is out once
+     * it is rate_grace behind. Reading counts while the read timeout would run, so turn it on when
+     * a request begins, and earlier speed buys no time. Writing counts while output waits, and
+     * since a reader shows its progress only in large steps, up to 256 KiB stay to its credit. */
+    gyre_ns rate_grace; /* default 5 s */
+    uint32_t min_read_rate;
+    uint32_t min_write_rate;
+
+    /* TCP_NOTSENT_LOWAT: the kernel takes about this much beyond what is in flight, rather than
+     * megabytes, so that congestion is felt early. Default off; at most INT_MAX. */
+    uint64_t notsent_lowat;
 } gyre_conn_options;
 
 GYRE_API int gyre_connect_sized(gyre_conn **out, gyre_loop *loop, const char *address,
                                 const gyre_conn_options *conn, size_t conn_size);
 GYRE_API int gyre_conn_adopt_sized(gyre_conn **out, gyre_loop *loop, int fd,
                                    const gyre_conn_options *conn, size_t conn_size);
+GYRE_API int gyre_conn_set_options_sized(gyre_conn *conn, const gyre_conn_options *options,
+                                         size_t options_size);
 
 /* Starts to connect; on_open or on_close tells how it went. A name is looked up off the loop's
  * thread, and its addresses are tried 250 ms apart, alternating families (RFC 8305). Writing,
  * shutting down and closing work meanwhile, and take effect once connected. `out` may be NULL.
- * -EINVAL: no `conn`, a negative timeout, marks that break low_mark < high_mark <= max_output, or
- * an address that only suits binding. See also address.h. */
+ * -EINVAL: no `conn`, a negative timeout, marks that break low_mark < high_mark <= max_output, a
+ * filter without its size, or an address that only suits binding. See also address.h. */
 static inline int gyre_connect(gyre_conn **out, gyre_loop *loop, const char *address,
                                const gyre_conn_options *conn) {
     return gyre_connect_sized(out, loop, address, conn, sizeof *conn);
@@ -118,6 +158,39 @@ static inline int gyre_conn_adopt(gyre_conn **out, gyre_loop *loop, int fd,
                                   const gyre_conn_options *conn) {
     return gyre_conn_adopt_sized(out, loop, fd, conn, sizeof *conn);
 }
+
+/* ---- Changing a live connection ---- */
+
+/* Replaces the callbacks, context, timeouts, rates, marks and limits, as for an upgrade to another
+ * protocol; also from inside on_data. Every period starts afresh, the deadline too, and unconsumed
+ * input is offered to the new on_data. `filters` and `local_address` are ignored.
+ * -EINVAL: as for gyre_connect. -EPIPE: the connection has ended. */
+static inline int gyre_conn_set_options(gyre_conn *conn, const gyre_conn_options *options) {
+    return gyre_conn_set_options_sized(conn, options, sizeof *options);
+}
+
+/* Adds a filter on top of any others, as for STARTTLS. Output written before this call does not
+ * pass through it. All input that on_data has not consumed does, so inside on_data return just the
+ * length of the request that asked for the switch.
+ * -EINVAL: no filter, or one without its size. -ENOSPC: it has GYRE_MAX_FILTERS already.
+ * -EPIPE: it is shut down or closing, or the peer has sent EOF. */
+GYRE_API GYRE_MUST_CHECK int gyre_conn_add_filter(gyre_conn *conn, const gyre_filter *filter);
+
+/* Joins two connections of one loop for good, also while either is still connecting. What one
+ * receives the other sends, starting with unconsumed input and after anything written so far. Both
+ * are resumed, and their on_data, on_eof and on_drain no longer run. A congested side holds the
+ * other up as a pause does, and an EOF becomes a shutdown. When one is closed, so is the other;
+ * when one ends in any other way, the other is aborted. Each still gets its on_close.
+ *
+ * A bulky flow between plain sockets is spliced, 256 KiB a turn, through a pipe that it holds only
+ * while bytes are in it.
+ * -EINVAL: they are the same, or on different loops. -EBUSY: one is relayed already.
+ * -EPIPE: one is shut down, closing or closed. */
+GYRE_API GYRE_MUST_CHECK int gyre_conn_relay(gyre_conn *one, gyre_conn *other);
+
+/* In the background, the connection, with its timeouts and delayed calls, does not keep
+ * gyre_loop_run going. */
+GYRE_API void gyre_conn_set_background(gyre_conn *conn, bool background);
 
 /* ---- Output ---- */
 
@@ -137,6 +210,50 @@ GYRE_API GYRE_MUST_CHECK int gyre_conn_write_borrowed(gyre_conn *conn, const voi
                                                       size_t len, gyre_written_fn *done,
                                                       void *data);
 
+typedef enum {
+    GYRE_PIECE_COPY,   /* `bytes` and `len`, as in gyre_conn_write */
+    GYRE_PIECE_LOAN,   /* `bytes` and `len`, as in gyre_conn_write_borrowed */
+    GYRE_PIECE_SHARED, /* all of `shared`, to which gyre takes a reference of its own */
+    GYRE_PIECE_FILE,   /* `len` bytes from `offset` of the regular file `fd` */
+} gyre_piece_kind;
+
+/* Shared bytes count in full against each connection's marks and max_output, and once against the
+ * loop's max_buffered.
+ *
+ * A file is lent: keep it open until `done` runs. Its position is not used. It counts towards
+ * congestion, but takes no room under either limit. It goes by sendfile unless a filter needs the
+ * bytes, and what is not in the page cache is first read by one of the loop's job threads. If it
+ * turns out too short, the connection is reset with GYRE_CLOSE_ERROR and -ENODATA. */
+typedef struct gyre_piece {
+    gyre_piece_kind kind;
+    int fd;
+    const void *bytes;
+    gyre_bytes *shared;
+    uint64_t offset;
+    uint64_t len;
+    gyre_written_fn *done; /* optional, for any kind; as in gyre_conn_write_borrowed */
+    void *data;
+} gyre_piece;
+
+GYRE_API int gyre_conn_write_pieces_sized(gyre_conn *conn, const gyre_piece *pieces, size_t count,
+                                          size_t piece_size);
+
+/* Queues all the pieces, in order, or none. Errors as for gyre_conn_write, and
+ * -EINVAL: an unknown kind, no `shared` or a range of it, a negative `fd`, or a range past 2^63. */
+GYRE_MUST_CHECK static inline int gyre_conn_write_pieces(gyre_conn *conn, const gyre_piece *pieces,
+                                                         size_t count) {
+    return gyre_conn_write_pieces_sized(conn, pieces, count, sizeof *pieces);
+}
+
+typedef enum {
+    GYRE_LIMIT_NONE,
+    GYRE_LIMIT_MAX_OUTPUT,
+    GYRE_LIMIT_MAX_BUFFERED,
+} gyre_limit;
+
+/* The limit behind the latest write's -ENOBUFS or -EMSGSIZE; otherwise GYRE_LIMIT_NONE. */
+GYRE_API gyre_limit gyre_conn_refused_by(const gyre_conn *conn);
+
 /* Whether output passed high_mark or a write was refused for lack of room. If so, stop producing:
  * on_drain will follow, unless the connection is closed first. */
 GYRE_API bool gyre_conn_congested(const gyre_conn *conn);
@@ -146,17 +263,18 @@ GYRE_API size_t gyre_conn_output_size(const gyre_conn *conn);
 
 /* ---- Input ---- */
 
-/* Stops on_data and on_eof until gyre_conn_resume; not counted. Errors are still noticed. Bytes
- * already on their way are kept, and do not count against max_input: at most twice the loop's
- * receive_buffers * receive_buffer_size. Nor do they take room from writes under max_buffered;
- * all connections together may keep that much plus max_buffered in this way. */
+/* Stops on_data and on_eof until gyre_conn_resume; not counted. Errors are still noticed, and a
+ * filter's handshake goes on. At most one share that was already on its way is kept. That counts
+ * against neither max_input nor the room for writes, and never closes the connection. */
 GYRE_API void gyre_conn_pause(gyre_conn *conn);
 
 /* Ends a pause. Kept input is offered again from the loop. */
 GYRE_API void gyre_conn_resume(gyre_conn *conn);
 
 /* The size of the input that on_data has not consumed, such as a last line without its newline in
- * on_eof. `*bytes` is valid until the current callback returns. Not for use inside on_data. */
+ * on_eof. When an error ends a paused connection, on_close also finds here what was still in the
+ * kernel, up to max_input. `*bytes` is valid until the current callback returns. Not for use inside
+ * on_data. */
 GYRE_API size_t gyre_conn_peek(const void **bytes, const gyre_conn *conn);
 
 /* ---- Time ---- */
@@ -178,6 +296,10 @@ typedef void gyre_conn_fn(gyre_conn *conn, void *data);
 GYRE_API int gyre_conn_call_after(gyre_conn *conn, gyre_ns delay, gyre_conn_fn *fn, void *data,
                                   gyre_release_fn *release);
 
+/* Cancels the latest pending call of `fn` with `data`, searching from the latest back. Its release
+ * follows from the loop. -ENOENT: there is none. */
+GYRE_API int gyre_conn_call_cancel(gyre_conn *conn, gyre_conn_fn *fn, void *data);
+
 /* ---- Endings, each harmless to repeat ---- */
 
 /* Sends the output and then EOF, and keeps reading. With the peer's EOF, the connection closes. */
@@ -186,6 +308,11 @@ GYRE_API void gyre_conn_shutdown(gyre_conn *conn);
 /* Discards input from now on, sends the output and then EOF, and lingers for the peer's EOF so
  * that late input cannot reset the reply away. on_data, on_eof and on_drain no longer run. */
 GYRE_API void gyre_conn_close(gyre_conn *conn);
+
+/* Closes the connection once it is between requests: not held, paused or throttled, and with no
+ * input left unconsumed, here or in the kernel. One that has yet to send anything first gets a
+ * second to do so. This fits a listener's on_draining. */
+GYRE_API void gyre_conn_close_when_idle(gyre_conn *conn);
 
 /* Drops the output and resets the connection in this turn. Unix sockets have no reset, so their
  * peers may see a plain EOF. */
@@ -204,12 +331,16 @@ GYRE_API uint64_t gyre_conn_id(const gyre_conn *conn);
 /* NULL once the connection has ended, which may be shortly before its on_close. */
 GYRE_API gyre_conn *gyre_conn_find(gyre_loop *loop, uint64_t id);
 
-/* The socket, for its options; do not read, write or close it. TCP sockets start with TCP_NODELAY
- * and SO_KEEPALIVE on. Like the two calls below, it works from on_open through on_close, and
- * gives -ENOTCONN while there is no socket. */
+/* The socket, for its options; do not read, write or close it. TCP sockets start with TCP_NODELAY,
+ * and with a keep-alive that finds a vanished peer within eight minutes. Like the two calls below,
+ * it works from on_open through on_close, and gives -ENOTCONN while there is no socket. */
 GYRE_API int gyre_conn_fd(const gyre_conn *conn);
 GYRE_API int gyre_conn_local_address(gyre_address *out, const gyre_conn *conn);
 GYRE_API int gyre_conn_peer_address(gyre_address *out, const gyre_conn *conn);
+
+/* Why a filter failed or doubts the input, in printable ASCII for a person to read; else NULL.
+ * Valid until on_close returns. */
+GYRE_API const char *gyre_conn_failure(const gyre_conn *conn);
 
 /* A fixed name such as "idle_timeout", or "unknown". Any thread. */
 GYRE_API const char *gyre_close_reason_name(gyre_close_reason reason);

@@ -4,8 +4,10 @@
 
 #include <gyre/address.h>
 #include <gyre/base.h>
+#include <gyre/bytes.h>
 #include <gyre/cache.h>
 #include <gyre/conn.h>
+#include <gyre/filter.h>
 #include <gyre/group.h>
 #include <gyre/inspect.h>
 #include <gyre/job.h>

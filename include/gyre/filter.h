@@ -1,0 +1,95 @@
+/* Writing a filter: something that stands between a connection's socket and its user, as TLS does.
+ * To use one, see `filters` and gyre_conn_add_filter in conn.h. Loop thread only.
+ *
+ *     socket <-> layer <-> layer <-> on_data, gyre_conn_write
+ *
+ * A filter is pushed bytes from either side and pushes bytes on. The connection does the rest: it
+ * keeps what a filter leaves, holds bytes back while the reader is slow, and keeps every promise in
+ * conn.h. A layer is one filter on one connection. */
+#ifndef GYRE_FILTER_H
+#define GYRE_FILTER_H
+
+#include <gyre/conn.h>
+
+GYRE_BEGIN_DECLS
+
+/* Valid until on_stop returns. Later releases may add fields at the end. */
+typedef struct gyre_layer {
+    gyre_conn *const conn;
+    const gyre_filter *const filter;
+    const char *const host; /* as given to gyre_connect, without brackets or port; else NULL */
+    void *state;            /* the filter's own; NULL until it is set */
+} gyre_layer;
+
+/* gyre keeps a pointer to this, so it must outlive whatever uses it, and one filter may serve
+ * several threads at once. Every callback is optional. After gyre_layer_fail, by any layer, only
+ * on_stop runs. */
+struct gyre_filter {
+    size_t size;      /* sizeof(gyre_filter), so that the struct can grow */
+    const char *name; /* for gyre_conn_layer */
+    void *context;
+
+    /* Runs first: once there is a socket, the layers below are ready, and what was written before
+     * this filter was added has gone past. Without it, the layer is ready at once. */
+    void (*on_start)(gyre_layer *layer);
+
+    /* Lends you bytes from below, as on_data does: return how many you consumed, and the rest comes
+     * again, within max_input. Between calls the connection applies back-pressure, so deliver a
+     * bounded amount in each. Without it, input passes as it is.
+     *
+     * Layers that are not ready share 2 ms of each turn, and otherwise wait in line. */
+    size_t (*on_input)(gyre_layer *layer, const void *bytes, size_t len);
+
+    /* No more will come from below, and on_input has taken all it will; `left` bytes were not.
+     * Call gyre_layer_end_input or gyre_layer_fail. If you call neither, the input ends, whole if
+     * nothing was left. An input that ends before its layer is ready is a failure. */
+    void (*on_eof)(gyre_layer *layer, size_t left);
+
+    /* Lends you up to 64 KiB from above, all of which you take. It runs only once the layer is
+     * ready, for a turn's writes together, and may run inside gyre_layer_deliver. Without it,
+     * output passes as it is, and files and relays keep their fast paths. */
+    void (*on_output)(gyre_layer *layer, const void *bytes, size_t len);
+
+    /* All output has passed this layer, which is ready, and the FIN is next: send any last words.
+     */
+    void (*on_shutdown)(gyre_layer *layer);
+
+    /* Runs last, after on_close, and exactly once for a layer that has started. */
+    void (*on_stop)(gyre_layer *layer);
+};
+
+/* The layer nearest to the user whose filter has this name, or NULL. */
+GYRE_API gyre_layer *gyre_conn_layer(const gyre_conn *conn, const char *name);
+
+/* Passes bytes up; only inside on_input and on_eof, once the layer is ready. on_ready, on_data and
+ * the layers above may run inside this call. If memory runs out, the connection ends. */
+GYRE_API void gyre_layer_deliver(gyre_layer *layer, const void *bytes, size_t len);
+
+/* Passes EOF up, and no more input comes to this layer. Unless the input is known to be `whole`, a
+ * graceful ending is reported as GYRE_CLOSE_TRUNCATED. Writing still works. */
+GYRE_API void gyre_layer_end_input(gyre_layer *layer, bool whole);
+
+/* Passes a copy of the bytes down, at any time from on_start until the FIN. It refuses nothing;
+ * reading stops while the peer leaves too much of it unread. If memory runs out, the connection
+ * ends. */
+GYRE_API void gyre_layer_send(gyre_layer *layer, const void *bytes, size_t len);
+
+/* The layer's handshake is over, and the one above it, or the user, may begin. */
+GYRE_API void gyre_layer_ready(gyre_layer *layer);
+
+/* As gyre_layer_ready, for a layer that has done its job, such as reading a header. From the next
+ * unconsumed byte on, everything passes as it is, and only on_stop is still to run. */
+GYRE_API void gyre_layer_step_aside(gyre_layer *layer);
+
+/* Ends the connection with GYRE_CLOSE_FILTER and `error`, a negative errno. `reason` is copied for
+ * gyre_conn_failure. The user's output is dropped, but what layers have sent, such as an alert, is
+ * delivered first, with the lingering of gyre_conn_close. The first call counts. */
+GYRE_API void gyre_layer_fail(gyre_layer *layer, int error, const char *reason);
+
+/* Replaces what gyre_conn_peer_address and gyre_conn_local_address give. */
+GYRE_API int gyre_layer_set_addresses(gyre_layer *layer, const gyre_address *peer,
+                                      const gyre_address *local);
+
+GYRE_END_DECLS
+
+#endif
