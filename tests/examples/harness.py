@@ -5,6 +5,7 @@ prints them, so that one script counts both kinds.
 """
 
 import ctypes
+import errno
 import os
 import re
 import resource
@@ -170,13 +171,14 @@ class ExampleTest(unittest.TestCase):
 
 
 def io_uring_is_denied():
-    io_uring_setup, single_issuer_and_defer_taskrun = 425, 3 << 12
+    """Whether the system refuses even a plain ring, or is older than Linux 6.1."""
+    io_uring_setup = 425
     params = (ctypes.c_uint32 * 30)()
-    params[2] = single_issuer_and_defer_taskrun
-    fd = ctypes.CDLL(None).syscall(io_uring_setup, 1, params)
-    if fd >= 0:
-        os.close(fd)
-    return fd < 0
+    ring = ctypes.CDLL(None, use_errno=True).syscall(io_uring_setup, 1, params)
+    if ring < 0:
+        return ctypes.get_errno() in (errno.EPERM, errno.EACCES, errno.ENOSYS)
+    os.close(ring)
+    return [int(part) for part in re.findall(r"\d+", os.uname().release)[:2]] < [6, 1]
 
 
 def _run_case(case):

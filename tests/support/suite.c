@@ -3,9 +3,13 @@
 #include <dirent.h>
 #include <errno.h>
 #include <inttypes.h>
+#include <linux/io_uring.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
+#include <sys/utsname.h>
 #include <time.h>
+#include <unistd.h>
 
 enum {
     EXIT_SKIPPED = 77
@@ -41,12 +45,24 @@ static void skip_test(void **state) {
     skip();
 }
 
+static bool kernel_is_too_old_for_io_uring(void) {
+    struct utsname system;
+    return uname(&system) == 0 && strverscmp(system.release, "6.1") < 0;
+}
+
+bool io_uring_is_denied(void) {
+    struct io_uring_params params = {0};
+    long ring = syscall(SYS_io_uring_setup, 1, &params);
+    if (ring < 0) {
+        return errno == EPERM || errno == EACCES || errno == ENOSYS;
+    }
+    close((int)ring);
+    return kernel_is_too_old_for_io_uring();
+}
+
 static bool named_backend_is_denied(void) {
-    gyre_loop *loop = NULL;
-    int error = gyre_loop_new(&loop, NULL);
-    gyre_loop_free(loop);
     const char *name = getenv("GYRE_BACKEND");
-    return error < 0 && name && strcmp(name, "io_uring") == 0;
+    return name && strcasecmp(name, "io_uring") == 0 && io_uring_is_denied();
 }
 
 int run_suite(const char *name, const struct CMUnitTest *tests, size_t count) {

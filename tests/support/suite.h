@@ -20,6 +20,10 @@
 #define RUN_SUITE(tests) run_suite(__FILE__, tests, COUNT_OF(tests))
 int run_suite(const char *name, const struct CMUnitTest *tests, size_t count);
 
+/* Whether the system refuses even a plain ring, or is older than Linux 6.1. It never asks gyre, so
+ * that a backend which cannot start fails its tests. */
+bool io_uring_is_denied(void);
+
 /* Unlike cmocka's assertions, the static analyser knows that these do not return on failure. */
 #define require(condition) ((condition) ? (void)0 : give_up(#condition, __FILE__, __LINE__))
 #define require_ok(call) require((call) == 0)
