@@ -7,6 +7,7 @@ fuzz_targets = {
   'kv_request': files('../../examples/kv/request.c'),
 }
 
+fuzzers = []
 foreach name, parser : fuzz_targets
   target = static_library(
     'fuzz_' + name,
@@ -14,6 +15,14 @@ foreach name, parser : fuzz_targets
     include_directories: [public_include, private_include, fuzz_include],
   )
   if '-fsanitize=fuzzer-no-link' in get_option('c_args')
-    executable(name, link_whole: target, dependencies: test_dep, link_args: '-fsanitize=fuzzer')
+    fuzzers += executable(
+      name,
+      link_whole: target,
+      dependencies: test_dep,
+      link_args: '-fsanitize=fuzzer',
+    )
   endif
 endforeach
+if fuzzers.length() > 0
+  alias_target('fuzzers', fuzzers)
+endif
