@@ -39,7 +39,7 @@ def main() -> int:
 
     refused_skips = arguments.no_skips and total["SKIPPED"] > 0
     if refused_skips:
-        print("No case may be skipped in this run. Is io_uring denied here?")
+        print("No case may be skipped in this run. Is io_uring denied, or a package missing?")
     print(f"{total['OK']} passed, {total['FAILED']} failed, {total['SKIPPED']} skipped")
     return 1 if total["FAILED"] or refused_skips else 0
 

@@ -16,6 +16,11 @@ readonly INTEROP_PACKAGES=(
 )
 readonly BENCH_PACKAGES=(libuv1-dev libev-dev libevent-dev)
 
+readonly STRICT_WARNINGS=(
+    -Wall -Wextra -Wconversion -Wshadow -Wundef -Wvla -Wformat=2 -Wpointer-arith
+    -Wstrict-prototypes -Wmissing-prototypes -Wold-style-definition -Wimplicit-fallthrough
+)
+
 say() {
     printf '%s\n' "$*" >&2
 }
@@ -27,8 +32,13 @@ die() {
 
 # need PACKAGE...
 # Installs those of the Debian packages that are missing. Without apt it can only name them, and
-# stops; GYRE_NO_INSTALL=1 says that they are there.
+# stops; GYRE_NO_INSTALL=1 says that they are there. GYRE_LIST_PACKAGES=1 prints them and ends the
+# script, which therefore names all its packages at once, before it does anything.
 need() {
+    if [[ -n ${GYRE_LIST_PACKAGES:-} ]]; then
+        printf '%s\n' "$@"
+        exit
+    fi
     [[ -z ${GYRE_NO_INSTALL:-} ]] || return 0
     if ! command -v apt-get >/dev/null; then
         die "install your system's equivalents of these Debian packages," \
@@ -83,6 +93,10 @@ configure() {
     shift
     [[ ! -e $folder/build.ninja ]] || again=(--reconfigure)
     quietly meson setup "${again[@]}" "$folder" "$@"
+    # Meson never looks again for a header that it once missed. Only a wipe makes it forget.
+    if grep -qE '^(Has|Check usable) header .* NO \(cached\)' "$folder/meson-logs/meson-log.txt"; then
+        quietly meson setup --wipe "$folder" "$@"
+    fi
 }
 
 # build FOLDER [TARGET...]
@@ -90,6 +104,17 @@ configure() {
 build() {
     say "Building in $1"
     quietly ninja -C "$@"
+}
+
+# run_tests FOLDER [MESON_TEST_ARGUMENT...]
+# Runs tests that have been built. The last line counts the cases.
+run_tests() {
+    local folder=$1 log=$1/meson-logs/testlog.json status=0
+    shift
+    rm -f "$log"
+    meson test -C "$folder" --no-rebuild --print-errorlogs "$@" || status=$?
+    [[ -s $log ]] || die "no test ran"
+    python3 scripts/count_cases.py ${GYRE_NO_SKIPS:+--no-skips} "$log" && return "$status"
 }
 
 # project_files PATTERN...

@@ -34,6 +34,7 @@ subdir('soak')
 subdir('examples')
 subdir('interop')
 
+suite_programs = {'library': [], 'threads': [], 'kernel': []}
 foreach program : test_programs
   exe = executable(
     program['name'].underscorify(),
@@ -49,6 +50,9 @@ foreach program : test_programs
   if program.get('kernel', program['name'].startswith('conn/'))
     suites += 'kernel'
   endif
+  foreach suite : suites
+    suite_programs += {suite: suite_programs[suite] + [exe]}
+  endforeach
   foreach backend : program.get('backends', true) ? ['io_uring', 'epoll'] : ['']
     test(
       (program['name'] + ' ' + backend).strip(),
@@ -60,4 +64,8 @@ foreach program : test_programs
       timeout: 300,
     )
   endforeach
+endforeach
+
+foreach suite, programs : suite_programs
+  alias_target(suite + '-tests', programs)
 endforeach
