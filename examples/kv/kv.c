@@ -2,48 +2,59 @@
  * time out, on the same wheel. */
 #include "commands.h"
 #include "flags.h"
+#include "reply.h"
 #include "serve.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-struct server {
-    gyre_cache *store;
-    struct request request; /* only in use during on_data, so all clients share it */
-};
-
 static void open_client(gyre_conn *conn) {
-    gyre_conn_set_data(conn, calloc(1, sizeof(struct request_progress)));
-    if (!gyre_conn_data(conn)) {
+    struct client *client = malloc(sizeof *client);
+    if (!client) {
         gyre_conn_abort(conn);
+        return;
     }
+    struct server *server = gyre_conn_context(conn);
+    *client = (struct client){.conn = conn, .server = server, .id = ++server->clients_ever};
+    server->clients_now++;
+    gyre_conn_set_data(conn, client);
 }
 
 static void close_client(gyre_conn *conn, gyre_close_reason reason, int error) {
     (void)reason;
     (void)error;
-    free(gyre_conn_data(conn));
+    struct client *client = gyre_conn_data(conn);
+    if (client) {
+        client->server->clients_now--;
+        free(client->name);
+        free(client);
+    }
 }
 
 /* One request a call: gyre offers the rest of a pipeline again, unless the client has stopped
  * reading its replies. */
 static size_t serve_request(gyre_conn *conn, const void *bytes, size_t len) {
-    struct server *server = gyre_conn_context(conn);
-    struct request *request = &server->request;
-    enum request_status status = parse_request(request, gyre_conn_data(conn), bytes, len);
+    struct client *client = gyre_conn_data(conn);
+    struct request *request = &client->server->request;
+    enum request_status status = parse_request(request, &client->progress, bytes, len);
     if (status == REQUEST_INCOMPLETE) {
         return 0;
     }
     if (status == REQUEST_MALFORMED) {
-        reply_error(conn, "Protocol error: %s", request->problem);
+        reply_error(client, "Protocol error: %s", request->problem);
         gyre_conn_close(conn);
         return len;
     }
     if (request->count > 0) {
-        run_command(conn, server->store, request);
+        run_command(client, request);
     }
     return request->size;
 }
+
+static const char summary[] =
+    "A cache for Redis clients: GET, SET with EX or PX, DEL, EXISTS, EXPIRE, PEXPIRE, TTL, PTTL,\n"
+    "DBSIZE, INFO, CONFIG GET, HELLO, CLIENT, PING, ECHO and QUIT.\n"
+    "Durations read like 250ms, 1.5s, 2m or never.";
 
 int main(int argc, char **argv) {
     static struct server server;
@@ -66,11 +77,7 @@ int main(int argc, char **argv) {
          .count = &max_entries},
         {0},
     };
-    parse_command_line(argc, argv,
-                       &(struct command){"A cache for Redis clients: PING, GET, SET with EX or PX, "
-                                         "DEL, PEXPIRE, PTTL, DBSIZE.\n"
-                                         "Durations read like 250ms, 1.5s, 2m or never.",
-                                         .flags = flags});
+    parse_command_line(argc, argv, &(struct command){summary, .flags = flags});
 
     gyre_group *group = make_group(1);
     int error = make_store(&server.store, gyre_group_loop(group, 0), max_entries);

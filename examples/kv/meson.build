@@ -1,3 +1,13 @@
 examples += {
-  'kv': executable('gyre-kv', 'commands.c', 'kv.c', 'request.c', dependencies: example_dep),
+  'kv': executable(
+    'gyre-kv',
+    'commands.c',
+    'info.c',
+    'keys.c',
+    'kv.c',
+    'reply.c',
+    'request.c',
+    'session.c',
+    dependencies: example_dep,
+  ),
 }

@@ -33,6 +33,15 @@ bool parse_integer(int64_t *out, struct word word) {
     return true;
 }
 
+bool is_word(struct word word, const char *name) {
+    for (size_t i = 0; i < word.len; i++) {
+        if (name[i] == '\0' || name[i] != tolower((unsigned char)word.bytes[i])) {
+            return false;
+        }
+    }
+    return name[word.len] == '\0';
+}
+
 /* ---- Arrays: *2 CRLF $3 CRLF GET CRLF $1 CRLF k CRLF ---- */
 
 struct cursor {

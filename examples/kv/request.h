@@ -48,4 +48,7 @@ enum request_status parse_request(struct request *out, struct request_progress *
 /* Reads an integer as Redis does: no plus sign, spaces or leading zeroes. */
 bool parse_integer(int64_t *out, struct word word);
 
+/* Whether the word is `name`, which is in lower case, however it was capitalised. */
+bool is_word(struct word word, const char *name);
+
 #endif
