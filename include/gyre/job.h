@@ -1,7 +1,11 @@
 /* Jobs: blocking or slow work on a worker thread, completed on the loop. Loop thread only.
  *
- * Each loop starts its workers as they are needed, up to its job_threads, with all signals
- * blocked. Name lookups have threads of their own, so slow jobs do not delay connecting. */
+ * Each loop starts its workers as they are needed, up to its job_threads. Name lookups have threads
+ * of their own, so slow jobs do not delay connecting.
+ *
+ * Every thread that gyre starts, a group's too, has a stack of 8 MiB, or of libc's default size if
+ * that is larger. It blocks every signal but those of faults and profiling, for which it inherits
+ * the mask: SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP, SIGPROF and SIGVTALRM. */
 #ifndef GYRE_JOB_H
 #define GYRE_JOB_H
 
@@ -26,6 +30,11 @@ GYRE_API int gyre_job_start(uint64_t *id, gyre_loop *loop, gyre_job_work_fn *wor
 /* `work` will not run; `done` follows from the loop.
  * -EBUSY: the work has started. -ENOENT: the job is done or already cancelled. */
 GYRE_API int gyre_job_cancel(gyre_loop *loop, uint64_t id);
+
+/* A background job runs like any other, but does not keep gyre_loop_run going. gyre_loop_free still
+ * waits for work that has started, and runs `done`.
+ * -ENOENT: the job is done. */
+GYRE_API int gyre_job_set_background(gyre_loop *loop, uint64_t id, bool background);
 
 GYRE_END_DECLS
 

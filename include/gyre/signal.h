@@ -4,8 +4,11 @@
  *
  * Threads    The signal has to be blocked in every thread, or one that has not blocked it gets the
  *            default action. So start watching before you create threads, which inherit the mask.
- *            gyre's own threads block everything. Watch a signal on one loop only.
- * Children   inherit the mask, also through exec. Reset it with posix_spawnattr_setsigmask, or
+ *            gyre's own threads block all but faults and profiling; see <gyre/job.h>. Watch a
+ *            signal on one loop only.
+ * Ignored    signals, such as SIGHUP under nohup, reach a watcher all the same. Only SIGCHLD has to
+ *            be set from SIG_IGN back to SIG_DFL for that, so children are yours to reap from then
+ * on. Children   inherit the mask, also through exec. Reset it with posix_spawnattr_setsigmask, or
  *            with sigprocmask after fork. */
 #ifndef GYRE_SIGNAL_H
 #define GYRE_SIGNAL_H

@@ -6,10 +6,6 @@
 #include <stdlib.h>
 #include <strings.h>
 
-enum {
-    LOOKUP_THREADS = 8
-};
-
 static void fill_defaults(gyre_loop_options *options) {
     options->tick = options->tick ? options->tick : GYRE_MS(1);
     options->max_posts = options->max_posts ? options->max_posts : SIZE_MAX;
@@ -81,7 +77,6 @@ int gyre_loop_new_sized(gyre_loop **out, const gyre_loop_options *options, size_
         return error;
     }
     gyre__pool_init(&loop->job_pool, loop, chosen.job_threads);
-    gyre__pool_init(&loop->lookup_pool, loop, LOOKUP_THREADS);
     error = gyre__mailbox_open(loop);
     if (error == 0) {
         error = gyre__clock_open(loop);
@@ -106,10 +101,8 @@ static void deliver_all_messages(gyre_loop *loop) {
 static void finish_messages_and_jobs(gyre_loop *loop) {
     gyre__mailbox_refuse_posts(loop);
     gyre__pool_end(&loop->job_pool);
-    gyre__pool_end(&loop->lookup_pool);
     deliver_all_messages(loop); /* first, as a running job may be waiting for its post */
     gyre__pool_join(&loop->job_pool);
-    gyre__pool_join(&loop->lookup_pool);
     deliver_all_messages(loop);
 }
 
@@ -151,7 +144,6 @@ void gyre__loop_end(gyre_loop *loop) {
 void gyre__loop_destroy(gyre_loop *loop) {
     discard_handles(loop);
     gyre__pool_destroy(&loop->job_pool);
-    gyre__pool_destroy(&loop->lookup_pool);
     gyre__clock_close(&loop->clock);
     gyre__mailbox_close(&loop->mailbox);
     gyre__id_table_destroy(&loop->handles);

@@ -50,7 +50,6 @@ struct gyre_loop {
     struct gyre__id_table calls;
     struct gyre__id_table jobs;
     struct gyre__pool job_pool;
-    struct gyre__pool lookup_pool;
     struct gyre__turn_stats stats;
     struct gyre__timers timers;
 };

@@ -1,7 +1,6 @@
 #include "loop/loop.h"
 
 #include <errno.h>
-#include <signal.h>
 #include <stdlib.h>
 
 enum job_state {
@@ -18,6 +17,7 @@ struct job {
     void *data;
     uint64_t id;
     enum job_state state; /* under the pool's lock */
+    bool background;
 };
 
 static struct job *job_of(struct gyre__link *link) {
@@ -27,9 +27,12 @@ static struct job *job_of(struct gyre__link *link) {
 static void complete(gyre_loop *loop, struct gyre__message *message) {
     struct job *job = job_of(&message->link);
     gyre__id_remove(&loop->jobs, job->id);
-    gyre__loop_let_go(loop);
+    if (!job->background) {
+        gyre__loop_let_go(loop);
+    }
     if (job->done) {
-        job->done(loop, job->data, job->state == JOB_CANCELLED ? -ECANCELED : 0);
+        int error = job->state == JOB_CANCELLED ? -ECANCELED : 0;
+        GYRE__TIMED(loop, "job", job->done, job->done(loop, job->data, error));
     }
     free(job);
 }
@@ -66,16 +69,6 @@ static void *run_worker(void *argument) {
     return NULL;
 }
 
-int gyre__thread_start(pthread_t *out, void *(*run)(void *), void *argument) {
-    sigset_t all;
-    sigset_t previous;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &previous);
-    int error = pthread_create(out, NULL, run, argument);
-    pthread_sigmask(SIG_SETMASK, &previous, NULL);
-    return -error;
-}
-
 static int add_worker(struct gyre__pool *pool) {
     if (!pool->threads) {
         pool->threads = calloc(pool->max_threads, sizeof *pool->threads);
@@ -106,9 +99,9 @@ static int enqueue(struct gyre__pool *pool, struct job *job) {
     return error;
 }
 
-int gyre__pool_start(uint64_t *id, struct gyre__pool *pool, gyre_job_work_fn *work,
-                     gyre_job_done_fn *done, void *data) {
-    gyre_loop *loop = pool->loop;
+int gyre_job_start(uint64_t *id, gyre_loop *loop, gyre_job_work_fn *work, gyre_job_done_fn *done,
+                   void *data) {
+    struct gyre__pool *pool = &loop->job_pool;
     if (!work) {
         return -EINVAL;
     }
@@ -139,11 +132,6 @@ int gyre__pool_start(uint64_t *id, struct gyre__pool *pool, gyre_job_work_fn *wo
     return 0;
 }
 
-int gyre_job_start(uint64_t *id, gyre_loop *loop, gyre_job_work_fn *work, gyre_job_done_fn *done,
-                   void *data) {
-    return gyre__pool_start(id, &loop->job_pool, work, done, data);
-}
-
 int gyre_job_cancel(gyre_loop *loop, uint64_t id) {
     struct job *job = gyre__id_find(&loop->jobs, id);
     if (!job) {
@@ -159,6 +147,30 @@ int gyre_job_cancel(gyre_loop *loop, uint64_t id) {
         return 0;
     }
     return state == JOB_STARTED ? -EBUSY : -ENOENT;
+}
+
+int gyre_job_set_background(gyre_loop *loop, uint64_t id, bool background) {
+    struct job *job = gyre__id_find(&loop->jobs, id);
+    if (!job) {
+        return -ENOENT;
+    }
+    if (background && !job->background) {
+        gyre__loop_let_go(loop);
+    } else if (!background && job->background) {
+        gyre__loop_keep(loop);
+    }
+    job->background = background;
+    return 0;
+}
+
+bool gyre__job_next(struct gyre__job_summary *out, const gyre_loop *loop, uint32_t *cursor) {
+    for (const struct job *job; (job = gyre__id_next(&loop->jobs, cursor));) {
+        if (!job->background) {
+            *out = (struct gyre__job_summary){job->id, job->work, job->data};
+            return true;
+        }
+    }
+    return false;
 }
 
 void gyre__pool_init(struct gyre__pool *pool, gyre_loop *loop, uint32_t max_threads) {

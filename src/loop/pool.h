@@ -1,9 +1,10 @@
-/* A pool of worker threads. A loop has one for users' jobs and one for name lookups. */
+/* The worker threads that run a loop's jobs. */
 #ifndef GYRE_LOOP_POOL_H
 #define GYRE_LOOP_POOL_H
 
+#include "loop/thread.h"
+
 #include <gyre/job.h>
-#include <pthread.h>
 
 struct gyre__pool {
     gyre_loop *loop;
@@ -20,10 +21,6 @@ struct gyre__pool {
 
 void gyre__pool_init(struct gyre__pool *pool, gyre_loop *loop, uint32_t max_threads);
 
-/* gyre_job_start on a given pool. */
-int gyre__pool_start(uint64_t *id, struct gyre__pool *pool, gyre_job_work_fn *work,
-                     gyre_job_done_fn *done, void *data);
-
 /* Cancels the queued jobs and tells the workers to leave. */
 void gyre__pool_end(struct gyre__pool *pool);
 
@@ -33,7 +30,14 @@ void gyre__pool_join(struct gyre__pool *pool);
 /* After the last completion has been delivered. */
 void gyre__pool_destroy(struct gyre__pool *pool);
 
-/* pthread_create, with every signal blocked in the new thread. Returns a negative errno. */
-int gyre__thread_start(pthread_t *out, void *(*run)(void *), void *argument);
+struct gyre__job_summary {
+    uint64_t id;
+    gyre_job_work_fn *work;
+    void *data;
+};
+
+/* Iterates over the jobs that keep the loop alive, from `*cursor`, which starts at 0. Jobs may come
+ * and go in between. */
+bool gyre__job_next(struct gyre__job_summary *out, const gyre_loop *loop, uint32_t *cursor);
 
 #endif

@@ -1,5 +1,7 @@
 /* Signals, through a signalfd each. A handler would need global state to find its loop. */
+#include "base/fd.h"
 #include "loop/loop.h"
+#include "loop/reminder.h"
 
 #include <gyre/signal.h>
 
@@ -9,14 +11,13 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
-#define RETRY_DELAY GYRE_MS(100)
-
 struct gyre_signal {
     struct gyre__handle handle;
     gyre_loop *loop;
     gyre_signal_fn *fn; /* NULL once stopped */
+    void *data;
     int number;
-    gyre_timer retry; /* its `data` is the user's */
+    gyre_timer retry;
 };
 
 static gyre_signal *watcher_of(struct gyre__handle *handle) {
@@ -28,7 +29,8 @@ static void ready(struct gyre__handle *handle, unsigned events) {
     gyre_signal *watcher = watcher_of(handle);
     struct signalfd_siginfo info;
     if (watcher->fn && read(handle->fd, &info, sizeof info) == sizeof info) {
-        watcher->fn(watcher->loop, watcher->number, watcher->retry.data);
+        GYRE__TIMED(watcher->loop, "signal", watcher->fn,
+                    watcher->fn(watcher->loop, watcher->number, watcher->data));
     }
 }
 
@@ -44,14 +46,9 @@ static void settle(struct gyre__handle *handle) {
     gyre_signal *watcher = watcher_of(handle);
     if (!watcher->fn) {
         destroy(handle);
-    } else if (gyre__handle_want(watcher->loop, handle, GYRE__READABLE) < 0) {
-        /* The kernel is short of memory. The signal is blocked, so it keeps. */
-        gyre_timer_start(watcher->loop, &watcher->retry, RETRY_DELAY);
+    } else {
+        gyre__reminder_want(watcher->loop, &watcher->retry, GYRE__READABLE);
     }
-}
-
-static void retry(gyre_loop *loop, gyre_timer *timer) {
-    gyre__handle_unsettle(loop, &GYRE__OWNER(timer, gyre_signal, retry)->handle);
 }
 
 static const struct gyre__handle_type signal_type = {
@@ -70,6 +67,15 @@ static bool is_watched(const gyre_loop *loop, int number) {
     return false;
 }
 
+/* Any other signal is queued while it is blocked, ignored or not. This one is never even sent. */
+static void stop_ignoring_children(void) {
+    struct sigaction action;
+    if (sigaction(SIGCHLD, NULL, &action) == 0 && action.sa_handler == SIG_IGN) {
+        action.sa_handler = SIG_DFL;
+        (void)sigaction(SIGCHLD, &action, NULL);
+    }
+}
+
 int gyre_signal_start(gyre_signal **out, gyre_loop *loop, int number, gyre_signal_fn *fn,
                       void *data) {
     sigset_t set;
@@ -80,15 +86,15 @@ int gyre_signal_start(gyre_signal **out, gyre_loop *loop, int number, gyre_signa
     if (is_watched(loop, number)) {
         return -EEXIST;
     }
-    int fd = signalfd(-1, &set, SFD_NONBLOCK | SFD_CLOEXEC);
+    int fd = gyre__fd_made(signalfd(-1, &set, SFD_NONBLOCK | SFD_CLOEXEC));
     if (fd < 0) {
-        return -errno;
+        return fd;
     }
     gyre_signal *watcher = malloc(sizeof *watcher);
     int error = -ENOMEM;
     if (watcher) {
-        *watcher = (gyre_signal){.loop = loop, .fn = fn, .number = number};
-        gyre_timer_init(&watcher->retry, retry, data);
+        *watcher = (gyre_signal){.loop = loop, .fn = fn, .data = data, .number = number};
+        gyre__reminder_init(loop, &watcher->retry, &watcher->handle);
         error = gyre__handle_add(loop, &watcher->handle, &signal_type, fd);
     }
     if (error < 0) {
@@ -97,6 +103,9 @@ int gyre_signal_start(gyre_signal **out, gyre_loop *loop, int number, gyre_signa
         return error;
     }
     pthread_sigmask(SIG_BLOCK, &set, NULL);
+    if (number == SIGCHLD) {
+        stop_ignoring_children();
+    }
     gyre__handle_unsettle(loop, &watcher->handle);
     if (out) {
         *out = watcher;

@@ -1,11 +1,14 @@
 #include "io/net/address.h"
+#include "base/fd.h"
 
 #include <arpa/inet.h>
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/eventfd.h>
 #include <sys/un.h>
+#include <unistd.h>
 
 #define WHITE_SPACE " \t\r\n"
 #define DIGITS "0123456789"
@@ -29,6 +32,16 @@ gyre_address gyre__address_from(const void *socket_address, socklen_t length) {
     gyre_address address = {.length = length};
     memcpy(&address.storage, socket_address, length);
     return address;
+}
+
+void gyre__address_set_port(gyre_address *address, uint16_t port) {
+    union any_address any = {address->storage};
+    if (gyre__address_family(address) == AF_INET) {
+        any.v4.sin_port = htons(port);
+    } else {
+        any.v6.sin6_port = htons(port);
+    }
+    *address = gyre__address_from(&any, address->length);
 }
 
 /* ---- Text to address ---- */
@@ -59,11 +72,25 @@ static int parse_port(uint16_t *out, const char *text, size_t length) {
     return port > UINT16_MAX ? -ERANGE : 0;
 }
 
+/* A libc that cannot open its hosts file or a socket may say that the name does not exist. It need
+ * not leave errno set either, hence the probe. */
+static int unless_out_of_descriptors(int error) {
+    if (errno == EMFILE) {
+        return -EMFILE;
+    }
+    int probe = gyre__fd_made(eventfd(0, EFD_CLOEXEC));
+    if (probe >= 0) {
+        close(probe);
+    }
+    return probe == -EMFILE || probe == -ENFILE ? probe : error;
+}
+
 static int get_addresses(struct addrinfo **out, const char *host, uint16_t port,
                          struct addrinfo hints) {
     char service[sizeof "65535"];
     (void)snprintf(service, sizeof service, "%u", port);
     hints.ai_flags |= AI_NUMERICSERV;
+    errno = 0;
     switch (getaddrinfo(host, service, &hints, out)) {
     case 0:
         return 0;
@@ -74,17 +101,18 @@ static int get_addresses(struct addrinfo **out, const char *host, uint16_t port,
     case EAI_SYSTEM:
         return errno ? -errno : -EIO;
     default:
-        return -ENXIO;
+        return unless_out_of_descriptors(-ENXIO);
     }
 }
 
-/* getaddrinfo, unlike inet_pton, knows scopes. */
+/* getaddrinfo, unlike inet_pton, knows scopes. It takes a descriptor to find one by name. */
 static int parse_ipv6(gyre_address *out, const char *host, uint16_t port) {
     struct addrinfo *found;
     struct addrinfo hints = {.ai_family = AF_INET6, .ai_flags = AI_NUMERICHOST};
     int error = get_addresses(&found, host, port, hints);
     if (error < 0) {
-        return error == -ENOMEM ? error : -EINVAL;
+        bool scope_unread = (error == -EMFILE || error == -ENFILE) && strchr(host, '%');
+        return error == -ENOMEM || scope_unread ? error : -EINVAL;
     }
     *out = gyre__address_from(found->ai_addr, found->ai_addrlen);
     freeaddrinfo(found);
@@ -146,6 +174,14 @@ int gyre__endpoint_look_up(struct addrinfo **out, const struct gyre__endpoint *e
                            int socket_type) {
     struct addrinfo hints = {.ai_socktype = socket_type};
     return get_addresses(out, endpoint->host, endpoint->port, hints);
+}
+
+size_t gyre__count_addresses(const struct addrinfo *found) {
+    size_t count = 0;
+    for (; found; found = found->ai_next) {
+        count++;
+    }
+    return count;
 }
 
 int gyre_address_parse(gyre_address *out, const char *text) {

@@ -27,11 +27,16 @@ struct gyre__endpoint {
 int gyre__endpoint_parse(struct gyre__endpoint *out, const char *text);
 
 /* Looks a name up, and blocks. Any thread. The list is not empty; pass it to freeaddrinfo.
- * -ENXIO: no such name. -EAGAIN: the resolver failed for now. */
+ * -ENXIO: no such name. -EAGAIN: the resolver failed for now. -EMFILE, -ENFILE, -ENOMEM. */
 int gyre__endpoint_look_up(struct addrinfo **out, const struct gyre__endpoint *endpoint,
                            int socket_type);
 
+size_t gyre__count_addresses(const struct addrinfo *found);
+
 gyre_address gyre__address_from(const void *socket_address, socklen_t length);
+
+/* For an IP address. */
+void gyre__address_set_port(gyre_address *address, uint16_t port);
 
 static inline int gyre__address_family(const gyre_address *address) {
     return address->storage.ss_family;

@@ -1,144 +1,314 @@
 #include "io/net/bind.h"
 #include "io/net/address.h"
+#include "io/net/anchor.h"
 #include "io/net/socket.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <netinet/in.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-struct request {
-    int type;
-    bool reuse_port;
-    bool dual_stack;
+enum {
+    PERMISSIONS = S_IRWXU | S_IRWXG | S_IRWXO,
+    PORT_PICKS = 32, /* tries to find one that is free on every address */
 };
 
 static int try_bind(int fd, const gyre_address *address) {
     return bind(fd, gyre__sockaddr(address), address->length) < 0 ? -errno : 0;
 }
 
-/* A datagram probe is refused only where no socket is bound. A live stream socket answers
- * EPROTOTYPE, and its owner sees no connection. */
-static bool is_stale_socket_file(const gyre_address *address) {
+/* ---- Socket files ---- */
+
+static bool find_socket_file(struct stat *out, int anchor, const gyre_address *address) {
     const char *path = gyre__address_path(address);
+    return path && fstatat(anchor, path, out, AT_SYMLINK_NOFOLLOW) == 0 && S_ISSOCK(out->st_mode);
+}
+
+/* Takes over `anchor`. */
+static void own_file(struct gyre__binding *binding, int anchor) {
     struct stat file;
-    if (!path || lstat(path, &file) < 0 || !S_ISSOCK(file.st_mode)) {
-        return false;
+    binding->owns_file = find_socket_file(&file, anchor, &binding->address);
+    if (binding->owns_file) {
+        binding->anchor = anchor;
+        binding->device = file.st_dev;
+        binding->inode = file.st_ino;
+    } else {
+        gyre__anchor_close(anchor);
+    }
+}
+
+static bool find_own_file(struct stat *out, const struct gyre__binding *binding) {
+    return binding->owns_file && find_socket_file(out, binding->anchor, &binding->address) &&
+           out->st_dev == binding->device && out->st_ino == binding->inode;
+}
+
+void gyre__binding_inherit_file(struct gyre__binding *binding) {
+    const char *path = gyre__address_path(&binding->address);
+    if (!binding->owns_file && path && path[0] == '/') {
+        own_file(binding, AT_FDCWD);
+    }
+}
+
+void gyre__binding_disown_file(struct gyre__binding *binding) {
+    if (binding->owns_file) {
+        gyre__anchor_close(binding->anchor);
+        binding->owns_file = false;
+    }
+}
+
+void gyre__binding_remove_file(struct gyre__binding *binding) {
+    struct stat file;
+    if (find_own_file(&file, binding)) {
+        (void)unlinkat(binding->anchor, gyre__address_path(&binding->address), 0);
+    }
+    gyre__binding_disown_file(binding);
+}
+
+/* A datagram probe is refused only where no socket is bound. A live stream socket answers
+ * EPROTOTYPE, and its owner sees no connection. Returns 0, or why the path cannot be had. */
+static int remove_stale_file(const gyre_address *address) {
+    struct stat file;
+    if (!find_socket_file(&file, AT_FDCWD, address)) {
+        return -EADDRINUSE;
     }
     int probe = gyre__socket_open(AF_UNIX, SOCK_DGRAM);
     if (probe < 0) {
-        return false;
+        return probe;
     }
-    bool refused =
-        connect(probe, gyre__sockaddr(address), address->length) < 0 && errno == ECONNREFUSED;
+    bool refused = gyre__anchor_connect(AT_FDCWD, probe, address) == -ECONNREFUSED;
     close(probe);
-    return refused;
+    return refused && unlink(gyre__address_path(address)) == 0 ? 0 : -EADDRINUSE;
 }
 
-static int bind_unix(int fd, struct gyre__binding *binding, const gyre_address *address) {
-    const char *path = gyre__address_path(address);
-    int error = try_bind(fd, address);
-    if (error == -EADDRINUSE && is_stale_socket_file(address) && unlink(path) == 0) {
+/* Gives back what the umask took. Without /proc, libc cannot promise to follow no link. */
+static int widen_mode(const struct gyre__binding *binding, mode_t mode) {
+    const char *path = gyre__address_path(&binding->address);
+    struct stat file;
+    if (!find_own_file(&file, binding)) {
+        return -ENOENT;
+    }
+    if ((file.st_mode & PERMISSIONS) == mode ||
+        fchmodat(binding->anchor, path, mode, AT_SYMLINK_NOFOLLOW) == 0) {
+        return 0;
+    }
+    if (errno != EOPNOTSUPP) {
+        return -errno;
+    }
+    if (!find_own_file(&file, binding)) {
+        return -ENOENT;
+    }
+    return fchmodat(binding->anchor, path, mode, 0) < 0 ? -errno : 0;
+}
+
+/* ---- One address ---- */
+
+static int bind_unix(int fd, struct gyre__binding *binding, mode_t mode) {
+    const gyre_address *address = &binding->address;
+    if (mode != 0 && fchmod(fd, mode) < 0) { /* bind gives the file this mode, less the umask */
+        return -errno;
+    }
+    int anchor;
+    int error = gyre__anchor_open(&anchor, address);
+    if (error == 0) {
         error = try_bind(fd, address);
     }
-    struct stat file;
-    if (error == 0 && path && lstat(path, &file) == 0) {
-        *binding =
-            (struct gyre__binding){.owns_file = true, .device = file.st_dev, .inode = file.st_ino};
+    if (error == -EADDRINUSE && (error = remove_stale_file(address)) == 0) {
+        error = try_bind(fd, address);
     }
-    return error;
+    if (error < 0) {
+        gyre__anchor_close(anchor);
+        return error;
+    }
+    own_file(binding, anchor);
+    return mode != 0 ? widen_mode(binding, mode) : 0;
 }
 
-static int bind_ip(int fd, const gyre_address *address, struct request request) {
-    /* For TCP this only overlooks TIME_WAIT; for UDP it would let anyone share the port. */
-    int error = gyre__socket_set(fd, SOL_SOCKET, SO_REUSEADDR, request.type == SOCK_STREAM);
-    if (error == 0 && request.reuse_port) {
+static int bind_ip(int fd, const gyre_address *address, struct gyre__bind_options options,
+                   bool dual_stack) {
+    int error = gyre__socket_set(fd, SOL_SOCKET, SO_REUSEADDR,
+                                 options.type == SOCK_STREAM || options.reuse_address);
+    if (error == 0 && options.reuse_port) {
         error = gyre__socket_set(fd, SOL_SOCKET, SO_REUSEPORT, 1);
     }
     if (error == 0 && gyre__address_family(address) == AF_INET6) {
-        error = gyre__socket_set(fd, IPPROTO_IPV6, IPV6_V6ONLY, !request.dual_stack);
+        error = gyre__socket_set(fd, IPPROTO_IPV6, IPV6_V6ONLY, !dual_stack);
     }
     return error < 0 ? error : try_bind(fd, address);
 }
 
 static int bind_address(struct gyre__binding *out, const gyre_address *address,
-                        struct request request) {
+                        struct gyre__bind_options options, bool dual_stack) {
     int family = gyre__address_family(address);
-    if (family == AF_UNIX && request.reuse_port) {
-        return -EINVAL;
-    }
-    int fd = gyre__socket_open(family, request.type);
+    int fd = gyre__socket_open(family, options.type);
     if (fd < 0) {
         return fd;
     }
-    *out = (struct gyre__binding){0};
-    int error = family == AF_UNIX ? bind_unix(fd, out, address) : bind_ip(fd, address, request);
+    *out = (struct gyre__binding){.address = *address};
+    int error = family == AF_UNIX ? bind_unix(fd, out, options.mode)
+                                  : bind_ip(fd, address, options, dual_stack);
     if (error == 0) {
         error = gyre__socket_local_address(&out->address, fd);
     }
     if (error < 0) {
+        gyre__binding_remove_file(out);
         close(fd);
         return error;
     }
     return fd;
 }
 
-static int bind_every_interface(struct gyre__binding *out, uint16_t port, struct request request) {
+static int bind_every_interface(struct gyre__binding *out, uint16_t port,
+                                struct gyre__bind_options options) {
     struct sockaddr_in6 v6 = {.sin6_family = AF_INET6, .sin6_port = htons(port)};
     gyre_address address = gyre__address_from(&v6, sizeof v6);
-    request.dual_stack = true;
-    int result = bind_address(out, &address, request);
+    int result = bind_address(out, &address, options, true);
     if (result != -EAFNOSUPPORT) {
         return result;
     }
     struct sockaddr_in v4 = {.sin_family = AF_INET, .sin_port = htons(port)};
     address = gyre__address_from(&v4, sizeof v4);
-    return bind_address(out, &address, request);
+    return bind_address(out, &address, options, false);
 }
 
-/* Goes on to the next address only if this host lacks the last one. Going on after EADDRINUSE
- * would start a second server beside the first. */
-static int bind_name(struct gyre__binding *out, const struct gyre__endpoint *endpoint,
-                     struct request request) {
+/* ---- Names ---- */
+
+/* Only then is an address passed over. Going on after EADDRINUSE would start a second server beside
+ * the first. */
+static bool host_lacks_address(int result) {
+    return result == -EAFNOSUPPORT || result == -EADDRNOTAVAIL;
+}
+
+static int bind_first(struct gyre__binding *out, const struct gyre__endpoint *endpoint,
+                      struct gyre__bind_options options) {
     struct addrinfo *found;
-    int result = gyre__endpoint_look_up(&found, endpoint, request.type);
+    int result = gyre__endpoint_look_up(&found, endpoint, options.type);
     if (result < 0) {
         return result;
     }
-    for (const struct addrinfo *each = found; each; each = each->ai_next) {
+    result = -EADDRNOTAVAIL;
+    for (const struct addrinfo *each = found; each && host_lacks_address(result);
+         each = each->ai_next) {
         gyre_address address = gyre__address_from(each->ai_addr, each->ai_addrlen);
-        result = bind_address(out, &address, request);
-        if (result != -EAFNOSUPPORT && result != -EADDRNOTAVAIL) {
-            break;
-        }
+        result = bind_address(out, &address, options, false);
     }
     freeaddrinfo(found);
     return result;
 }
 
-int gyre__bind(struct gyre__binding *out, const char *address, int type, bool reuse_port) {
-    struct gyre__endpoint endpoint;
-    int error = gyre__endpoint_parse(&endpoint, address);
+/* A hosts file often lists an address twice. */
+static bool is_repeat(const struct addrinfo *found, const struct addrinfo *entry) {
+    while (found->ai_addrlen != entry->ai_addrlen ||
+           memcmp(found->ai_addr, entry->ai_addr, entry->ai_addrlen) != 0) {
+        found = found->ai_next;
+    }
+    return found != entry;
+}
+
+/* Returns how many sockets it has bound. */
+static int bind_each(struct gyre__bound_socket *sockets, const struct addrinfo *found,
+                     struct gyre__bind_options options) {
+    int count = 0;
+    int result = -EADDRNOTAVAIL;
+    for (const struct addrinfo *each = found; each; each = each->ai_next) {
+        if (is_repeat(found, each)) {
+            continue;
+        }
+        gyre_address address = gyre__address_from(each->ai_addr, each->ai_addrlen);
+        if (count > 0) {
+            gyre__address_set_port(&address,
+                                   (uint16_t)gyre_address_port(&sockets->binding.address));
+        }
+        result = bind_address(&sockets[count].binding, &address, options, false);
+        if (result >= 0) {
+            sockets[count++].fd = result;
+        } else if (!host_lacks_address(result)) {
+            while (count > 0) {
+                close(sockets[--count].fd);
+            }
+            break;
+        }
+    }
+    return count > 0 ? count : result;
+}
+
+static int bind_whole_name(struct gyre__bound_socket **out, const struct gyre__endpoint *endpoint,
+                           struct gyre__bind_options options) {
+    struct addrinfo *found;
+    int result = gyre__endpoint_look_up(&found, endpoint, options.type);
+    if (result < 0) {
+        return result;
+    }
+    *out = calloc(gyre__count_addresses(found), sizeof **out);
+    result = *out ? -EADDRINUSE : -ENOMEM;
+    for (int tries = endpoint->port == 0 ? PORT_PICKS : 1; tries > 0 && result == -EADDRINUSE;
+         tries--) {
+        result = bind_each(*out, found, options);
+    }
+    freeaddrinfo(found);
+    return result;
+}
+
+/* ---- Text ---- */
+
+static int parse(struct gyre__endpoint *out, const char *text, struct gyre__bind_options options) {
+    int error = gyre__endpoint_parse(out, text);
     if (error < 0) {
         return error;
     }
-    struct request request = {.type = type, .reuse_port = reuse_port};
-    switch (endpoint.kind) {
+    if (gyre__address_family(&out->address) == AF_UNIX &&
+        (options.reuse_port || options.reuse_address)) {
+        return -EINVAL;
+    }
+    mode_t allowed = gyre__address_path(&out->address) ? PERMISSIONS : 0;
+    return options.mode & ~allowed ? -EINVAL : 0;
+}
+
+static int bind_endpoint(struct gyre__binding *out, const struct gyre__endpoint *endpoint,
+                         struct gyre__bind_options options) {
+    switch (endpoint->kind) {
     case GYRE__ENDPOINT_NAME:
-        return bind_name(out, &endpoint, request);
+        return bind_first(out, endpoint, options);
     case GYRE__ENDPOINT_EVERY_INTERFACE:
-        return bind_every_interface(out, endpoint.port, request);
+        return bind_every_interface(out, endpoint->port, options);
     default:
-        return bind_address(out, &endpoint.address, request);
+        return bind_address(out, &endpoint->address, options, false);
     }
 }
 
-void gyre__binding_remove_file(struct gyre__binding *binding) {
-    const char *path = gyre__address_path(&binding->address);
-    struct stat file;
-    if (binding->owns_file && lstat(path, &file) == 0 && file.st_dev == binding->device &&
-        file.st_ino == binding->inode) {
-        (void)unlink(path);
+int gyre__bind_with(struct gyre__binding *out, const char *address,
+                    struct gyre__bind_options options) {
+    struct gyre__endpoint endpoint;
+    int error = parse(&endpoint, address, options);
+    return error < 0 ? error : bind_endpoint(out, &endpoint, options);
+}
+
+static int bind_as_list(struct gyre__bound_socket **out, const struct gyre__endpoint *endpoint,
+                        struct gyre__bind_options options) {
+    struct gyre__bound_socket *only = *out = malloc(sizeof *only);
+    if (!only) {
+        return -ENOMEM;
     }
-    binding->owns_file = false;
+    only->fd = bind_endpoint(&only->binding, endpoint, options);
+    return only->fd < 0 ? only->fd : 1;
+}
+
+int gyre__bind_all(struct gyre__bound_socket **out, const char *address,
+                   struct gyre__bind_options options) {
+    struct gyre__endpoint endpoint;
+    int result = parse(&endpoint, address, options);
+    if (result < 0) {
+        return result;
+    }
+    struct gyre__bound_socket *sockets = NULL;
+    result = endpoint.kind == GYRE__ENDPOINT_NAME ? bind_whole_name(&sockets, &endpoint, options)
+                                                  : bind_as_list(&sockets, &endpoint, options);
+    if (result < 0) {
+        free(sockets);
+    } else {
+        *out = sockets;
+    }
+    return result;
 }

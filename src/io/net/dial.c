@@ -1,6 +1,9 @@
 #include "io/net/dial.h"
+#include "io/net/anchor.h"
+#include "io/net/resolver.h"
 #include "io/net/socket.h"
 #include "loop/loop.h"
+#include "loop/reminder.h"
 
 #include <errno.h>
 #include <netinet/in.h>
@@ -29,10 +32,9 @@ struct gyre__dial {
     struct gyre__dial_result result;
     gyre_address local; /* to bind first, unless its length is 0 */
 
-    struct gyre__endpoint endpoint; /* the worker reads this, and writes the next two */
-    struct addrinfo *found;
-    int lookup_error;
-    uint64_t lookup; /* the job, until it is done */
+    struct gyre__endpoint endpoint;
+    int anchor;
+    struct gyre__query query;
 
     struct attempt *attempts;
     size_t attempt_count;
@@ -116,9 +118,8 @@ static int start_connecting(int fd, const struct attempt *attempt) {
     if (is_tcp(attempt)) {
         gyre__socket_set_tcp_defaults(fd);
     }
-    bool begun = connect(fd, gyre__sockaddr(&attempt->address), attempt->address.length) == 0 ||
-                 errno == EINPROGRESS;
-    return begun ? 0 : -errno;
+    error = gyre__anchor_connect(attempt->dial->anchor, fd, &attempt->address);
+    return error == -EINPROGRESS ? 0 : error;
 }
 
 static int begin(struct attempt *attempt) {
@@ -166,11 +167,6 @@ static void begin_due_attempts(struct gyre__dial *dial) {
     }
 }
 
-static void stagger_elapsed(gyre_loop *loop, gyre_timer *timer) {
-    (void)loop;
-    reconsider(timer->data);
-}
-
 /* ---- Addresses ---- */
 
 static void plan_attempt(struct gyre__dial *dial, gyre_address address) {
@@ -191,45 +187,30 @@ static const struct addrinfo *plan_next(struct gyre__dial *dial, const struct ad
 }
 
 /* Keeps the resolver's order, but alternates between its first family and the other. */
-static int plan_found(struct gyre__dial *dial) {
-    size_t count = 1;
-    for (const struct addrinfo *each = dial->found->ai_next; each; each = each->ai_next) {
-        count++;
-    }
-    dial->attempts = calloc(count, sizeof *dial->attempts);
+static int plan_found(struct gyre__dial *dial, const struct addrinfo *found) {
+    dial->attempts = calloc(gyre__count_addresses(found), sizeof *dial->attempts);
     if (!dial->attempts) {
         return -ENOMEM;
     }
-    const struct addrinfo *preferred = dial->found;
-    const struct addrinfo *other = dial->found;
+    const struct addrinfo *preferred = found;
+    const struct addrinfo *other = found;
     while (preferred || other) {
-        preferred = plan_next(dial, preferred, dial->found->ai_family, true);
-        other = plan_next(dial, other, dial->found->ai_family, false);
+        preferred = plan_next(dial, preferred, found->ai_family, true);
+        other = plan_next(dial, other, found->ai_family, false);
     }
     return 0;
 }
 
-static void look_up(void *data) {
-    struct gyre__dial *dial = data;
-    dial->lookup_error = gyre__endpoint_look_up(&dial->found, &dial->endpoint, SOCK_STREAM);
-}
-
-static void looked_up(gyre_loop *loop, void *data, int error) {
-    (void)loop;
-    struct gyre__dial *dial = data;
-    dial->lookup = 0;
-    dial->result.error = error < 0 ? error : dial->lookup_error;
-    dial->result.lookup_failed = dial->result.error < 0;
-    if (!dial->result.lookup_failed) {
-        dial->result.error = plan_found(dial);
-        freeaddrinfo(dial->found);
-    }
+static void looked_up(struct gyre__query *query, const struct addrinfo *found, int error) {
+    struct gyre__dial *dial = GYRE__OWNER(query, struct gyre__dial, query);
+    dial->result.lookup_failed = error < 0;
+    dial->result.error = error < 0 ? error : plan_found(dial, found);
     reconsider(dial);
 }
 
 static int find_addresses(struct gyre__dial *dial) {
     if (dial->endpoint.kind == GYRE__ENDPOINT_NAME) {
-        return gyre__pool_start(&dial->lookup, &dial->loop->lookup_pool, look_up, looked_up, dial);
+        return gyre__query_start(&dial->query, dial->loop, &dial->endpoint, looked_up);
     }
     dial->attempts = malloc(sizeof *dial->attempts);
     if (!dial->attempts) {
@@ -253,6 +234,8 @@ static void destroy(struct gyre__handle *handle) {
     if (dial->result.fd >= 0) {
         gyre__socket_close_with_reset(dial->result.fd, dial->result.is_tcp);
     }
+    gyre__query_cancel(&dial->query);
+    gyre__anchor_close(dial->anchor);
     gyre_timer_stop(dial->loop, &dial->stagger);
     gyre__handle_remove(dial->loop, handle);
     free(dial->attempts);
@@ -261,7 +244,7 @@ static void destroy(struct gyre__handle *handle) {
 
 static void settle(struct gyre__handle *handle) {
     struct gyre__dial *dial = dial_of(handle);
-    if (dial->lookup != 0) {
+    if (gyre__query_pending(&dial->query)) {
         return;
     }
     if (dial->done && dial->result.fd < 0) {
@@ -292,13 +275,16 @@ int gyre__dial_start(struct gyre__dial **out, gyre_loop *loop,
     }
     *dial = (struct gyre__dial){
         .loop = loop, .done = done, .owner = owner, .result.fd = -1, .endpoint = *endpoint};
-    gyre_timer_init(&dial->stagger, stagger_elapsed, dial);
+    gyre__reminder_init(loop, &dial->stagger, &dial->handle);
     int error = gyre__handle_add(loop, &dial->handle, &dial_type, -1);
     if (error < 0) {
         free(dial);
         return error;
     }
-    error = find_addresses(dial);
+    error = gyre__anchor_open(&dial->anchor, &endpoint->address);
+    if (error == 0) {
+        error = find_addresses(dial);
+    }
     if (error < 0) {
         destroy(&dial->handle);
         return error;
@@ -329,8 +315,6 @@ bool gyre__dial_has_connected(const struct gyre__dial *dial) {
 
 void gyre__dial_abandon(struct gyre__dial *dial) {
     dial->done = NULL;
-    if (dial->lookup != 0) {
-        (void)gyre_job_cancel(dial->loop, dial->lookup);
-    }
+    gyre__query_cancel(&dial->query);
     reconsider(dial);
 }

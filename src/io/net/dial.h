@@ -1,5 +1,5 @@
-/* Dialling: from an endpoint to a connected socket. A name is looked up on a worker, and its
- * addresses race as in RFC 8305. The owner decides how long that may take. */
+/* Dialling: from an endpoint to a connected socket. A name is looked up, and its addresses race as
+ * in RFC 8305. The owner decides how long that may take, and whether it keeps the loop alive. */
 #ifndef GYRE_IO_NET_DIAL_H
 #define GYRE_IO_NET_DIAL_H
 
@@ -17,7 +17,8 @@ struct gyre__dial_result {
 /* Runs once, inside a turn. The dial is already gone. */
 typedef void gyre__dialled_fn(void *owner, struct gyre__dial_result result);
 
-/* Nothing but the lookup starts before the loop's next end of turn. */
+/* Nothing starts before the loop's next end of turn. A relative Unix path means what it does now.
+ */
 int gyre__dial_start(struct gyre__dial **out, gyre_loop *loop,
                      const struct gyre__endpoint *endpoint, gyre__dialled_fn *done, void *owner);
 

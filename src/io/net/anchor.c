@@ -1,0 +1,52 @@
+#include "io/net/anchor.h"
+#include "base/fd.h"
+#include "io/net/address.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+int gyre__anchor_open(int *out, const gyre_address *address) {
+    const char *path = gyre__address_path(address);
+    *out = AT_FDCWD;
+    if (!path || path[0] == '/') {
+        return 0;
+    }
+    int fd = gyre__fd_made(open(".", O_PATH | O_DIRECTORY | O_CLOEXEC));
+    if (fd < 0) {
+        return fd;
+    }
+    *out = fd;
+    return 0;
+}
+
+void gyre__anchor_close(int anchor) {
+    if (anchor != AT_FDCWD) {
+        close(anchor);
+    }
+}
+
+static bool is_working_directory(int anchor) {
+    struct stat then;
+    struct stat now;
+    return anchor == AT_FDCWD || (fstat(anchor, &then) == 0 && stat(".", &now) == 0 &&
+                                  then.st_dev == now.st_dev && then.st_ino == now.st_ino);
+}
+
+int gyre__anchor_connect(int anchor, int fd, const gyre_address *address) {
+    if (is_working_directory(anchor)) {
+        return connect(fd, gyre__sockaddr(address), address->length) < 0 ? -errno : 0;
+    }
+    int file = gyre__fd_made(openat(anchor, gyre__address_path(address), O_PATH | O_CLOEXEC));
+    if (file < 0) {
+        return file;
+    }
+    struct sockaddr_un link = {.sun_family = AF_UNIX}; /* Linux has no connectat */
+    (void)snprintf(link.sun_path, sizeof link.sun_path, "/proc/thread-self/fd/%d", file);
+    int error = connect(fd, (const struct sockaddr *)&link, sizeof link) < 0 ? -errno : 0;
+    close(file);
+    return error;
+}
