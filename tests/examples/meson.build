@@ -10,7 +10,7 @@ foreach name, program : built_examples
   example_programs += program
 endforeach
 
-foreach name : ['echo', 'fetch', 'http', 'kv', 'proxy', 'redial', 'redis']
+foreach name : ['echo', 'fetch', 'http', 'kv', 'proxy', 'rate_limit', 'redial', 'redis']
   foreach backend : ['io_uring', 'epoll']
     test(
       'examples/' + name + ' ' + backend,

@@ -2,6 +2,8 @@
 # need many packages, so scripts/check/interop runs them and scripts/test does not.
 interop_tests = [
   'kv_clients',
+  'postgres',
+  'watchdog',
 ]
 
 foreach name : interop_tests
