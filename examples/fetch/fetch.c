@@ -1,6 +1,8 @@
 /* gyre-fetch: downloads many URLs at once, with libcurl on a gyre loop. */
 #include "curl_adapter.h"
+#include "endings.h"
 #include "flags.h"
+#include "part_file.h"
 #include "serve.h"
 
 #include <errno.h>
@@ -8,7 +10,16 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
+#include <unistd.h>
+
+enum {
+    /* The file; an IPv4 and an IPv6 attempt, each with its watcher's duplicate; the duplicates of
+     * stopped watchers, which close a turn later; and an idle connection kept for reuse. */
+    DESCRIPTORS_PER_DOWNLOAD = 8,
+    SPARE_DESCRIPTORS = 32, /* the standard streams, the loop's and libcurl's own */
+};
 
 struct batch {
     struct curl_adapter curl;
@@ -21,64 +32,39 @@ struct batch {
 
 struct download {
     const char *url;
+    size_t number; /* from 1 */
     size_t size;
-    FILE *file;
-    int file_errno;
-    char *path, *partial_path; /* the file gets its real name only once it is whole */
+    struct part_file file;
     char error[CURL_ERROR_SIZE];
 };
 
-/* ---- Files. Writing them blocks the loop, which a server would leave to a job. ---- */
-
-static bool open_file(struct download *download, const char *folder, size_t number) {
-    if (asprintf(&download->path, "%s/%zu", folder, number) < 0 ||
-        asprintf(&download->partial_path, "%s.part", download->path) < 0) {
-        die("out of memory");
-    }
-    download->file = fopen(download->partial_path, "we");
-    download->file_errno = download->file ? 0 : errno;
-    return download->file != NULL;
-}
+/* ---- Downloads ---- */
 
 static size_t on_body(char *bytes, size_t one, size_t len, void *data) {
+    (void)one;
     struct download *download = data;
-    if (download->file && fwrite(bytes, one, len, download->file) < len) {
-        download->file_errno = errno;
+    if (download->file.stream && !part_file_write(&download->file, bytes, len)) {
         return 0;
     }
     download->size += len;
     return len;
 }
 
-static void close_file(struct download *download, bool whole) {
-    if (fclose(download->file) != 0 ||
-        (whole && rename(download->partial_path, download->path) != 0)) {
-        download->file_errno = errno;
-    }
-    if (!whole || download->file_errno) {
-        remove(download->partial_path);
-    }
-}
-
-/* ---- Downloads ---- */
-
 static void finish(struct batch *batch, struct download *download, CURLcode result) {
-    if (download->file) {
-        close_file(download, result == CURLE_OK);
-    }
-    if (download->file_errno) {
-        complain("%s: cannot write %s: %s", download->url, download->path,
-                 strerror(download->file_errno));
-        batch->failed++;
-    } else if (result != CURLE_OK) {
+    part_file_close(&download->file, result == CURLE_OK);
+    bool failed = download->file.error || result != CURLE_OK;
+    await_room(failed ? STDERR_FILENO : STDOUT_FILENO);
+    if (download->file.error) {
+        complain("%s: cannot write %s/%zu: %s", download->url, batch->folder, download->number,
+                 strerror(download->file.error));
+    } else if (failed) {
         complain("%s: %s", download->url,
                  download->error[0] ? download->error : curl_easy_strerror(result));
-        batch->failed++;
     } else {
         printf("%zu %s\n", download->size, download->url);
+        flush_output();
     }
-    free(download->path);
-    free(download->partial_path);
+    batch->failed += failed;
     free(download);
 }
 
@@ -102,7 +88,8 @@ static void start_next(struct batch *batch) {
         die("out of memory");
     }
     download->url = batch->urls[batch->started++];
-    if (batch->folder && !open_file(download, batch->folder, batch->started)) {
+    download->number = batch->started;
+    if (batch->folder && !part_file_open(&download->file, batch->folder, download->number)) {
         finish(batch, download, CURLE_WRITE_ERROR);
         return;
     }
@@ -159,7 +146,8 @@ static void configure(struct batch *batch, int argc, char **argv) {
     const struct flag flags[] = {
         {"output", "FOLDER", "save the bodies as FOLDER/1, FOLDER/2, ..., replacing those files",
          .text = &batch->folder},
-        {"parallel", "N", "downloads at a time", "200", .count = &batch->parallel},
+        {"parallel", "N", "downloads at a time, if the limit on open files allows", "200",
+         .count = &batch->parallel},
         {"timeout", "DURATION", "limit for each download", "60s", .timeout = &batch->timeout},
         {0},
     };
@@ -177,10 +165,29 @@ static void configure(struct batch *batch, int argc, char **argv) {
     }
 }
 
+/* Raises the limit on open files as far as it goes, and runs no more downloads than fit in it. */
+static void fit_descriptor_limit(struct batch *batch) {
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) < 0) {
+        die("cannot read the limit on open files: %s", strerror(errno));
+    }
+    if (setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max}) == 0) {
+        files.rlim_cur = files.rlim_max;
+    }
+    rlim_t fitting = 1;
+    if (files.rlim_cur > SPARE_DESCRIPTORS + DESCRIPTORS_PER_DOWNLOAD) {
+        fitting = (files.rlim_cur - SPARE_DESCRIPTORS) / DESCRIPTORS_PER_DOWNLOAD;
+    }
+    if (batch->parallel > fitting) {
+        batch->parallel = (size_t)fitting;
+    }
+    /* By default libcurl keeps up to four idle connections for each download. */
+    curl_multi_setopt(batch->curl.multi, CURLMOPT_MAXCONNECTS, (long)batch->parallel);
+}
+
 int main(int argc, char **argv) {
     struct batch batch = {.curl = {.on_progress = on_progress, .data = &batch}};
     configure(&batch, argc, argv);
-    (void)setvbuf(stdout, NULL, _IOLBF, 0); /* into a pipe too, each line as its download ends */
     if (curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK) {
         die("cannot set up libcurl");
     }
@@ -190,6 +197,8 @@ int main(int argc, char **argv) {
         die("out of memory");
     }
     curl_adapter_attach(&batch.curl);
+    fit_descriptor_limit(&batch);
+    clean_up_at_any_ending(batch.curl.loop, part_file_discard_all);
 
     fill_slots(&batch);
     int error = gyre_loop_run(batch.curl.loop);
@@ -200,6 +209,5 @@ int main(int argc, char **argv) {
     curl_multi_cleanup(batch.curl.multi);
     gyre_loop_free(batch.curl.loop);
     curl_global_cleanup();
-    flush_output();
     return batch.failed > 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -4,7 +4,9 @@ if curl_dep.found()
     'fetch': executable(
       'gyre-fetch',
       'curl_adapter.c',
+      'endings.c',
       'fetch.c',
+      'part_file.c',
       dependencies: [example_dep, curl_dep],
     ),
   }

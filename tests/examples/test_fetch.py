@@ -1,20 +1,37 @@
 """gyre-fetch, against gyre-http and against servers that misbehave."""
 
+import fcntl
 import os
 import pathlib
+import resource
 import select
+import signal
 import socket
 import subprocess
 import time
 
-from harness import PATIENCE, ExampleTest, main, program, run
+from harness import PATIENCE, ExampleTest, main, program, run, wait_until
 from test_http import pattern
 
 os.environ["no_proxy"] = "*"  # libcurl would send even loopback traffic to a configured proxy
 
+STOP_SIGNALS = [signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM]
 
-def fetch(*arguments):
-    return run(program("fetch"), *arguments)
+
+def fetch(*arguments, **options):
+    return run(program("fetch"), *arguments, **options)
+
+
+def limited(which, soft, hard=None):
+    """For preexec_fn."""
+    return lambda: resource.setrlimit(which, (soft, hard or soft))
+
+
+def heed_signals():
+    """For preexec_fn: a test that was started in the background would pass some on ignored."""
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    for number in STOP_SIGNALS:
+        signal.signal(number, signal.SIG_DFL)
 
 
 class Fetch(ExampleTest):
@@ -33,10 +50,10 @@ class Fetch(ExampleTest):
             sock.listen(256)
         return sock, f"http://127.0.0.1:{sock.getsockname()[1]}/"
 
-    def spawn(self, *arguments):
+    def spawn(self, *arguments, stdout=subprocess.PIPE, preexec_fn=heed_signals):
         command = [program("fetch"), *arguments]
         process = subprocess.Popen(
-            command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+            command, stdout=stdout, stderr=subprocess.PIPE, text=True, preexec_fn=preexec_fn
         )
         self.addCleanup(process.communicate)
         self.addCleanup(process.kill)
@@ -60,9 +77,71 @@ class Fetch(ExampleTest):
         for number, size in enumerate(sizes, 1):
             self.assertTrue((folder / str(number)).read_bytes() == pattern(size), number)
 
-    def test_200_downloads_run_at_once(self):
+    def test_a_long_list_fits_a_low_limit_on_descriptors(self):
+        url = self.http().replace("127.0.0.1", "localhost") + "/"
+        for limit in [24, 256]:
+            folder, few = self.folder(), limited(resource.RLIMIT_NOFILE, limit)
+            result = fetch("--output", folder, *[url] * 400, preexec_fn=few)
+            self.assertEqual((result.returncode, result.stderr), (0, ""))
+            self.assertEqual(len(os.listdir(folder)), 400)
+
+    def test_idle_connections_to_many_hosts_do_not_use_up_the_descriptors(self):
+        listeners, urls = zip(*(self.own_socket() for _ in range(300)))
+        few = limited(resource.RLIMIT_NOFILE, 128)
+        process = self.spawn("--output", self.folder(), *urls, preexec_fn=few)
+        for listener in listeners:
+            self.take_request(listener).sendall(b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n")
+        self.assertEqual((process.communicate(timeout=PATIENCE)[1], process.returncode), ("", 0))
+
+    def test_a_signal_leaves_only_whole_files(self):
+        done = self.http() + "/"
+        for number in STOP_SIGNALS:
+            (listener, url), folder = self.own_socket(), self.folder()
+            process = self.spawn("--output", folder, done, url, url)
+            self.take_request(listener).sendall(b"HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\nha")
+            self.assertEqual(process.stdout.readline(), f"6 {done}\n")
+            self.assertCountEqual(os.listdir(folder), ["1", "2.part", "3.part"])
+            process.send_signal(number)
+            self.assertEqual((process.wait(PATIENCE), os.listdir(folder)), (-number, ["1"]))
+
+    def test_a_signal_is_heard_while_nobody_reads_the_output(self):
+        done, (_, silent), folder = self.http() + "/", self.own_socket(), self.folder()
+        reader, writer = os.pipe()
+        with open(reader, "rb"), open(writer, "wb"):
+            os.write(writer, bytes(fcntl.fcntl(writer, fcntl.F_GETPIPE_SZ)))
+            process = self.spawn("--output", folder, done, silent, stdout=writer)
+            wait_until(lambda: "1" in os.listdir(folder))
+            process.terminate()
+            self.assertEqual((process.wait(PATIENCE), os.listdir(folder)), (-signal.SIGTERM, ["1"]))
+
+    def test_a_hang_up_under_nohup_is_ignored(self):
         listener, url = self.own_socket()
-        process = self.spawn(*[url] * 200)
+        process = self.spawn(url, preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_IGN))
+        with self.take_request(listener) as peer:
+            process.send_signal(signal.SIGHUP)
+            peer.sendall(b"HTTP/1.0 200 OK\r\n\r\nhi")
+        self.assertEqual(process.communicate(timeout=PATIENCE), (f"2 {url}\n", ""))
+
+    def test_a_closed_output_leaves_only_whole_files(self):
+        done, (_, silent), folder = self.http() + "/", self.own_socket(), self.folder()
+        reader, writer = os.pipe()
+        os.close(reader)
+        with open(writer, "wb"):
+            process = self.spawn("--output", folder, done, silent, stdout=writer)
+        self.assertIn("cannot write the output", process.communicate(timeout=PATIENCE)[1])
+        self.assertEqual((process.returncode, os.listdir(folder)), (1, ["1"]))
+        self.assertIn("cannot write the output", fetch(done, preexec_fn=lambda: os.close(1)).stderr)
+
+    def test_a_file_past_the_size_limit_fails_alone(self):
+        base, folder = self.http(), self.folder()
+        small = limited(resource.RLIMIT_FSIZE, 1 << 20)
+        result = fetch("--output", folder, base + "/bytes/2000000", base + "/", preexec_fn=small)
+        self.assertEqual((result.returncode, os.listdir(folder)), (1, ["2"]))
+        self.assertIn(f"cannot write {folder}/1: File too large", result.stderr)
+
+    def test_200_downloads_run_at_once_above_a_low_soft_limit(self):
+        listener, url = self.own_socket()
+        process = self.spawn(*[url] * 200, preexec_fn=limited(resource.RLIMIT_NOFILE, 64, 2048))
         for peer in [self.take_request(listener) for _ in range(200)]:
             peer.sendall(b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nhi")
         self.assertEqual(process.communicate(timeout=PATIENCE), (f"2 {url}\n" * 200, ""))
