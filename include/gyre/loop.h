@@ -92,6 +92,11 @@ GYRE_API bool gyre_loop_alive(const gyre_loop *loop);
  * -ENOBUFS: max_posts are waiting. -EINVAL: no `fn`. */
 GYRE_API int gyre_loop_post(gyre_loop *loop, gyre_loop_fn *fn, void *data);
 
+/* A pointer of your own, at first NULL, for whatever all of a loop's callbacks share. gyre never
+ * looks at it. */
+GYRE_API void *gyre_loop_data(const gyre_loop *loop);
+GYRE_API void gyre_loop_set_data(gyre_loop *loop, void *data);
+
 /* The loop's clock as it was when this turn's wait ended. */
 GYRE_API gyre_ns gyre_loop_now(const gyre_loop *loop);
 

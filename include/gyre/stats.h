@@ -25,6 +25,7 @@ typedef struct gyre_stats {
     uint64_t bytes_buffered; /* input and output now held for connections */
     uint64_t accept_errors;
     uint64_t closes[GYRE_STATS_CLOSE_REASONS]; /* by gyre_close_reason */
+    uint64_t buffer_memory; /* what holds bytes_buffered: capacity, records and spare chunks too */
 } gyre_stats;
 
 GYRE_API void gyre_loop_stats_sized(gyre_stats *out, size_t out_size, const gyre_loop *loop);

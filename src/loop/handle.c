@@ -7,7 +7,8 @@
 /* Settling runs callbacks, which unsettle more. A few passes finish the usual chains, such as one
  * side of a proxy closing the other; an endless one goes on next turn. */
 enum {
-    SETTLE_PASSES = 4
+    SETTLE_PASSES = 4,
+    SETTLE_BUDGET = 1024,
 };
 
 int gyre__handle_add(gyre_loop *loop, struct gyre__handle *handle,
@@ -56,37 +57,66 @@ void gyre__handle_forget_fd(gyre_loop *loop, struct gyre__handle *handle) {
 
 struct gyre__handle *gyre__handle_next(const gyre_loop *loop, const struct gyre__handle_type *type,
                                        uint32_t *cursor) {
-    while (*cursor < loop->handles.used) {
-        struct gyre__handle *handle = loop->handles.slots[(*cursor)++].object;
-        if (handle && (!type || handle->type == type)) {
-            return handle;
-        }
+    struct gyre__handle *handle;
+    do {
+        handle = gyre__id_next(&loop->handles, cursor);
+    } while (handle && type && handle->type != type);
+    return handle;
+}
+
+static void settle_first(gyre_loop *loop) {
+    struct gyre__unsettled *queue = &loop->unsettled;
+    struct gyre__handle *handle = queue->first;
+    queue->first = handle->next_unsettled;
+    if (--queue->count == 0) {
+        queue->end = &queue->first;
     }
-    return NULL;
+    queue->arrears -= queue->arrears > 0;
+
+    bool was_sated = handle->sated;
+    uint64_t id = handle->id;
+    handle->unsettled = handle->sated = false;
+    handle->type->settle(handle);
+    if (was_sated && (handle = gyre__id_find(&loop->handles, id)) && handle->fd >= 0) {
+        (void)loop->backend->ops->update(loop->backend, handle);
+    }
 }
 
 size_t gyre__handles_settle(gyre_loop *loop) {
+    struct gyre__unsettled *queue = &loop->unsettled;
+    if (queue->arrears == 0) {
+        queue->arrears = queue->count;
+    }
     size_t count = 0;
-    for (int pass = 0; pass < SETTLE_PASSES && loop->first_unsettled; pass++) {
-        struct gyre__handle *next = loop->first_unsettled;
-        loop->first_unsettled = NULL;
-        loop->unsettled_end = &loop->first_unsettled;
-        while (next) {
-            struct gyre__handle *handle = next;
-            next = handle->next_unsettled;
-            handle->unsettled = false;
-            handle->type->settle(handle);
+    for (int pass = 0; pass < SETTLE_PASSES; pass++) {
+        for (size_t left = queue->count; left > 0 && queue->spent < SETTLE_BUDGET; left--) {
+            settle_first(loop);
+            queue->spent++;
             count++;
         }
     }
+    queue->spent = 0;
     return count;
 }
 
-void gyre__handles_flush(gyre_loop *loop) {
-    for (struct gyre__handle *handle = loop->first_unsettled; handle;
+static bool flush(gyre_loop *loop, size_t budget) {
+    struct gyre__unsettled *queue = &loop->unsettled;
+    bool moved = false;
+    for (struct gyre__handle *handle = queue->first; handle && queue->spent < budget;
          handle = handle->next_unsettled) {
-        if (handle->type->flush) {
-            (void)handle->type->flush(handle);
+        if (handle->type->flush && handle->type->flush(handle)) {
+            moved = true;
         }
+        queue->spent++;
     }
+    queue->spent = 0;
+    return moved;
+}
+
+void gyre__handles_flush_batch(gyre_loop *loop) {
+    (void)flush(loop, SETTLE_BUDGET);
+}
+
+bool gyre__handles_flush_all(gyre_loop *loop) {
+    return flush(loop, SIZE_MAX);
 }

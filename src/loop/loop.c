@@ -42,7 +42,10 @@ static int apply_environment(gyre_backend *backend) {
 
 static int open_backend(gyre_loop *loop) {
     gyre_loop_options *options = &loop->options;
-    if (options->backend != GYRE_BACKEND_EPOLL) {
+    if (options->backend == GYRE_BACKEND_AUTO && sizeof(void *) < 8) {
+        /* With high memory, io_uring has crashed Linux 6.1 on 32-bit ARM. */
+        loop->fallback_error = -EOPNOTSUPP;
+    } else if (options->backend != GYRE_BACKEND_EPOLL) {
         int error = gyre__uring_open(&loop->backend, &loop->handles, options);
         if (error == 0 || options->backend == GYRE_BACKEND_IO_URING) {
             options->backend = GYRE_BACKEND_IO_URING;
@@ -69,7 +72,7 @@ int gyre_loop_new_sized(gyre_loop **out, const gyre_loop_options *options, size_
         return -ENOMEM;
     }
     loop->options = chosen;
-    loop->unsettled_end = &loop->first_unsettled;
+    loop->unsettled.end = &loop->unsettled.first;
     gyre__list_init(&loop->awaiting_owner);
     error = open_backend(loop);
     if (error < 0) {
@@ -99,7 +102,8 @@ static void deliver_all_messages(gyre_loop *loop) {
 }
 
 static void finish_messages_and_jobs(gyre_loop *loop) {
-    gyre__mailbox_refuse_posts(loop);
+    gyre__mailbox_refuse_posts(&loop->mailbox);
+    loop->freeing = true;
     gyre__pool_end(&loop->job_pool);
     deliver_all_messages(loop); /* first, as a running job may be waiting for its post */
     gyre__pool_join(&loop->job_pool);
@@ -157,6 +161,21 @@ void gyre_loop_free(gyre_loop *loop) {
         gyre__loop_end(loop);
         gyre__loop_destroy(loop);
     }
+}
+
+void gyre__loop_limit_share(gyre_loop *loop, size_t most) {
+    size_t share = gyre__loop_share(loop);
+    if (loop->backend) {
+        loop->backend->ops->limit_share(loop->backend, most > 0 && most < share ? most : share);
+    }
+}
+
+void *gyre_loop_data(const gyre_loop *loop) {
+    return loop->data;
+}
+
+void gyre_loop_set_data(gyre_loop *loop, void *data) {
+    loop->data = data;
 }
 
 gyre_ns gyre_loop_now(const gyre_loop *loop) {

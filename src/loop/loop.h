@@ -4,6 +4,7 @@
 #define GYRE_LOOP_LOOP_H
 
 #include "loop/backend/backend.h"
+#include "loop/backend/intake.h"
 #include "loop/clock.h"
 #include "loop/inspect.h"
 #include "loop/mailbox.h"
@@ -18,10 +19,20 @@ struct gyre__turn_stats {
     gyre__counter longest;
 };
 
+/* The handles that await `settle`, oldest first. */
+struct gyre__unsettled {
+    struct gyre__handle *first;
+    struct gyre__handle **end;
+    size_t count;
+    size_t arrears; /* those that the last turn to take input had no budget for */
+    size_t spent;   /* of the budget */
+};
+
 /* What the folders above keep for each loop. */
 enum gyre__attachment {
     GYRE__ATTACHED_LEDGER,
     GYRE__ATTACHED_RESOLVER,
+    GYRE__ATTACHED_DATAGRAMS,
     GYRE__ATTACHMENTS,
 };
 
@@ -30,6 +41,7 @@ struct gyre_loop {
     gyre_loop_options options; /* with defaults filled in, and the backend in use */
     struct gyre__backend *backend;
     int fallback_error;
+    void *data;
 
     bool running;      /* or in some other call that runs callbacks */
     bool host_waiting; /* embedded and between steps: new work has to wake the host */
@@ -39,8 +51,7 @@ struct gyre_loop {
     struct gyre__link awaiting_owner; /* messages */
 
     struct gyre__id_table handles;
-    struct gyre__handle *first_unsettled;
-    struct gyre__handle **unsettled_end;
+    struct gyre__unsettled unsettled;
     struct gyre__handle *_Atomic attached[GYRE__ATTACHMENTS];
     struct gyre__slow_watch slow;
     size_t keepers; /* what keeps the loop alive, besides timers and messages */
@@ -62,6 +73,20 @@ static inline gyre_ns gyre__loop_clock(const gyre_loop *loop) {
 /* With defaults filled in, and the backend in use. Any thread. */
 static inline const gyre_loop_options *gyre__loop_options(const gyre_loop *loop) {
     return &loop->options;
+}
+
+/* The most that one turn receives from one handle. */
+static inline size_t gyre__loop_share(const gyre_loop *loop) {
+    return gyre__share_size(&loop->options);
+}
+
+/* Lowers the share to `most` bytes, or with 0 restores it. On io_uring the buffers that are in the
+ * pool keep their size for one more receive each. */
+void gyre__loop_limit_share(gyre_loop *loop, size_t most);
+
+/* Charges heavy work to this turn's budget for settling, in which one handle is one item. */
+static inline void gyre__loop_spend(gyre_loop *loop, size_t items) {
+    loop->unsettled.spent += items;
 }
 
 static inline bool gyre__loop_is_virtual(const gyre_loop *loop) {
@@ -97,6 +122,12 @@ static inline void gyre__loop_send(gyre_loop *loop, struct gyre__message *messag
     gyre__mailbox_send(&loop->mailbox, message);
 }
 
+/* For work that will end in a message, such as a job. It enlarges the next batch of messages, so
+ * that such work cannot be started faster than it is finished. */
+static inline void gyre__loop_expect_message(gyre_loop *loop) {
+    loop->mailbox.credit += loop->running;
+}
+
 /* These two keep the loop alive for something that is no handle, and stop doing so; counted. */
 static inline void gyre__loop_keep(gyre_loop *loop) {
     loop->keepers++;
@@ -113,6 +144,11 @@ static inline void gyre__loop_let_go(gyre_loop *loop) {
         statement;                                                                                 \
         gyre__timed_end(&timed_);                                                                  \
     } while (0)
+
+/* For the thread of a loop that will not run again, once its run has returned. gyre_loop_post gives
+ * -ECANCELED from now on; the posts that it has accepted run inside this call, and their output is
+ * handed to the kernel. Errors as for gyre_loop_run. */
+int gyre__loop_finish_posts(gyre_loop *loop);
 
 /* For a loop that will not run again. On its own thread a ring closes at once; left to another
  * thread's gyre_loop_free, that takes the kernel tens of milliseconds. */
@@ -179,6 +215,13 @@ static inline bool gyre__handle_has_input_in_transit(gyre_loop *loop,
     return loop->backend->ops->holds_input(loop->backend, handle);
 }
 
+/* Whether `received` may yet be called although GYRE__DATA is no longer wanted. No hook says when
+ * that has ceased, a turn or so later: stay unsettled, and ask again. */
+static inline bool gyre__handle_is_receiving(const gyre_loop *loop,
+                                             const struct gyre__handle *handle) {
+    return loop->backend->ops->receives(handle);
+}
+
 /* Replaces the handle's wishes. Inside a turn only: public calls use gyre__handle_unsettle, and
  * leave this to `settle` and `flush`. Fails only on epoll, with epoll_ctl's error. */
 int gyre__handle_want(gyre_loop *loop, struct gyre__handle *handle, unsigned wanted);
@@ -186,15 +229,17 @@ int gyre__handle_want(gyre_loop *loop, struct gyre__handle *handle, unsigned wan
 /* Withdraws every wish, so that the descriptor may be closed. Inside a turn or the teardown. */
 void gyre__handle_forget_fd(gyre_loop *loop, struct gyre__handle *handle);
 
-/* Has `settle` called at the end of this turn, or of the next if none is under way. */
+/* Has `settle` called at the end of this turn, or of the next if none is under way; later, but in
+ * order, if more than a turn's budget are waiting. */
 static inline void gyre__handle_unsettle(gyre_loop *loop, struct gyre__handle *handle) {
     if (handle->unsettled || loop->freeing) {
         return;
     }
     handle->unsettled = true;
     handle->next_unsettled = NULL;
-    *loop->unsettled_end = handle;
-    loop->unsettled_end = &handle->next_unsettled;
+    *loop->unsettled.end = handle;
+    loop->unsettled.end = &handle->next_unsettled;
+    loop->unsettled.count++;
     gyre__loop_nudge(loop);
 }
 
@@ -203,8 +248,10 @@ static inline void gyre__handle_unsettle(gyre_loop *loop, struct gyre__handle *h
 struct gyre__handle *gyre__handle_next(const gyre_loop *loop, const struct gyre__handle_type *type,
                                        uint32_t *cursor);
 
-/* For the turn: runs `settle` hooks and returns how many; runs `flush` hooks. */
+/* For the turn. These run a batch of `settle` hooks, returning how many; a batch of `flush` hooks;
+ * and every `flush` hook, returning whether any moved output along. */
 size_t gyre__handles_settle(gyre_loop *loop);
-void gyre__handles_flush(gyre_loop *loop);
+void gyre__handles_flush_batch(gyre_loop *loop);
+bool gyre__handles_flush_all(gyre_loop *loop);
 
 #endif

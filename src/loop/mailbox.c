@@ -1,3 +1,4 @@
+#include "base/fd.h"
 #include "loop/loop.h"
 
 #include <errno.h>
@@ -14,6 +15,7 @@ struct post {
     struct gyre__message message;
     gyre_loop_fn *fn;
     void *data;
+    bool credited;
 };
 
 /* Every write is an edge, so the eventfd is never read; the turn looks at the queue anyway. */
@@ -29,9 +31,9 @@ int gyre__mailbox_open(gyre_loop *loop) {
     pthread_mutex_init(&mailbox->lock, NULL);
     gyre__list_init(&mailbox->incoming);
     gyre__list_init(&mailbox->taken);
-    int fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
+    int fd = gyre__fd_made(eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC));
     if (fd < 0) {
-        return -errno;
+        return fd;
     }
     int error = gyre__handle_add(loop, &mailbox->bell, &bell_type, fd);
     return error < 0 ? error : gyre__handle_want(loop, &mailbox->bell, GYRE__READABLE | GYRE__EDGE);
@@ -47,10 +49,20 @@ void gyre__mailbox_close(struct gyre__mailbox *mailbox) {
     pthread_mutex_destroy(&mailbox->lock);
 }
 
-void gyre__mailbox_refuse_posts(gyre_loop *loop) {
-    pthread_mutex_lock(&loop->mailbox.lock);
-    loop->freeing = true;
-    pthread_mutex_unlock(&loop->mailbox.lock);
+void gyre__mailbox_refuse_posts(struct gyre__mailbox *mailbox) {
+    pthread_mutex_lock(&mailbox->lock);
+    mailbox->refuses_posts = true;
+    pthread_mutex_unlock(&mailbox->lock);
+}
+
+void gyre__mailbox_attend(struct gyre__mailbox *mailbox, bool attending) {
+    atomic_store_explicit(&mailbox->runner, attending ? (uintptr_t)pthread_self() : 0,
+                          memory_order_relaxed);
+}
+
+static bool inside_turn(struct gyre__mailbox *mailbox) {
+    return atomic_load_explicit(&mailbox->runner, memory_order_relaxed) ==
+           (uintptr_t)pthread_self();
 }
 
 void gyre__mailbox_wake(struct gyre__mailbox *mailbox) {
@@ -62,7 +74,7 @@ void gyre__mailbox_wake(struct gyre__mailbox *mailbox) {
 /* Wakes with the lock held: once it is dropped, the loop may deliver the message and be freed. */
 static void enqueue(struct gyre__mailbox *mailbox, struct gyre__message *message) {
     gyre__list_append(&mailbox->incoming, &message->link);
-    if (mailbox->messages++ == 0) {
+    if (mailbox->messages++ == 0 && !inside_turn(mailbox)) {
         gyre__mailbox_wake(mailbox);
     }
 }
@@ -75,6 +87,8 @@ void gyre__mailbox_send(struct gyre__mailbox *mailbox, struct gyre__message *mes
 
 size_t gyre__mailbox_deliver(gyre_loop *loop) {
     struct gyre__mailbox *mailbox = &loop->mailbox;
+    size_t budget = MESSAGE_BUDGET + mailbox->credit;
+    mailbox->credit = 0;
     if (mailbox->messages == 0) {
         return 0;
     }
@@ -83,7 +97,7 @@ size_t gyre__mailbox_deliver(gyre_loop *loop) {
     pthread_mutex_unlock(&mailbox->lock);
 
     size_t count = 0;
-    for (; count < MESSAGE_BUDGET && !gyre__list_empty(&mailbox->taken); count++) {
+    for (; count < budget && !gyre__list_empty(&mailbox->taken); count++) {
         struct gyre__message *message =
             GYRE__OWNER(gyre__list_pop(&mailbox->taken), struct gyre__message, link);
         mailbox->messages--;
@@ -95,7 +109,9 @@ size_t gyre__mailbox_deliver(gyre_loop *loop) {
 static void deliver_post(gyre_loop *loop, struct gyre__message *message) {
     struct post *post = GYRE__OWNER(message, struct post, message);
     loop->mailbox.posts--;
-    post->fn(loop, post->data);
+    loop->mailbox.in_foreign_post = !post->credited;
+    GYRE__TIMED(loop, "post", post->fn, post->fn(loop, post->data));
+    loop->mailbox.in_foreign_post = false;
     free(post);
 }
 
@@ -107,17 +123,22 @@ int gyre_loop_post(gyre_loop *loop, gyre_loop_fn *fn, void *data) {
     if (!post) {
         return -ENOMEM;
     }
-    *post = (struct post){.message.deliver = deliver_post, .fn = fn, .data = data};
-
     struct gyre__mailbox *mailbox = &loop->mailbox;
+    bool credited = inside_turn(mailbox) && !mailbox->in_foreign_post;
+    *post = (struct post){
+        .message.deliver = deliver_post, .fn = fn, .data = data, .credited = credited};
+
     int error = 0;
     pthread_mutex_lock(&mailbox->lock);
-    if (loop->freeing) {
+    if (mailbox->refuses_posts) {
         error = -ECANCELED;
     } else if (mailbox->posts >= loop->options.max_posts) {
         error = -ENOBUFS;
     } else {
         mailbox->posts++;
+        if (credited) {
+            mailbox->credit++;
+        }
         enqueue(mailbox, &post->message);
     }
     pthread_mutex_unlock(&mailbox->lock);

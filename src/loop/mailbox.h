@@ -20,6 +20,10 @@ struct gyre__mailbox {
     struct gyre__link taken;    /* the loop's own */
     atomic_size_t messages;     /* in both lists */
     atomic_size_t posts;        /* those of them that max_posts limits */
+    bool refuses_posts;         /* under the lock */
+    atomic_uintptr_t runner;    /* the thread that is taking turns, or 0 */
+    size_t credit;              /* messages that callbacks have caused since the last batch */
+    bool in_foreign_post;       /* what such a one posts earns no credit */
     atomic_bool stop;
     atomic_uint stoppers; /* threads inside gyre_loop_stop, which cannot take the lock */
     struct gyre__handle bell;
@@ -29,8 +33,11 @@ struct gyre__mailbox {
 int gyre__mailbox_open(gyre_loop *loop);
 void gyre__mailbox_close(struct gyre__mailbox *mailbox);
 
-/* Sets loop->freeing. Every post has then either been queued or will be refused. */
-void gyre__mailbox_refuse_posts(gyre_loop *loop);
+/* Afterwards every post has either been queued or will be refused. */
+void gyre__mailbox_refuse_posts(struct gyre__mailbox *mailbox);
+
+/* Says whether this thread is taking the loop's turns. Its own posts then need not wake it. */
+void gyre__mailbox_attend(struct gyre__mailbox *mailbox, bool attending);
 
 /* Any thread; cannot fail. The message is delivered in the posts' phase, or as the loop is freed:
  * before the handles' `teardown`, and once more before their `discard`. */
@@ -39,7 +46,8 @@ void gyre__mailbox_send(struct gyre__mailbox *mailbox, struct gyre__message *mes
 /* Any thread, or a signal handler. */
 void gyre__mailbox_wake(struct gyre__mailbox *mailbox);
 
-/* Delivers one batch and returns its size. */
+/* Delivers one batch and returns its size. The loop's own posts enlarge it, or input could make
+ * them faster than they run. */
 size_t gyre__mailbox_deliver(gyre_loop *loop);
 
 #endif

@@ -1,7 +1,9 @@
 gyre_sources += files(
+  'backend/completion_queue.c',
   'backend/epoll.c',
-  'backend/id_queue.c',
+  'backend/intake.c',
   'backend/uring.c',
+  'backend/uring_request.c',
   'backend/uring_ring.c',
   'call.c',
   'clock.c',

@@ -4,13 +4,15 @@
 
 #include <errno.h>
 
-/* Lets virtual time move on although some peer never falls silent. */
 enum {
-    MAX_TURNS_AT_ONE_INSTANT = 4096
+    /* Lets virtual time move on although some peer never falls silent. */
+    MAX_TURNS_AT_ONE_INSTANT = 4096,
+    /* Lets a run return although some peer reads as fast as we send. */
+    MAX_LAST_SENDS = 256,
 };
 
 static bool has_work_now(gyre_loop *loop) {
-    return loop->first_unsettled || loop->mailbox.messages > 0 ||
+    return loop->unsettled.first || loop->mailbox.messages > 0 ||
            loop->backend->ops->busy(loop->backend);
 }
 
@@ -30,7 +32,7 @@ static bool prepare_to_sleep(gyre_loop *loop) {
 /* Returns a negative errno, or whether anything happened. */
 static int turn(gyre_loop *loop, gyre_ns max_wait) {
     struct gyre__backend *backend = loop->backend;
-    gyre__handles_flush(loop);
+    gyre__handles_flush_batch(loop);
     bool sleeps = max_wait > 0 && !loop->mailbox.stop && prepare_to_sleep(loop);
     int error = backend->ops->wait(backend, sleeps ? max_wait : 0);
     if (error < 0) {
@@ -40,7 +42,8 @@ static int turn(gyre_loop *loop, gyre_ns max_wait) {
     gyre__count_up(&loop->stats.turns, 1);
     gyre__count_up(&loop->stats.wakeups, sleeps);
 
-    size_t served = backend->ops->dispatch(backend);
+    /* More input would only add to the output of those who are still waiting to send theirs. */
+    size_t served = loop->unsettled.arrears > 0 ? 0 : backend->ops->dispatch(backend);
     served += gyre__mailbox_deliver(loop);
     served += gyre__timers_run(loop);
     served += gyre__handles_settle(loop);
@@ -65,13 +68,18 @@ void gyre__loop_await_owner(gyre_loop *loop, struct gyre__message *message) {
     }
 }
 
-static void take_ownership(gyre_loop *loop) {
+static int take_ownership(gyre_loop *loop) {
+    int error = loop->backend->ops->start(loop->backend);
+    if (error < 0) {
+        return error;
+    }
     loop->owner = this_thread();
     loop->has_owner = true;
     for (struct gyre__link *link; (link = gyre__list_pop(&loop->awaiting_owner));) {
         struct gyre__message *message = GYRE__OWNER(link, struct gyre__message, link);
         message->deliver(loop, message);
     }
+    return 0;
 }
 
 static int enter(gyre_loop *loop) {
@@ -83,17 +91,26 @@ static int enter(gyre_loop *loop) {
     }
     loop->running = true;
     loop->host_waiting = false;
-    if (!loop->has_owner) {
-        take_ownership(loop);
+    int error = loop->has_owner ? 0 : take_ownership(loop);
+    loop->running = error == 0;
+    gyre__mailbox_attend(&loop->mailbox, loop->running);
+    return error;
+}
+
+/* Sends until every socket is full or every queue empty. */
+static void send_all_output(gyre_loop *loop) {
+    for (int round = 0; round < MAX_LAST_SENDS; round++) {
+        if (loop->backend->ops->submit(loop->backend) < 0 || !gyre__handles_flush_all(loop)) {
+            return;
+        }
     }
-    return 0;
 }
 
 /* `result` is the last turn's. */
 static int leave(gyre_loop *loop, int result) {
-    gyre__handles_flush(loop);
     int error = loop->backend->ops->submit(loop->backend);
     loop->running = false;
+    gyre__mailbox_attend(&loop->mailbox, false);
     if (loop->options.embedded) {
         loop->host_waiting = true;
         if (!prepare_to_sleep(loop)) {
@@ -110,7 +127,7 @@ static bool take_stop(gyre_loop *loop) {
 
 bool gyre_loop_alive(const gyre_loop *loop) {
     return loop->keepers > 0 || gyre__timers_keep_alive(&loop->timers) ||
-           loop->mailbox.messages > 0 || loop->first_unsettled;
+           loop->mailbox.messages > 0 || loop->unsettled.first;
 }
 
 int gyre_loop_run(gyre_loop *loop) {
@@ -121,7 +138,21 @@ int gyre_loop_run(gyre_loop *loop) {
     while (result >= 0 && !take_stop(loop) && gyre_loop_alive(loop)) {
         result = turn(loop, GYRE_NEVER);
     }
+    send_all_output(loop);
     return leave(loop, result);
+}
+
+int gyre__loop_finish_posts(gyre_loop *loop) {
+    gyre__mailbox_refuse_posts(&loop->mailbox);
+    int error = enter(loop);
+    if (error < 0) {
+        return error;
+    }
+    while (loop->mailbox.posts > 0) {
+        (void)gyre__mailbox_deliver(loop);
+    }
+    send_all_output(loop);
+    return leave(loop, 0);
 }
 
 int gyre_loop_step(gyre_loop *loop, gyre_ns max_wait) {
@@ -131,6 +162,7 @@ int gyre_loop_step(gyre_loop *loop, gyre_ns max_wait) {
     }
     result = turn(loop, max_wait);
     (void)take_stop(loop);
+    gyre__handles_flush_batch(loop);
     return leave(loop, result);
 }
 
@@ -165,6 +197,7 @@ int gyre_loop_advance(gyre_loop *loop, gyre_ns amount) {
     for (;;) {
         result = serve_this_instant(loop);
         if (take_stop(loop) || result < 0 || loop->now == end) {
+            send_all_output(loop);
             return leave(loop, result);
         }
         gyre_ns next = gyre__timers_next(loop);

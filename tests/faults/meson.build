@@ -14,8 +14,7 @@ test_programs += {
 
 mischievous_calls = [
   'gyre__uring_open', 'gyre__epoll_open', 'recv', 'epoll_wait', 'free',
-  'io_uring_submit', 'io_uring_submit_and_get_events', 'io_uring_submit_and_wait',
-  'io_uring_submit_and_wait_timeout', 'io_uring_queue_exit',
+  'io_uring_enter2', 'io_uring_queue_exit',
 ]
 
 test_programs += {

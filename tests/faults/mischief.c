@@ -1,5 +1,5 @@
 #include "mischief.h"
-#include "loop/backend/backend.h"
+#include "loop/backend/uring.h"
 #include "support/suite.h"
 #include "wrap.h"
 
@@ -14,7 +14,7 @@ uint64_t tricks_played[TRICK_COUNT];
 
 static uint64_t dice;
 static bool losing_next_receive;
-static _Thread_local struct io_uring *live_ring;
+static struct io_uring *live_ring;
 static bool dispatching; /* tells the library's receives from those of a test's peers */
 
 void mischief_seed(uint64_t seed) {
@@ -71,7 +71,9 @@ static int corrupt(struct gyre__backend **backend, int result) {
 
 WRAP(int, gyre__uring_open, struct gyre__backend **out, const struct gyre__id_table *handles,
      const gyre_loop_options *options) {
-    return corrupt(out, REAL(gyre__uring_open)(out, handles, options));
+    int error = REAL(gyre__uring_open)(out, handles, options);
+    live_ring = error == 0 ? &gyre__uring_of(*out)->ring.io : NULL;
+    return corrupt(out, error);
 }
 
 WRAP(int, gyre__epoll_open, struct gyre__backend **out, const struct gyre__id_table *handles,
@@ -119,7 +121,7 @@ static void fail_with(struct io_uring_sqe *sqe, uint64_t error) {
 
 static void tamper(struct io_uring_sqe *sqe) {
     bool receives = sqe->opcode == IORING_OP_RECV;
-    if (!receives && sqe->opcode != IORING_OP_ACCEPT && sqe->opcode != IORING_OP_POLL_ADD) {
+    if (!receives && sqe->opcode != IORING_OP_POLL_ADD) {
         return;
     }
     if (receives && losing_next_receive) {
@@ -134,16 +136,13 @@ static void tamper(struct io_uring_sqe *sqe) {
     } else if (receives && plays(EMPTY_POOL)) {
         fail_with(sqe, ENOBUFS);
     } else if (receives && plays(ONE_BYTE_RECEIVE)) {
-        sqe->ioprio = 0;
         sqe->len = 1;
-    } else if (plays(EARLY_END)) {
-        sqe->ioprio = 0; /* the multishot flag of receives and accepts */
-        sqe->len = 0;    /* and that of polls */
+    } else if (!receives && plays(EARLY_END)) {
+        sqe->len = 0; /* a poll's multishot flag */
     }
 }
 
 static void before_entering(struct io_uring *ring) {
-    live_ring = ring;
     struct io_uring_sqe *sqe;
     FOR_EACH_UNSUBMITTED (ring, sqe) {
         tamper(sqe);
@@ -162,14 +161,18 @@ static int after_entering(struct io_uring *ring, int result) {
     return result;
 }
 
-/* Cancels have no user_data. Their completions may come before or after their targets'. */
+static bool is_cancel(const struct io_uring_cqe *cqe) {
+    return gyre__tag_request(cqe->user_data) >= GYRE__CANCEL_RECEIVE;
+}
+
+/* The completions of cancels may come before or after their targets'. */
 static int after_waiting(struct io_uring *ring, int result) {
     after_entering(ring, result);
     struct io_uring_cqe *earlier = NULL;
     unsigned head;
     struct io_uring_cqe *cqe;
     io_uring_for_each_cqe(ring, head, cqe) {
-        if (earlier && !earlier->user_data != !cqe->user_data && plays(CANCEL_OVERTAKEN)) {
+        if (earlier && is_cancel(earlier) != is_cancel(cqe) && plays(CANCEL_OVERTAKEN)) {
             struct io_uring_cqe held = *earlier;
             *earlier = *cqe;
             *cqe = held;
@@ -179,32 +182,28 @@ static int after_waiting(struct io_uring *ring, int result) {
     return result;
 }
 
-WRAP(int, io_uring_submit, struct io_uring *ring) {
-    if (plays(INTERRUPTED_WAIT)) {
+/* The argument's type depends on liburing's version, so this cannot be declared by WRAP. */
+typedef int enter_fn(unsigned fd, unsigned count, unsigned awaited, unsigned flags, void *argument,
+                     size_t size);
+enter_fn real_enter __asm__("__real_io_uring_enter2");
+enter_fn tricky_enter __asm__("__wrap_io_uring_enter2");
+
+int tricky_enter(unsigned fd, unsigned count, unsigned awaited, unsigned flags, void *argument,
+                 size_t size) {
+    struct io_uring *ring = live_ring;
+    if (!ring) {
+        return real_enter(fd, count, awaited, flags, argument, size);
+    }
+    bool waits = flags & IORING_ENTER_GETEVENTS;
+    if (!waits && plays(INTERRUPTED_WAIT)) {
         return -EAGAIN;
     }
     before_entering(ring);
-    return after_entering(ring, REAL(io_uring_submit)(ring));
-}
-
-WRAP(int, io_uring_submit_and_get_events, struct io_uring *ring) {
-    before_entering(ring);
-    return after_waiting(ring, REAL(io_uring_submit_and_get_events)(ring));
-}
-
-WRAP(int, io_uring_submit_and_wait, struct io_uring *ring, unsigned count) {
-    before_entering(ring);
-    return after_waiting(ring, REAL(io_uring_submit_and_wait)(ring, count));
-}
-
-WRAP(int, io_uring_submit_and_wait_timeout, struct io_uring *ring, struct io_uring_cqe **first,
-     unsigned count, struct __kernel_timespec *limit, sigset_t *mask) {
-    before_entering(ring);
-    if (plays(INTERRUPTED_WAIT)) {
-        return after_entering(ring, REAL(io_uring_submit)(ring) < 0 ? -EAGAIN : -EINTR);
+    if (awaited > 0 && plays(INTERRUPTED_WAIT)) {
+        return after_entering(ring, real_enter(fd, count, 0, 0, NULL, 0) < 0 ? -EAGAIN : -EINTR);
     }
-    return after_waiting(ring,
-                         REAL(io_uring_submit_and_wait_timeout)(ring, first, count, limit, mask));
+    int result = real_enter(fd, count, awaited, flags, argument, size);
+    return waits ? after_waiting(ring, result) : after_entering(ring, result);
 }
 
 /* ---- What a sanitizer cannot see ---- */

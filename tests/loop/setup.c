@@ -49,6 +49,13 @@ static void expect_to_serve(gyre_loop *loop) {
     STEP_UNTIL(loop, line.closes == 1);
 }
 
+static const bool is_32_bit = sizeof(void *) == 4;
+
+/* What AUTO reports when setting up a ring would end in `error`. */
+static int reason_given(int error) {
+    return is_32_bit ? -EOPNOTSUPP : error;
+}
+
 static const int ring_errors[] = {-EPERM, -ENOSYS, -ENOMEM};
 
 static void without_a_ring_auto_serves_on_epoll_and_says_why(void **state) {
@@ -57,7 +64,7 @@ static void without_a_ring_auto_serves_on_epoll_and_says_why(void **state) {
         gyre_loop *loop;
         require_ok(new_loop_under(&loop, NULL, ring_errors[i], GYRE_BACKEND_AUTO));
         assert_int_equal(gyre_loop_backend(loop), GYRE_BACKEND_EPOLL);
-        assert_int_equal(gyre_loop_fallback_error(loop), ring_errors[i]);
+        assert_int_equal(gyre_loop_fallback_error(loop), reason_given(ring_errors[i]));
         expect_to_serve(loop);
         gyre_loop_free(loop);
     }
@@ -89,22 +96,23 @@ static void the_environment_overrides_auto_alone(void **state) {
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         require_ok(new_loop_under(&loop, cases[i].name, -EPERM, cases[i].option));
         assert_string_equal(gyre_backend_name(gyre_loop_backend(loop)), "epoll");
-        assert_int_equal(gyre_loop_fallback_error(loop), cases[i].fallback_error);
+        int error = cases[i].fallback_error;
+        assert_int_equal(gyre_loop_fallback_error(loop), error < 0 ? reason_given(error) : 0);
         gyre_loop_free(loop);
     }
     assert_int_equal(new_loop_under(&loop, "kqueue", 0, GYRE_BACKEND_AUTO), -EINVAL);
 }
 
-static void auto_prefers_io_uring(void **state) {
+static void auto_prefers_io_uring_except_on_32_bits(void **state) {
     (void)state;
     gyre_loop *loop = NULL;
-    if (new_loop_under(&loop, NULL, 0, GYRE_BACKEND_IO_URING) < 0) {
+    if (!is_32_bit && io_uring_is_denied()) {
         skip();
     }
-    gyre_loop_free(loop);
     require_ok(new_loop_under(&loop, NULL, 0, GYRE_BACKEND_AUTO));
-    assert_int_equal(gyre_loop_backend(loop), GYRE_BACKEND_IO_URING);
-    assert_int_equal(gyre_loop_fallback_error(loop), 0);
+    assert_int_equal(gyre_loop_backend(loop),
+                     is_32_bit ? GYRE_BACKEND_EPOLL : GYRE_BACKEND_IO_URING);
+    assert_int_equal(gyre_loop_fallback_error(loop), reason_given(0));
     gyre_loop_free(loop);
 }
 
@@ -212,7 +220,7 @@ int main(void) {
         cmocka_unit_test(without_a_ring_auto_serves_on_epoll_and_says_why),
         cmocka_unit_test(io_uring_asked_for_by_name_never_falls_back),
         cmocka_unit_test(the_environment_overrides_auto_alone),
-        cmocka_unit_test(auto_prefers_io_uring),
+        cmocka_unit_test(auto_prefers_io_uring_except_on_32_bits),
         cmocka_unit_test(options_out_of_range_are_refused),
         cmocka_unit_test(options_at_their_limits_work),
         cmocka_unit_test(options_from_an_older_or_newer_header_are_understood_or_refused),

@@ -15,7 +15,6 @@
 #include <gyre/loop.h>
 #include <sys/uio.h>
 
-/* One send has to carry what one turn can receive, or a relay falls behind a reader that is not. */
 enum {
     GYRE__MAX_SEND_PIECES = 128
 };
@@ -27,7 +26,10 @@ struct gyre__backend {
 };
 
 struct gyre__backend_ops {
-    /* Acts on a change of handle->wanted. After an error the handle gets no events. */
+    /* Comes first, on the thread that is going to take the turns. An error is fatal. */
+    int (*start)(struct gyre__backend *backend);
+
+    /* Acts on a change of handle->wanted or ->sated. After an error the handle gets no events. */
     int (*update)(struct gyre__backend *backend, struct gyre__handle *handle);
 
     /* Sends what the socket takes without waiting. `sent` follows exactly once, with -EAGAIN if
@@ -42,16 +44,24 @@ struct gyre__backend_ops {
     /* Whether input has left the handle's socket without having been dispatched yet. */
     bool (*holds_input)(struct gyre__backend *backend, const struct gyre__handle *handle);
 
-    /* Whether `wait` has something to do at once. */
+    /* Whether a receive is under way, or has yet to be dispatched. */
+    bool (*receives)(const struct gyre__handle *handle);
+
+    /* `most` is positive, and no more than gyre__share_size. */
+    void (*limit_share)(struct gyre__backend *backend, size_t most);
+
+    /* Whether there is something to dispatch without waiting. */
     bool (*busy)(struct gyre__backend *backend);
 
-    /* Submits, and waits up to `timeout` for completions. An error is fatal. */
+    /* Submits, waits up to `timeout` for completions, and delivers the results of all sends. An
+     * error is fatal. */
     int (*wait)(struct gyre__backend *backend, gyre_ns timeout);
 
-    /* Delivers one batch of what `wait` found and returns its size. */
+    /* Delivers one batch of what `wait` found, oldest first, and returns its size. */
     size_t (*dispatch)(struct gyre__backend *backend);
 
-    /* Hands everything queued to the kernel. An error is fatal. */
+    /* Hands everything queued to the kernel, and delivers the results of all sends. An error is
+     * fatal. */
     int (*submit)(struct gyre__backend *backend);
 
     /* Any thread. Delivers outstanding `sent` results, has the kernel let go of every descriptor,

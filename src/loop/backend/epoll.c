@@ -1,7 +1,9 @@
 /* The epoll backend: turns readiness into completions by making the system call itself. */
+#include "base/fd.h"
 #include "base/list.h"
 #include "base/ns.h"
 #include "loop/backend/backend.h"
+#include "loop/backend/intake.h"
 #include "loop/backend/readiness.h"
 
 #include <errno.h>
@@ -15,17 +17,11 @@ _Static_assert(EPOLLIN == POLLIN && EPOLLOUT == POLLOUT && EPOLLERR == POLLERR &
                    EPOLLHUP == POLLHUP && EPOLLRDHUP == POLLRDHUP,
                "epoll uses poll's bits");
 
-enum {
-    EVENT_BUDGET = 256,
-    ACCEPT_BUDGET = 64,
-};
-
 struct epoll {
     struct gyre__backend base;
-    size_t event_count;
-    struct epoll_event events[EVENT_BUDGET];
-    size_t buffer_size;
-    unsigned char buffer[];
+    struct gyre__intake intake;
+    size_t next_event, event_count;
+    struct epoll_event events[GYRE__BATCH_EVENTS];
 };
 
 static struct epoll *epoll_of(struct gyre__backend *backend) {
@@ -79,107 +75,101 @@ static bool holds_input(struct gyre__backend *backend, const struct gyre__handle
     return false;
 }
 
-static bool busy(struct gyre__backend *backend) {
-    (void)backend;
+static bool receives(const struct gyre__handle *handle) {
+    (void)handle;
     return false;
 }
 
-static int submit(struct gyre__backend *backend) {
+static void limit_share(struct gyre__backend *backend, size_t most) {
+    epoll_of(backend)->intake.share = most;
+}
+
+static bool busy(struct gyre__backend *backend) {
+    return epoll_of(backend)->next_event < epoll_of(backend)->event_count;
+}
+
+static int nothing_to_do(struct gyre__backend *backend) {
     (void)backend;
     return 0;
 }
 
 static int wait_for_events(struct gyre__backend *backend, gyre_ns timeout) {
     struct epoll *epoll = epoll_of(backend);
+    if (busy(backend)) {
+        return 0; /* those that the last batch left out go first */
+    }
     gyre_ns milliseconds = gyre__ns_after(timeout, GYRE_MS(1) - 1) / GYRE_MS(1);
-    int count = epoll_wait(backend->fd, epoll->events, EVENT_BUDGET,
+    int count = epoll_wait(backend->fd, epoll->events, GYRE__BATCH_EVENTS,
                            milliseconds > INT_MAX ? -1 : (int)milliseconds);
+    epoll->next_event = 0;
     epoll->event_count = count < 0 ? 0 : (size_t)count;
     return count < 0 && errno != EINTR ? -errno : 0;
 }
 
-static void receive(struct epoll *epoll, struct gyre__handle *handle) {
-    ssize_t result = recv(handle->fd, epoll->buffer, epoll->buffer_size, MSG_DONTWAIT);
-    if (result < 0) {
-        result = -errno;
+static void serve(struct epoll *epoll, struct gyre__handle *handle, uint32_t bits) {
+    if (handle->wanted & GYRE__CLIENTS) {
+        gyre__intake_accept(&epoll->intake, handle);
+    } else if (bits & (EPOLLIN | EPOLLERR | EPOLLHUP)) {
+        (void)gyre__intake_receive(&epoll->intake, handle);
     }
-    if (result == -EAGAIN || result == -EINTR) {
-        return;
-    }
-    if (result <= 0) {
-        handle->wanted &= (uint8_t)~GYRE__DATA;
-    }
-    handle->type->received(handle, epoll->buffer, result);
-}
-
-static void accept_clients(struct gyre__handle *handle) {
-    for (int i = 0; i < ACCEPT_BUDGET && handle->wanted & GYRE__CLIENTS; i++) {
-        int result = accept4(handle->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
-        if (result < 0) {
-            result = -errno;
-            if (result == -EAGAIN || result == -EINTR) {
-                return;
-            }
-            handle->wanted &= (uint8_t)~GYRE__CLIENTS;
-        }
-        handle->type->accepted(handle, result);
+    /* Last, because only `ready` may free its handle. */
+    unsigned events = gyre__readiness(bits, handle->wanted);
+    if (events != 0) {
+        handle->type->ready(handle, events);
     }
 }
 
 static size_t dispatch(struct gyre__backend *backend) {
     struct epoll *epoll = epoll_of(backend);
-    for (size_t i = 0; i < epoll->event_count; i++) {
-        const struct epoll_event *event = &epoll->events[i];
+    gyre__intake_begin_batch(&epoll->intake);
+    for (; busy(backend) && gyre__intake_has_room(&epoll->intake); epoll->intake.events++) {
+        const struct epoll_event *event = &epoll->events[epoll->next_event++];
         struct gyre__handle *handle = gyre__id_find(backend->handles, event->data.u64);
-        if (!handle) {
-            continue;
-        }
-        if (handle->wanted & GYRE__CLIENTS) {
-            accept_clients(handle);
-        } else if (handle->wanted & GYRE__DATA && event->events & (EPOLLIN | EPOLLERR | EPOLLHUP)) {
-            receive(epoll, handle);
-        }
-        /* Last, because only `ready` may free its handle. */
-        unsigned events = gyre__readiness(event->events, handle->wanted);
-        if (events != 0) {
-            handle->type->ready(handle, events);
+        if (handle) {
+            serve(epoll, handle, event->events);
         }
     }
-    return epoll->event_count;
+    return epoll->intake.events;
+}
+
+static void destroy(struct epoll *epoll) {
+    gyre__intake_close(&epoll->intake);
+    free(epoll);
 }
 
 static void close_backend(struct gyre__backend *backend) {
     close(backend->fd);
-    free(epoll_of(backend));
+    destroy(epoll_of(backend));
 }
 
 static const struct gyre__backend_ops epoll_ops = {
+    .start = nothing_to_do,
     .update = update,
     .send = send_now,
     .forget = forget,
     .holds_input = holds_input,
+    .receives = receives,
+    .limit_share = limit_share,
     .busy = busy,
     .wait = wait_for_events,
     .dispatch = dispatch,
-    .submit = submit,
+    .submit = nothing_to_do,
     .close = close_backend,
 };
 
 int gyre__epoll_open(struct gyre__backend **out, const struct gyre__id_table *handles,
                      const gyre_loop_options *options) {
-    struct epoll *epoll = malloc(sizeof *epoll + options->receive_buffer_size);
+    struct epoll *epoll = calloc(1, sizeof *epoll);
     if (!epoll) {
         return -ENOMEM;
     }
-    int fd = epoll_create1(EPOLL_CLOEXEC);
+    int error = gyre__intake_open(&epoll->intake, options);
+    int fd = error < 0 ? error : gyre__fd_made(epoll_create1(EPOLL_CLOEXEC));
     if (fd < 0) {
-        int error = -errno;
-        free(epoll);
-        return error;
+        destroy(epoll);
+        return fd;
     }
     epoll->base = (struct gyre__backend){.ops = &epoll_ops, .handles = handles, .fd = fd};
-    epoll->event_count = 0;
-    epoll->buffer_size = options->receive_buffer_size;
     *out = &epoll->base;
     return 0;
 }

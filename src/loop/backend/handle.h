@@ -25,15 +25,22 @@ struct gyre__handle_type {
      * with the handle. */
     const char *name;
 
-    /* Completions. Results are negative errnos on failure. Receives and accepts that were under
-     * way still arrive after the wish is withdrawn, and readiness may be stale. */
+    /* Completions. Results are negative errnos on failure. Readiness may be stale, and only `ready`
+     * may free its handle.
+     *
+     * A turn gives `received` at most one share, in slices; if that leaves the handle unsettled,
+     * nothing more is taken from the socket until it has settled. One receive that was under way
+     * may still arrive after the wish is withdrawn. A client never does: each is accepted straight
+     * before its `accepted`, and the rest stay in the socket's backlog. */
     void (*ready)(struct gyre__handle *handle, unsigned events);
     void (*received)(struct gyre__handle *handle, const void *bytes, ssize_t result);
     void (*accepted)(struct gyre__handle *handle, int result);
-    /* Runs no user callback: it may come inside the send, or while the loop is freed. */
+    /* Runs no user callback: it may come inside the send, or while the loop is freed.
+     * Otherwise it precedes every callback of the next turn, and the return of the run. */
     void (*sent)(struct gyre__handle *handle, ssize_t result);
 
-    /* The end of a turn, after gyre__handle_unsettle. May run user callbacks. */
+    /* The end of a turn, after gyre__handle_unsettle; in a crowd, of a later one. May run user
+     * callbacks. */
     void (*settle)(struct gyre__handle *handle);
     /* Tells the backend what cannot wait, for a handle that is still unsettled when the loop is
      * about to wait or return. Runs no user callback. True if it moved output along, so that
@@ -54,6 +61,7 @@ struct gyre__handle {
     bool unsettled : 1;
     bool active : 1;     /* it keeps the loop alive, */
     bool background : 1; /* unless the user has said otherwise */
+    bool sated : 1;      /* it has had a share, and has not settled since */
     uint8_t wanted;
     uint8_t in_flight; /* this and the next are the backend's */
     uint8_t polled;

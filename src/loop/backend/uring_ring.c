@@ -1,4 +1,5 @@
 #include "loop/backend/uring_ring.h"
+#include "base/fd.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -14,6 +15,12 @@ enum {
     TEARDOWN_LIMIT_MS = 500,
 };
 
+/* Linux 6.15, and so newer than the oldest headers. */
+enum {
+    FEATURE_NO_IOWAIT = 1 << 17,
+    ENTER_NO_IOWAIT = 1 << 7,
+};
+
 /* A ring of this kind runs completions only inside our own wait, so receives cannot land during a
  * callback. It starts disabled because the thread that enables it owns it for good. */
 #define OWN_WAIT_FLAGS                                                                             \
@@ -24,12 +31,21 @@ static int create(struct io_uring *io, uint32_t entries, unsigned flags) {
         .cq_entries = entries * COMPLETIONS_PER_ENTRY,
         .flags = flags | IORING_SETUP_CQSIZE | IORING_SETUP_SUBMIT_ALL | IORING_SETUP_TASKRUN_FLAG,
     };
-    return io_uring_queue_init_params(entries, io, &params);
+    int error = io_uring_queue_init_params(entries, io, &params);
+    if (error < 0) {
+        return error;
+    }
+    int fd = gyre__fd_made(io->ring_fd);
+    io->ring_fd = io->enter_ring_fd = fd < 0 ? -1 : fd;
+    if (fd < 0) {
+        io_uring_queue_exit(io);
+    }
+    return fd < 0 ? fd : 0;
 }
 
 /* Deferred completions wake an outer poll milliseconds late, so an embedded ring goes without. */
 static int create_embedded(struct io_uring *io, uint32_t entries) {
-    /* Multishot receive has no feature bit; a kernel that takes the other flags has it. */
+    /* Nothing else that we need has a feature bit; a kernel that takes these flags has it all. */
     int error = create(io, 1, OWN_WAIT_FLAGS);
     if (error < 0) {
         return error;
@@ -44,8 +60,9 @@ static int open_death_fd(struct gyre__ring *ring) {
     if (pipe2(ends, O_CLOEXEC) < 0) {
         return -errno;
     }
-    ring->death_fd = ends[0];
-    int error = io_uring_register_files(&ring->io, &ends[1], 1);
+    ring->death_fd = gyre__fd_made(ends[0]);
+    int error =
+        ring->death_fd < 0 ? ring->death_fd : io_uring_register_files(&ring->io, &ends[1], 1);
     close(ends[1]);
     return error;
 }
@@ -55,30 +72,41 @@ static unsigned char *buffer_at(const struct gyre__ring *ring, uint32_t index) {
 }
 
 static void recycle(struct gyre__ring *ring, uint32_t index) {
-    io_uring_buf_ring_add(ring->buffer_ring, buffer_at(ring, index), ring->buffer_size,
+    io_uring_buf_ring_add(ring->buffer_ring, buffer_at(ring, index), ring->offered_size,
                           (unsigned short)index, io_uring_buf_ring_mask(ring->buffer_count),
                           ring->recycled++);
 }
 
+static size_t index_size(const struct gyre__ring *ring) {
+    return ring->buffer_count * sizeof(struct io_uring_buf);
+}
+
+static size_t pool_size(const struct gyre__ring *ring) {
+    return (size_t)ring->buffer_count * ring->buffer_size;
+}
+
+static void *map(size_t size, int sharing) {
+    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, sharing | MAP_ANONYMOUS, -1, 0);
+    return memory == MAP_FAILED ? NULL : memory;
+}
+
 static int open_buffers(struct gyre__ring *ring) {
-    size_t page = (size_t)sysconf(_SC_PAGESIZE);
-    size_t index_size = (ring->buffer_count * sizeof(struct io_uring_buf) + page - 1) / page * page;
-    ring->mapped = index_size + (size_t)ring->buffer_count * ring->buffer_size;
-    unsigned char *memory =
-        mmap(NULL, ring->mapped, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (memory == MAP_FAILED) {
-        return -errno;
+    /* The kernel pins the index, so a forked child's private copy would be one that it never sees.
+     */
+    ring->buffer_ring = map(index_size(ring), MAP_SHARED);
+    bool fits = ring->buffer_size <= SIZE_MAX / ring->buffer_count;
+    ring->buffers = fits ? map(pool_size(ring), MAP_PRIVATE) : NULL;
+    if (!ring->buffer_ring || !ring->buffers) {
+        return -ENOMEM;
     }
-    ring->buffer_ring = (void *)memory;
     io_uring_buf_ring_init(ring->buffer_ring);
-    ring->buffers = memory + index_size;
     for (uint32_t index = 0; index < ring->buffer_count; index++) {
         recycle(ring, index);
     }
     struct io_uring_buf_reg registration = {
-        .ring_addr = (uintptr_t)memory,
+        .ring_addr = (uintptr_t)ring->buffer_ring,
         .ring_entries = ring->buffer_count,
-        .bgid = GYRE__RING_BUFFER_GROUP,
+        .bgid = GYRE__RING_POOL,
     };
     return io_uring_register_buf_ring(&ring->io, &registration, 0);
 }
@@ -88,16 +116,21 @@ static void release_resources(struct gyre__ring *ring) {
         close(ring->death_fd);
     }
     if (ring->buffer_ring) {
-        munmap(ring->buffer_ring, ring->mapped);
+        munmap(ring->buffer_ring, index_size(ring));
+    }
+    if (ring->buffers) {
+        munmap(ring->buffers, pool_size(ring));
     }
 }
 
 int gyre__ring_open(struct gyre__ring *ring, const gyre_loop_options *options) {
     *ring = (struct gyre__ring){
+        .embedded = options->embedded,
         .enabled = options->embedded,
         .death_fd = -1,
         .buffer_count = options->receive_buffers,
         .buffer_size = options->receive_buffer_size,
+        .offered_size = options->receive_buffer_size,
     };
     int error = options->embedded ? create_embedded(&ring->io, options->ring_entries)
                                   : create(&ring->io, options->ring_entries, OWN_WAIT_FLAGS);
@@ -115,13 +148,14 @@ int gyre__ring_open(struct gyre__ring *ring, const gyre_loop_options *options) {
     return error;
 }
 
-static void enable(struct gyre__ring *ring) {
+int gyre__ring_enable(struct gyre__ring *ring) {
     if (!ring->enabled) {
         ring->enabled = true;
         /* liburing 2.3 declares io_uring_enable_rings but does not export it. */
         ring->failure =
             io_uring_register((unsigned)ring->io.ring_fd, IORING_REGISTER_ENABLE_RINGS, NULL, 0);
     }
+    return ring->failure;
 }
 
 static bool is_fatal(int result) {
@@ -129,11 +163,35 @@ static bool is_fatal(int result) {
            result != -ETIME;
 }
 
+/* The one system call. liburing's wrappers cannot pass ENTER_NO_IOWAIT before 2.10. */
+static int enter(struct gyre__ring *ring, unsigned flags, gyre_ns timeout) {
+    struct io_uring *io = &ring->io;
+    io->sq.sqe_head = io->sq.sqe_tail;
+    io_uring_smp_store_release(io->sq.ktail, io->sq.sqe_tail);
+
+    struct __kernel_timespec limit = {timeout / GYRE_SEC(1), timeout % GYRE_SEC(1)};
+    struct io_uring_getevents_arg argument = {.ts = (uintptr_t)&limit};
+    bool limited = timeout > 0 && timeout != GYRE_NEVER;
+    flags |= limited ? IORING_ENTER_EXT_ARG : 0;
+    flags |= io->features & FEATURE_NO_IOWAIT ? ENTER_NO_IOWAIT : 0;
+    int result = io_uring_enter2((unsigned)io->ring_fd, io_uring_sq_ready(io), timeout > 0, flags,
+                                 limited ? (void *)&argument : NULL, limited ? sizeof argument : 0);
+    if (is_fatal(result)) {
+        ring->failure = result;
+    }
+    if (io_uring_sq_ready(io) == 0) {
+        ring->submissions++;
+    }
+    return result;
+}
+
 void gyre__ring_submit(struct gyre__ring *ring) {
-    enable(ring);
+    if (!ring->enabled) {
+        return; /* a fresh loop's few requests wait for its thread */
+    }
     for (int attempt = 0; ring->failure == 0 && io_uring_sq_ready(&ring->io) > 0; attempt++) {
-        int result = io_uring_submit(&ring->io);
-        if (is_fatal(result) || (result < 0 && attempt >= SUBMIT_ATTEMPTS)) {
+        int result = enter(ring, 0, 0);
+        if (result < 0 && attempt >= SUBMIT_ATTEMPTS) {
             ring->failure = result;
         } else if (result < 0) {
             sched_yield();
@@ -152,83 +210,35 @@ struct io_uring_sqe *gyre__ring_next_request(struct gyre__ring *ring) {
     return io_uring_get_sqe(&ring->io);
 }
 
-static int enter(struct io_uring *io, gyre_ns timeout) {
-    if (timeout == 0) {
-        return io_uring_submit_and_get_events(io);
-    }
-    if (timeout == GYRE_NEVER) {
-        return io_uring_submit_and_wait(io, 1);
-    }
-    struct __kernel_timespec limit = {timeout / GYRE_SEC(1), timeout % GYRE_SEC(1)};
-    struct io_uring_cqe *first;
-    return io_uring_submit_and_wait_timeout(io, &first, 1, &limit, NULL);
-}
-
-int gyre__ring_wait(struct gyre__ring *ring, gyre_ns timeout) {
-    enable(ring);
-    /* Only here, so that one pool bounds what can arrive between two waits. */
+void gyre__ring_wait(struct gyre__ring *ring, gyre_ns timeout) {
     io_uring_buf_ring_advance(ring->buffer_ring, ring->recycled);
     ring->recycled = 0;
-    if (ring->failure == 0) {
-        int result = enter(&ring->io, timeout);
-        ring->failure = is_fatal(result) ? result : 0;
+    /* Embedded rings share their thread's list of woken requests, and only one gets the flag. */
+    bool pointless = timeout == 0 && !ring->embedded && io_uring_sq_ready(&ring->io) == 0 &&
+                     !gyre__ring_has_completions(ring);
+    if (ring->failure == 0 && !pointless) {
+        (void)enter(ring, IORING_ENTER_GETEVENTS, timeout);
+        gyre__ring_submit(ring); /* in case the kernel was short of memory */
     }
-    return ring->failure;
 }
 
-bool gyre__ring_has_completions(const struct gyre__ring *ring) {
-    return io_uring_cq_ready(&ring->io) > 0 ||
-           IO_URING_READ_ONCE(*ring->io.sq.kflags) & (IORING_SQ_TASKRUN | IORING_SQ_CQ_OVERFLOW);
+const void *gyre__ring_bytes(const struct gyre__ring *ring, struct gyre__completion completion) {
+    return completion.flags & IORING_CQE_F_BUFFER
+               ? buffer_at(ring, completion.flags >> IORING_CQE_BUFFER_SHIFT)
+               : NULL;
 }
 
-const void *gyre__ring_bytes(const struct gyre__ring *ring, const struct io_uring_cqe *cqe) {
-    return cqe->flags & IORING_CQE_F_BUFFER ? buffer_at(ring, cqe->flags >> IORING_CQE_BUFFER_SHIFT)
-                                            : NULL;
-}
-
-void gyre__ring_done(struct gyre__ring *ring, const struct io_uring_cqe *cqe) {
-    if (cqe->flags & IORING_CQE_F_BUFFER) {
-        recycle(ring, cqe->flags >> IORING_CQE_BUFFER_SHIFT);
+void gyre__ring_recycle(struct gyre__ring *ring, struct gyre__completion completion) {
+    if (completion.flags & IORING_CQE_F_BUFFER) {
+        recycle(ring, completion.flags >> IORING_CQE_BUFFER_SHIFT);
+        ring->buffers_out--;
     }
-    if (!(cqe->flags & IORING_CQE_F_MORE)) {
-        ring->in_flight--;
-    }
-    io_uring_cq_advance(&ring->io, 1);
 }
 
-static size_t reap(struct gyre__ring *ring, gyre__ring_leftover_fn *leftover, void *context) {
-    size_t count = 0;
-    unsigned head;
-    struct io_uring_cqe *cqe;
-    io_uring_for_each_cqe(&ring->io, head, cqe) {
-        leftover(context, cqe);
-        gyre__ring_done(ring, cqe);
-        count++;
-    }
-    return count;
-}
-
-/* Fails at once, leaving requests in flight, on a thread that does not own the ring. */
-static void cancel_everything(struct gyre__ring *ring, gyre__ring_leftover_fn *leftover,
-                              void *context) {
-    struct io_uring_sqe *sqe = gyre__ring_next_request(ring);
-    io_uring_prep_cancel64(sqe, 0, IORING_ASYNC_CANCEL_ANY);
-    io_uring_sqe_set_data64(sqe, 0);
-    gyre__ring_submit(ring);
-    do {
-        if (ring->failure == 0) {
-            (void)enter(&ring->io, GYRE_MS(TEARDOWN_LIMIT_MS));
-        }
-    } while (reap(ring, leftover, context) > 0 && ring->in_flight > 0);
-}
-
-void gyre__ring_close(struct gyre__ring *ring, gyre__ring_leftover_fn *leftover, void *context) {
-    if (ring->enabled) {
-        cancel_everything(ring, leftover, context);
-    }
+void gyre__ring_close(struct gyre__ring *ring) {
     /* Either this succeeds, or the ring is another thread's and receives only when that thread
      * waits on it, which it never will again. Both ways the buffers are ours. */
-    (void)io_uring_unregister_buf_ring(&ring->io, GYRE__RING_BUFFER_GROUP);
+    (void)io_uring_unregister_buf_ring(&ring->io, GYRE__RING_POOL);
     io_uring_queue_exit(&ring->io);
     if (ring->enabled && ring->in_flight > 0) {
         struct pollfd death = {.fd = ring->death_fd};

@@ -3,36 +3,43 @@
 #ifndef GYRE_LOOP_BACKEND_URING_RING_H
 #define GYRE_LOOP_BACKEND_URING_RING_H
 
+#include "loop/backend/completion_queue.h"
+
 #include <gyre/loop.h>
 #include <liburing.h>
 
 enum {
-    GYRE__RING_BUFFER_GROUP = 0
+    GYRE__RING_POOL = 0,    /* the buffer group of the pool */
+    GYRE__RING_NO_POOL = 1, /* one that never has a buffer */
 };
 
 struct gyre__ring {
     struct io_uring io;
+    bool embedded; /* completions land during any system call, not only in our own wait */
     bool enabled;
-    int failure;      /* once set, nothing more is submitted */
-    size_t in_flight; /* requests whose last completion has not been seen */
-    int death_fd;     /* hangs up when the kernel has destroyed the ring */
+    int failure;          /* once set, nothing more is submitted */
+    size_t in_flight;     /* requests whose last completion has not been taken */
+    uint16_t submissions; /* how often the queue has run empty; wraps */
+    int death_fd;         /* hangs up when the kernel has destroyed the ring */
     struct io_uring_sqe sink;
 
-    struct io_uring_buf_ring *buffer_ring; /* the start of one mapping that has the buffers too */
+    struct io_uring_buf_ring *buffer_ring;
     unsigned char *buffers;
-    size_t mapped;
     uint32_t buffer_count;
     uint32_t buffer_size;
-    int recycled; /* added to the buffer ring, but not yet shown to the kernel */
+    uint32_t offered_size; /* how much of a recycled buffer the kernel may fill */
+    uint32_t buffers_out;  /* taken with a completion, and not yet recycled */
+    int recycled;          /* added to the buffer ring, but not yet shown to the kernel */
 };
-
-/* Sees each completion while a ring closes. */
-typedef void gyre__ring_leftover_fn(void *context, const struct io_uring_cqe *cqe);
 
 int gyre__ring_open(struct gyre__ring *ring, const gyre_loop_options *options);
 
-/* Any thread. Afterwards the kernel holds none of the descriptors and buffers of any request. */
-void gyre__ring_close(struct gyre__ring *ring, gyre__ring_leftover_fn *leftover, void *context);
+/* Gives the ring to this thread for good. */
+int gyre__ring_enable(struct gyre__ring *ring);
+
+/* Any thread. Afterwards the kernel holds none of the descriptors and buffers of any request; that
+ * takes it tens of milliseconds if some are still in flight. */
+void gyre__ring_close(struct gyre__ring *ring);
 
 /* The next entry to prepare; a full queue is submitted first. Never NULL: a ring that has failed
  * hands out a dummy, and reports the failure from the next wait. */
@@ -42,15 +49,47 @@ struct io_uring_sqe *gyre__ring_next_request(struct gyre__ring *ring);
 void gyre__ring_submit(struct gyre__ring *ring);
 
 /* Returns recycled buffers to the kernel, submits, and waits up to `timeout` for a completion. */
-int gyre__ring_wait(struct gyre__ring *ring, gyre_ns timeout);
+void gyre__ring_wait(struct gyre__ring *ring, gyre_ns timeout);
+
+static inline unsigned gyre__ring_flags(const struct gyre__ring *ring) {
+    return IO_URING_READ_ONCE(*ring->io.sq.kflags);
+}
+
+/* Whether completions have happened for which there was no room. A wait brings them in. */
+static inline bool gyre__ring_overflowed(const struct gyre__ring *ring) {
+    return gyre__ring_flags(ring) & IORING_SQ_CQ_OVERFLOW;
+}
+
+/* Whether requests have been woken, and will run in a wait, in that order. */
+static inline bool gyre__ring_has_woken(const struct gyre__ring *ring) {
+    return gyre__ring_flags(ring) & IORING_SQ_TASKRUN;
+}
 
 /* Whether a wait would find completions at once. */
-bool gyre__ring_has_completions(const struct gyre__ring *ring);
+static inline bool gyre__ring_has_completions(const struct gyre__ring *ring) {
+    return io_uring_cq_ready(&ring->io) > 0 || gyre__ring_has_woken(ring) ||
+           gyre__ring_overflowed(ring);
+}
 
-/* The bytes of a completion, or NULL if it has none. They are good until gyre__ring_done. */
-const void *gyre__ring_bytes(const struct gyre__ring *ring, const struct io_uring_cqe *cqe);
+/* Copies the oldest completion, if there is one; gyre__ring_take then consumes it. */
+static inline bool gyre__ring_peek(struct gyre__completion *out, const struct gyre__ring *ring) {
+    if (io_uring_cq_ready(&ring->io) == 0) {
+        return false;
+    }
+    const struct io_uring_cq *queue = &ring->io.cq;
+    const struct io_uring_cqe *cqe = &queue->cqes[*queue->khead & queue->ring_mask];
+    *out = (struct gyre__completion){cqe->user_data, cqe->res, cqe->flags};
+    return true;
+}
 
-/* Consumes the oldest completion, which `cqe` is, and recycles its buffer. */
-void gyre__ring_done(struct gyre__ring *ring, const struct io_uring_cqe *cqe);
+static inline void gyre__ring_take(struct gyre__ring *ring, struct gyre__completion completion) {
+    ring->in_flight -= !(completion.flags & IORING_CQE_F_MORE);
+    ring->buffers_out += (completion.flags & IORING_CQE_F_BUFFER) != 0;
+    io_uring_cq_advance(&ring->io, 1);
+}
+
+/* The bytes of a completion, or NULL if it has none. They are good until gyre__ring_recycle. */
+const void *gyre__ring_bytes(const struct gyre__ring *ring, struct gyre__completion completion);
+void gyre__ring_recycle(struct gyre__ring *ring, struct gyre__completion completion);
 
 #endif

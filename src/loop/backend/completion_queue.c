@@ -1,0 +1,39 @@
+#include "loop/backend/completion_queue.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+enum {
+    USUAL_CAPACITY = 512
+};
+
+static int move_to(struct gyre__completion_queue *queue, size_t capacity) {
+    struct gyre__completion *entries = malloc(capacity * sizeof *entries);
+    if (!entries) {
+        return -ENOMEM;
+    }
+    for (size_t i = 0; i < queue->count; i++) {
+        entries[i] = queue->entries[(queue->first + i) & (queue->capacity - 1)];
+    }
+    free(queue->entries);
+    *queue = (struct gyre__completion_queue){entries, 0, queue->count, capacity};
+    return 0;
+}
+
+int gyre__completions_grow(struct gyre__completion_queue *queue) {
+    return move_to(queue, queue->capacity > 0 ? 2 * queue->capacity : USUAL_CAPACITY);
+}
+
+struct gyre__completion gyre__completions_pop(struct gyre__completion_queue *queue) {
+    struct gyre__completion oldest = queue->entries[queue->first];
+    queue->count--;
+    queue->first = queue->count > 0 ? (queue->first + 1) & (queue->capacity - 1) : 0;
+    if (queue->count == 0 && queue->capacity > USUAL_CAPACITY) {
+        (void)move_to(queue, USUAL_CAPACITY);
+    }
+    return oldest;
+}
+
+void gyre__completions_destroy(struct gyre__completion_queue *queue) {
+    free(queue->entries);
+}

@@ -1,0 +1,77 @@
+#include "loop/backend/intake.h"
+#include "base/fd.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+
+enum {
+    SLICES_IN_SHARE = 4,
+    /* Two of these are below a connection's default high_mark: one being sent, one just read. */
+    LARGEST_SLICED_SHARE = 64 * 1024,
+    CLIENTS_IN_SHARE = 64,
+};
+
+static size_t lesser(size_t a, size_t b) {
+    return a < b ? a : b;
+}
+
+size_t gyre__share_size(const gyre_loop_options *options) {
+    size_t slice = options->receive_buffer_size;
+    size_t slices = lesser(options->receive_buffers, SLICES_IN_SHARE);
+    return slice > LARGEST_SLICED_SHARE ? slice : lesser(slices * slice, LARGEST_SLICED_SHARE);
+}
+
+int gyre__intake_open(struct gyre__intake *intake, const gyre_loop_options *options) {
+    size_t share = gyre__share_size(options);
+    *intake = (struct gyre__intake){
+        .buffer = malloc(share), .share = share, .slice = options->receive_buffer_size};
+    return intake->buffer ? 0 : -ENOMEM;
+}
+
+void gyre__intake_close(struct gyre__intake *intake) {
+    free(intake->buffer);
+}
+
+void gyre__intake_deliver(struct gyre__intake *intake, struct gyre__handle *handle,
+                          const unsigned char *bytes, ssize_t result) {
+    if (result <= 0) {
+        handle->wanted &= (uint8_t)~GYRE__DATA;
+        handle->type->received(handle, NULL, result);
+    } else {
+        size_t len = (size_t)result;
+        intake->bytes += len;
+        for (size_t at = 0; at < len; at += intake->slice) {
+            handle->type->received(handle, bytes + at, (ssize_t)lesser(len - at, intake->slice));
+        }
+    }
+    handle->sated = handle->unsettled;
+}
+
+size_t gyre__intake_receive(struct gyre__intake *intake, struct gyre__handle *handle) {
+    if (!gyre__takes_input(handle)) {
+        return 0;
+    }
+    ssize_t result = recv(handle->fd, intake->buffer, intake->share, MSG_DONTWAIT);
+    if (result < 0) {
+        result = -errno;
+    }
+    if (result != -EAGAIN && result != -EINTR) {
+        gyre__intake_deliver(intake, handle, intake->buffer, result);
+    }
+    return result > 0 ? (size_t)result : 0;
+}
+
+void gyre__intake_accept(struct gyre__intake *intake, struct gyre__handle *handle) {
+    for (int i = 0; i < CLIENTS_IN_SHARE && handle->wanted & GYRE__CLIENTS; i++) {
+        int result = gyre__fd_made(accept4(handle->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC));
+        if (result == -EAGAIN || result == -EINTR) {
+            return;
+        }
+        if (result < 0) {
+            handle->wanted &= (uint8_t)~GYRE__CLIENTS;
+        }
+        intake->events++;
+        handle->type->accepted(handle, result);
+    }
+}

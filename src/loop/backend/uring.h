@@ -1,0 +1,90 @@
+/* The io_uring backend's parts. uring_request.c keeps each handle's requests in line with its
+ * wishes; uring.c collects their completions and dispatches them.
+ *
+ * A handle has at most one request of each kind in flight. One that is no longer wanted is
+ * cancelled, and its successor is armed only after its last completion has been dispatched, so
+ * completions can never be taken for each other's. */
+#ifndef GYRE_LOOP_BACKEND_URING_H
+#define GYRE_LOOP_BACKEND_URING_H
+
+#include "base/list.h"
+#include "loop/backend/backend.h"
+#include "loop/backend/intake.h"
+#include "loop/backend/uring_ring.h"
+
+#include <sys/socket.h>
+
+/* Stored in the spare bits of a handle's id to make a request's tag. */
+enum gyre__request {
+    GYRE__RECEIVE,
+    GYRE__AWAIT_CLIENTS,
+    GYRE__POLL,
+    GYRE__SEND,
+    GYRE__CANCEL_RECEIVE,
+    GYRE__IGNORED,
+};
+
+/* handle->in_flight has a bit for each of the first four, and these. */
+enum {
+    GYRE__HOLDS_INPUT = 1 << 4,    /* the result of its receive has been collected */
+    GYRE__BULKY = 1 << 5,          /* its last receive was a large one */
+    GYRE__POLL_OVERSHOOT = 1 << 6, /* its poll keeps reporting something that it did not ask for */
+};
+
+enum {
+    GYRE__GATHERED_SENDS = 32,
+    GYRE__FD_CLASSES = 1024,
+    GYRE__MISSED_CANCELS = 256,
+};
+
+/* What sendmsg points to, which has to last until it is submitted. */
+struct gyre__gathered_send {
+    struct msghdr message;
+    struct iovec pieces[GYRE__MAX_SEND_PIECES];
+};
+
+struct gyre__uring {
+    struct gyre__backend base;
+    struct gyre__ring ring;
+    struct gyre__intake intake;
+    struct gyre__completion_queue events;
+    struct gyre__completion_queue sends; /* results that came when `sent` could not be called */
+
+    /* By descriptor, modulo the size: ring.submissions when a request last named it. */
+    uint16_t named_in[GYRE__FD_CLASSES];
+    size_t missed_count;
+    uint64_t missed[GYRE__MISSED_CANCELS];
+    size_t gathered_count;
+    struct gyre__gathered_send gathered[GYRE__GATHERED_SENDS];
+};
+
+static inline struct gyre__uring *gyre__uring_of(struct gyre__backend *backend) {
+    return GYRE__OWNER(backend, struct gyre__uring, base);
+}
+
+static inline uint64_t gyre__tag(uint64_t id, enum gyre__request request) {
+    return id | (uint64_t)request << GYRE__ID_INDEX_BITS;
+}
+
+static inline enum gyre__request gyre__tag_request(uint64_t tag) {
+    return (enum gyre__request)((tag & GYRE__ID_SPARE_BITS) >> GYRE__ID_INDEX_BITS);
+}
+
+static inline uint64_t gyre__tag_id(uint64_t tag) {
+    return tag & ~GYRE__ID_SPARE_BITS;
+}
+
+/* The backend's operations of the same names. */
+int gyre__uring_update(struct gyre__backend *backend, struct gyre__handle *handle);
+void gyre__uring_send(struct gyre__backend *backend, struct gyre__handle *handle,
+                      const struct iovec *pieces, size_t count);
+void gyre__uring_forget(struct gyre__backend *backend, struct gyre__handle *handle);
+
+void gyre__uring_cancel(struct gyre__uring *uring, uint64_t tag);
+
+/* A receive that is waiting to run cannot be cancelled, and should its input be gone by then it
+ * goes back to sleep, holding its socket. These note such a miss, and try them all once more. */
+void gyre__uring_note_missed_cancel(struct gyre__uring *uring, uint64_t id);
+void gyre__uring_repeat_missed_cancels(struct gyre__uring *uring);
+
+#endif
