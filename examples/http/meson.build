@@ -16,6 +16,7 @@ if http_parser_dep.found()
       'request.c',
       'route.c',
       'session.c',
+      'syntax.c',
       c_args: http_parser_args,
       dependencies: [example_dep, http_parser_dep],
     ),

@@ -1,7 +1,5 @@
 #include "reply.h"
 
-#include <inttypes.h>
-#include <stdio.h>
 #include <string.h>
 #include <time.h>
 
@@ -16,9 +14,12 @@ static char pattern[BLOCK_SIZE + PATTERN_PERIOD];
 static const char *const status_texts[] = {
     [STATUS_OK] = "200 OK",
     [STATUS_BAD_REQUEST] = "400 Bad Request",
+    [STATUS_FORBIDDEN] = "403 Forbidden",
     [STATUS_NOT_FOUND] = "404 Not Found",
     [STATUS_METHOD_NOT_ALLOWED] = "405 Method Not Allowed\r\nAllow: GET, HEAD",
+    [STATUS_TARGET_TOO_LONG] = "414 URI Too Long",
     [STATUS_HEAD_TOO_LARGE] = "431 Request Header Fields Too Large",
+    [STATUS_NOT_IMPLEMENTED] = "501 Not Implemented",
     [STATUS_UNAVAILABLE] = "503 Service Unavailable",
 };
 
@@ -46,16 +47,32 @@ static const char *date(void) {
     return text;
 }
 
+/* Returns the end of what it wrote, as stpcpy does. */
+static char *put_number(char *out, uint64_t number) {
+    char digits[sizeof "18446744073709551615"] = {0};
+    char *first = &digits[sizeof digits - 1];
+    do {
+        *--first = (char)('0' + number % 10);
+        number /= 10;
+    } while (number > 0);
+    return stpcpy(out, first);
+}
+
+/* snprintf would cost as much as parsing the request. No part comes from the client, so the head's
+ * size is bounded. */
 void reply_write(gyre_conn *conn, const struct request *request, const struct reply *reply) {
-    const char *connection = reply->is_last         ? "Connection: close\r\n"
-                             : request->is_http_1_0 ? "Connection: keep-alive\r\n"
-                                                    : "";
     char head[512];
-    snprintf(head, sizeof head,
-             "HTTP/1.1 %s\r\nDate: %s\r\nContent-Type: %s\r\nContent-Length: %" PRIu64 "\r\n%s\r\n",
-             status_texts[reply->status], date(),
-             reply->content_type ? reply->content_type : "text/plain",
-             reply->text ? strlen(reply->text) : reply->stream_size, connection);
+    char *end = stpcpy(head, "HTTP/1.1 ");
+    end = stpcpy(end, status_texts[reply->status]);
+    end = stpcpy(end, "\r\nDate: ");
+    end = stpcpy(end, date());
+    end = stpcpy(end, "\r\nContent-Type: ");
+    end = stpcpy(end, reply->content_type ? reply->content_type : "text/plain");
+    end = stpcpy(end, "\r\nContent-Length: ");
+    end = put_number(end, reply->text ? strlen(reply->text) : reply->size);
+    stpcpy(end, reply->is_last         ? "\r\nConnection: close\r\n\r\n"
+                : request->is_http_1_0 ? "\r\nConnection: keep-alive\r\n\r\n"
+                                       : "\r\n\r\n");
     write_text(conn, head);
     if (reply->text && request->method != METHOD_HEAD) {
         write_text(conn, reply->text);

@@ -7,21 +7,12 @@
 
 #include <gyre/gyre.h>
 
-enum status {
-    STATUS_OK,
-    STATUS_BAD_REQUEST,
-    STATUS_NOT_FOUND,
-    STATUS_METHOD_NOT_ALLOWED,
-    STATUS_HEAD_TOO_LARGE,
-    STATUS_UNAVAILABLE,
-};
-
 struct reply {
     enum status status;
     const char *content_type; /* default plain text */
-    const char *text;         /* the body, or NULL if reply_stream will provide it */
-    uint64_t stream_size;
-    bool is_last; /* the connection closes after it */
+    const char *text;         /* the body, or NULL if the caller sends it */
+    uint64_t size;            /* of a body that the caller sends */
+    bool is_last;             /* the connection closes after it */
 };
 
 /* Writes the head and, unless the method is HEAD, the text. */

@@ -1,7 +1,10 @@
+/* The parser is given whole lines, each checked first, so it sees the same bytes however the input
+ * was cut, and nothing that two parsers could read in two ways. */
 #include "request.h"
+#include "syntax.h"
 
+#include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
 /* ---- Where the two libraries differ ---- */
 
@@ -17,20 +20,15 @@ static bool library_keep_alive(const library_parser *parser) {
     return llhttp_should_keep_alive(parser) != 0;
 }
 
-static int library_pause(library_parser *parser) {
-    (void)parser;
-    return HPE_PAUSED;
+static bool library_knows_method(const library_parser *parser) {
+    return llhttp_get_errno(parser) != HPE_INVALID_METHOD;
 }
 
-static size_t library_parse(const char **fault, library_parser *parser,
-                            const library_settings *settings, const char *bytes, size_t len) {
+static const char *library_parse(library_parser *parser, const library_settings *settings,
+                                 struct span input) {
     (void)settings;
-    llhttp_errno_t error = llhttp_execute(parser, bytes, len);
-    if (error == HPE_PAUSED) {
-        return (size_t)(llhttp_get_error_pos(parser) - bytes);
-    }
-    *fault = error == HPE_OK ? NULL : llhttp_get_error_reason(parser);
-    return len;
+    llhttp_errno_t error = llhttp_execute(parser, input.start, input.len);
+    return error == HPE_OK || error == HPE_PAUSED_UPGRADE ? NULL : llhttp_get_error_reason(parser);
 }
 
 #else
@@ -46,128 +44,254 @@ static bool library_keep_alive(const library_parser *parser) {
     return http_should_keep_alive(parser) != 0;
 }
 
-static int library_pause(library_parser *parser) {
-    http_parser_pause(parser, 1);
-    return 0;
+static bool library_knows_method(const library_parser *parser) {
+    return HTTP_PARSER_ERRNO(parser) != HPE_INVALID_METHOD;
 }
 
-static size_t library_parse(const char **fault, library_parser *parser,
-                            const library_settings *settings, const char *bytes, size_t len) {
-    size_t used = http_parser_execute(parser, settings, bytes, len);
+static const char *library_parse(library_parser *parser, const library_settings *settings,
+                                 struct span input) {
+    http_parser_execute(parser, settings, input.start, input.len);
     enum http_errno error = HTTP_PARSER_ERRNO(parser);
-    *fault = error == HPE_OK || error == HPE_PAUSED ? NULL : http_errno_description(error);
-    return used;
+    return error == HPE_OK ? NULL : http_errno_description(error);
 }
 
 #endif
 
 /* ---- The parser's callbacks ---- */
 
-static void extend(struct excerpt *excerpt, const char *bytes, size_t len) {
-    if (excerpt->full_len < sizeof excerpt->text) {
-        size_t room = sizeof excerpt->text - 1 - excerpt->full_len;
-        size_t kept = len < room ? len : room;
-        memcpy(excerpt->text + excerpt->full_len, bytes, kept);
-        excerpt->text[excerpt->full_len + kept] = '\0';
-    }
-    excerpt->full_len += len;
-}
-
-static int on_message_begin(library_parser *parser) {
-    struct request *request = parser->data;
-    request->stage = REQUEST_IN_HEAD;
-    return 0;
-}
-
-static int on_url(library_parser *parser, const char *bytes, size_t len) {
-    struct request *request = parser->data;
-    request->method = parser->method == HTTP_GET    ? METHOD_GET
-                      : parser->method == HTTP_HEAD ? METHOD_HEAD
-                                                    : METHOD_OTHER;
-    extend(&request->target, bytes, len);
-    return 0;
-}
-
-static int on_header_field(library_parser *parser, const char *bytes, size_t len) {
-    struct request *request = parser->data;
-    extend(&request->header_name, bytes, len);
-    return 0;
-}
-
-static int on_header_value(library_parser *parser, const char *bytes, size_t len) {
-    (void)bytes;
-    (void)len;
-    struct request *request = parser->data;
-    /* 100-continue is the only expectation that HTTP defines, and 1.0 has none. */
-    if (strcasecmp(request->header_name.text, "Expect") == 0 && parser->http_minor > 0) {
-        request->expects_continue = true;
-    }
-    request->header_name.full_len = 0;
-    return 0;
-}
-
 static int on_headers_complete(library_parser *parser) {
     struct request *request = parser->data;
     request->stage = REQUEST_IN_BODY;
-    request->is_http_1_0 = parser->http_minor == 0;
-    request->keep_alive = library_keep_alive(parser);
+    /* What follows a CONNECT may be meant for its tunnel. */
+    request->keep_alive = library_keep_alive(parser) && parser->method != HTTP_CONNECT;
+    request->data_left = request->is_chunked ? 0 : parser->content_length;
+    request->next_line = LINE_CHUNK_SIZE;
+    request->lines_size = 0;
+    return 0;
+}
+
+static int on_chunk_header(library_parser *parser) {
+    struct request *request = parser->data;
+    request->data_left = parser->content_length;
+    request->next_line = request->data_left > 0 ? LINE_CHUNK_END : LINE_TRAILER;
+    request->lines_size = 0;
     return 0;
 }
 
 static int on_message_complete(library_parser *parser) {
     struct request *request = parser->data;
     request->stage = REQUEST_COMPLETE;
-    return library_pause(parser);
+    return 0;
 }
 
 static const library_settings callbacks = {
-    .on_message_begin = on_message_begin,
-    .on_url = on_url,
-    .on_header_field = on_header_field,
-    .on_header_value = on_header_value,
     .on_headers_complete = on_headers_complete,
+    .on_chunk_header = on_chunk_header,
     .on_message_complete = on_message_complete,
 };
 
-/* ---- Reading ---- */
+/* Refuses the request if there is a fault, and returns whether there is none. */
+static bool check_for(struct request *request, enum status status, const char *fault) {
+    if (fault) {
+        request->stage = REQUEST_REFUSED;
+        request->status = status;
+        request->fault = fault;
+    }
+    return !fault;
+}
 
-void request_reset(struct request *request) {
-    *request = (struct request){.stage = REQUEST_AWAITED};
+static bool check(struct request *request, const char *fault) {
+    return check_for(request, STATUS_BAD_REQUEST, fault);
+}
+
+static bool parse(struct request *request, struct span input) {
+    return input.len == 0 || check(request, library_parse(&request->parser, &callbacks, input));
+}
+
+/* The parsers differ on a lone LF, and on white space before it. */
+static bool parse_line(struct request *request, struct span line) {
+    return parse(request, span_trim(line)) && parse(request, (struct span){"\r\n", 2});
+}
+
+static void start_parser(struct request *request) {
     library_init(&request->parser, &callbacks);
     request->parser.data = request;
 }
 
-size_t request_feed(struct request *request, const char *bytes, size_t len) {
+/* ---- The head ---- */
+
+static void read_request_line(struct request *request, struct span line) {
+    struct span path;
+    if (!check(request, syntax_request_line(&path, line))) {
+        return;
+    }
+    start_parser(request);
+    if (!parse_line(request, line)) {
+        if (!library_knows_method(&request->parser)) {
+            check_for(request, STATUS_NOT_IMPLEMENTED, "the methods are GET and HEAD");
+        }
+        return;
+    }
+    request->stage = REQUEST_IN_HEAD;
+    request->next_line = LINE_HEADER;
+    request->is_http_1_0 = request->parser.http_minor == 0;
+    request->method = request->parser.method == HTTP_GET    ? METHOD_GET
+                      : request->parser.method == HTTP_HEAD ? METHOD_HEAD
+                                                            : METHOD_OTHER;
+    request->path = strndup(path.start, path.len);
+    check_for(request, STATUS_UNAVAILABLE, request->path ? NULL : "out of memory");
+}
+
+static const char *note_codings(struct request *request, struct span list) {
+    request->is_encoded = true;
+    while (list.len > 0) {
+        struct span coding = span_trim(span_cut(&list, ','));
+        if (coding.len == 0) {
+            continue;
+        }
+        if (request->is_chunked) {
+            return "chunked must be the last transfer coding";
+        }
+        request->is_chunked = span_is(coding, "chunked");
+        request->has_other_coding |= !request->is_chunked;
+    }
+    return request->is_http_1_0 ? "HTTP/1.0 has no Transfer-Encoding" : NULL;
+}
+
+static const char *note_header(struct request *request, struct span name, struct span value) {
+    if (span_is(name, "Host")) {
+        bool is_second = request->has_host;
+        request->has_host = true;
+        return is_second ? "there must be only one Host header" : syntax_host(value);
+    }
+    if (span_is(name, "Transfer-Encoding")) {
+        return note_codings(request, value);
+    }
+    if (span_is(name, "Expect") && span_is(value, "100-continue")) {
+        request->expects_continue = !request->is_http_1_0;
+    }
+    return NULL;
+}
+
+static void read_header(struct request *request, struct span line) {
+    struct span name;
+    struct span value;
+    if (check(request, syntax_field(&name, &value, line)) &&
+        check(request, note_header(request, name, value))) {
+        /* The parsers differ on lists of codings, so end_head tells them the upshot. */
+        if (!span_is(name, "Transfer-Encoding")) {
+            parse_line(request, line);
+        }
+    }
+}
+
+static void end_head(struct request *request, struct span blank_line) {
+    static const char chunked[] = "Transfer-Encoding: chunked\r\n";
+    if (!request->has_host && !request->is_http_1_0) {
+        check(request, "HTTP/1.1 needs a Host header");
+    } else if (request->is_encoded && !request->is_chunked) {
+        check(request, "the last transfer coding must be chunked");
+    } else if (request->has_other_coding) {
+        check_for(request, STATUS_NOT_IMPLEMENTED, "the only transfer coding is chunked");
+    } else if (!request->is_chunked || parse(request, (struct span){chunked, strlen(chunked)})) {
+        parse_line(request, blank_line);
+    }
+}
+
+/* ---- Chunks ---- */
+
+/* Extensions and trailers mean nothing here, and the parser is not shown them. */
+static void read_chunk_line(struct request *request, struct span line) {
+    struct span name;
+    struct span value;
+    if (request->next_line == LINE_CHUNK_SIZE) {
+        if (check(request, syntax_chunk_size(line))) {
+            parse_line(request, span_cut(&line, ';'));
+        }
+    } else if (line.len == 0) {
+        request->next_line = LINE_CHUNK_SIZE;
+        request->lines_size = 0;
+        parse_line(request, line);
+    } else if (request->next_line == LINE_TRAILER) {
+        check(request, syntax_field(&name, &value, line));
+    } else {
+        check(request, "a chunk is longer than its size says");
+    }
+}
+
+/* ---- Reading ---- */
+
+static void read_line(struct request *request, struct span line) {
+    bool has_cr = line.len > 0 && line.start[line.len - 1] == '\r';
+    line.len -= has_cr ? 1 : 0;
+    if (request->next_line == LINE_REQUEST) {
+        if (line.len > 0) {
+            read_request_line(request, line);
+        }
+    } else if (request->next_line == LINE_HEADER) {
+        (line.len > 0 ? read_header : end_head)(request, line);
+    } else if (check(request, has_cr ? NULL : "the lines of a chunked body must end with CRLF")) {
+        read_chunk_line(request, line);
+    }
+}
+
+static void refuse_long_line(struct request *request, struct span start) {
+    if (request->next_line == LINE_REQUEST) {
+        start_parser(request);
+        if (parse(request, start)) {
+            check_for(request, STATUS_TARGET_TOO_LONG, "the request line must fit in 16 KiB");
+        }
+    } else if (request->next_line == LINE_HEADER) {
+        check_for(request, STATUS_HEAD_TOO_LARGE,
+                  "the request line and headers must fit in 16 KiB");
+    } else {
+        check(request, "a chunk's first line, and the trailers, must fit in 16 KiB");
+    }
+}
+
+static size_t take_line(struct request *request, struct span input) {
     /* Stopping at the limit makes it exact, however the input was cut into pieces. */
-    if (request->stage < REQUEST_IN_BODY) {
-        size_t room = MAX_HEAD_SIZE - request->head_size;
-        len = len < room ? len : room;
-        request->head_size += len;
+    size_t room = MAX_HEAD_SIZE - request->lines_size;
+    input.len = input.len < room ? input.len : room;
+    if (!check(request, syntax_scan_line(&request->scanned, input))) {
+        return 0;
     }
-    size_t used = library_parse(&request->fault, &request->parser, &callbacks, bytes, len);
-    if (!request->fault && request->stage >= REQUEST_IN_BODY && request->parser.http_major != 1) {
-        request->fault = "the version must be HTTP/1.0 or HTTP/1.1";
+    size_t len = request->scanned;
+    if (len < input.len) {
+        request->scanned = 0;
+        request->lines_size += len + 1;
+        read_line(request, (struct span){input.start, len});
+        return len + 1;
     }
-    if (request->fault) {
-        request->stage = REQUEST_MALFORMED;
-    } else if (request->stage < REQUEST_IN_BODY && request->head_size == MAX_HEAD_SIZE) {
-        request->stage = REQUEST_TOO_LARGE;
+    if (len == room) {
+        refuse_long_line(request, input);
+    } else if (request->stage == REQUEST_AWAITED && input.start[0] != '\r') {
+        request->stage = REQUEST_IN_HEAD;
+    }
+    return 0;
+}
+
+static size_t take_data(struct request *request, struct span input) {
+    input.len = input.len < request->data_left ? input.len : (size_t)request->data_left;
+    request->data_left -= input.len;
+    parse(request, input);
+    return input.len;
+}
+
+size_t request_feed(struct request *request, const char *bytes, size_t len) {
+    size_t used = 0;
+    while (used < len && request->stage < REQUEST_COMPLETE) {
+        struct span rest = {bytes + used, len - used};
+        size_t step = request->data_left > 0 ? take_data(request, rest) : take_line(request, rest);
+        if (step == 0) {
+            break;
+        }
+        used += step;
     }
     return used;
 }
 
-const char *request_path(struct request *request) {
-    static const char scheme[] = "http://";
-    char *path = request->target.text;
-    char *query = strchr(path, '?');
-    if (query) {
-        *query = '\0';
-    } else if (request->target.full_len >= sizeof request->target.text) {
-        return "";
-    }
-    if (strncasecmp(path, scheme, strlen(scheme)) != 0) {
-        return path;
-    }
-    path = strchr(path + strlen(scheme), '/');
-    return path ? path : "/";
+void request_reset(struct request *request) {
+    free(request->path);
+    *request = (struct request){0};
 }

@@ -1,10 +1,14 @@
-/* Reads requests with llhttp or http-parser, whichever the build found. Any input takes the same
- * small amount of memory: bodies and all but a few facts of the head are dropped as they pass. */
+/* Reads requests with llhttp or http-parser, whichever the build found, and holds them to the rules
+ * in syntax.h. Bodies, and all of the head but the path and a few facts, are dropped as they pass.
+ */
 #ifndef HTTP_REQUEST_H
 #define HTTP_REQUEST_H
 
+#include "status.h"
+
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 #ifdef HAVE_LLHTTP
 #include <llhttp.h>
@@ -15,7 +19,8 @@ typedef http_parser library_parser;
 #endif
 
 enum {
-    MAX_HEAD_SIZE = 16 * 1024, /* the request line and the headers together */
+    /* The request line and the headers together. Also a chunk's first line, and the trailers. */
+    MAX_HEAD_SIZE = 16 * 1024,
 };
 
 enum request_stage {
@@ -23,8 +28,7 @@ enum request_stage {
     REQUEST_IN_HEAD,
     REQUEST_IN_BODY,
     REQUEST_COMPLETE,
-    REQUEST_MALFORMED,
-    REQUEST_TOO_LARGE,
+    REQUEST_REFUSED,
 };
 
 enum request_method {
@@ -33,17 +37,16 @@ enum request_method {
     METHOD_OTHER,
 };
 
-/* Keeps the start of a text that arrives in pieces. */
-struct excerpt {
-    char text[256];
-    size_t full_len;
-};
-
+/* All zeros is a request that is awaited. */
 struct request {
     enum request_stage stage;
-    const char *fault; /* why it is malformed; a fixed text */
+
+    /* How and why it was refused; a fixed text. */
+    enum status status;
+    const char *fault;
 
     /* Known once the head has been read. */
+    char *path; /* without host or query, and not decoded */
     enum request_method method;
     bool is_http_1_0;
     bool keep_alive;
@@ -51,19 +54,28 @@ struct request {
 
     /* Private. */
     library_parser parser;
-    size_t head_size;
-    struct excerpt target;
-    struct excerpt header_name;
+    enum {
+        LINE_REQUEST,
+        LINE_HEADER,
+        LINE_CHUNK_SIZE,
+        LINE_CHUNK_END,
+        LINE_TRAILER
+    } next_line;
+    uint64_t data_left; /* of the body or chunk, before the next line */
+    size_t lines_size;  /* counted against MAX_HEAD_SIZE */
+    size_t scanned;     /* how much of an unfinished line has been checked */
+    bool has_host;
+    bool is_encoded; /* it has a Transfer-Encoding */
+    bool is_chunked; /* which ends with chunked */
+    bool has_other_coding;
 };
 
-/* Makes ready for a connection's first or next request. */
+/* Frees the path, and makes ready for the connection's next request. */
 void request_reset(struct request *request);
 
-/* Returns how many bytes it used, which are never those of the next request. Not to be called at
- * REQUEST_COMPLETE or any later stage. */
+/* Returns how many bytes it used, which are never those of the next request. It leaves an
+ * unfinished line, which must be given again with what follows. Not to be called at
+ * REQUEST_COMPLETE or REQUEST_REFUSED. */
 size_t request_feed(struct request *request, const char *bytes, size_t len);
-
-/* A complete request's path, without host or query; "" if it was too long to keep. */
-const char *request_path(struct request *request);
 
 #endif

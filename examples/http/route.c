@@ -1,8 +1,10 @@
 #include "route.h"
+#include "syntax.h"
 
 #include <stdlib.h>
 #include <string.h>
 
+#define MAX_NUMBER_PATH 255
 #define MAX_DELAY_MS UINT64_C(3600000)
 #define MAX_BYTES UINT64_C(1000000000000000000)
 
@@ -11,7 +13,7 @@ static struct route text(enum status status, const char *text) {
 }
 
 /* What follows `prefix` in `path`, or NULL. */
-static const char *after(const char *prefix, const char *path) {
+static char *after(const char *prefix, char *path) {
     return strncmp(path, prefix, strlen(prefix)) == 0 ? path + strlen(prefix) : NULL;
 }
 
@@ -34,25 +36,30 @@ static struct route bytes(const char *digits) {
                : text(STATUS_BAD_REQUEST, "/bytes/N takes a whole number from 0 to 10^18\n");
 }
 
-static struct route by_path(const char *path) {
+static struct route by_path(char *path) {
     if (strcmp(path, "/") == 0) {
         return text(STATUS_OK, "hello\n");
     }
     if (strcmp(path, "/metrics") == 0) {
         return (struct route){.kind = ROUTE_METRICS, .status = STATUS_OK};
     }
-    const char *digits = after("/delay/", path);
-    if (digits) {
-        return delay(digits);
+    if (strcmp(path, "/peer") == 0) {
+        return (struct route){.kind = ROUTE_PEER, .status = STATUS_OK};
     }
-    digits = after("/bytes/", path);
-    if (digits) {
-        return bytes(digits);
+    char *rest;
+    rest = after("/delay/", path);
+    if (rest && strlen(path) <= MAX_NUMBER_PATH) {
+        return delay(rest);
     }
-    return text(STATUS_NOT_FOUND, "the paths are /, /delay/MS, /bytes/N and /metrics\n");
+    rest = after("/bytes/", path);
+    if (rest && strlen(path) <= MAX_NUMBER_PATH) {
+        return bytes(rest);
+    }
+    return text(STATUS_NOT_FOUND,
+                "the paths are /, /delay/MS, /bytes/N, /peer and /metrics\n");
 }
 
-struct route route_find(enum request_method method, const char *path) {
+struct route route_find(enum request_method method, char *path) {
     struct route route = by_path(path);
     if (method == METHOD_OTHER && route.status != STATUS_NOT_FOUND) {
         return text(STATUS_METHOD_NOT_ALLOWED, "the methods are GET and HEAD\n");

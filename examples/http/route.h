@@ -10,12 +10,14 @@ struct route {
         ROUTE_DELAY, /* `text`, after `number` milliseconds */
         ROUTE_BYTES, /* `number` bytes */
         ROUTE_METRICS,
+        ROUTE_PEER,
     } kind;
     enum status status;
     const char *text;
     uint64_t number;
 };
 
-struct route route_find(enum request_method method, const char *path);
+/* May decode `path` in place, and point into it. */
+struct route route_find(enum request_method method, char *path);
 
 #endif

@@ -1,6 +1,6 @@
 /* A session works on one request at a time. While a reply is unfinished the connection is paused,
- * and that alone keeps pipelined replies in order, bounds the memory, stops the idle timeout and
- * holds back the EOF of a client that has half-closed. */
+ * and that alone keeps pipelined replies in order, bounds the memory and the open files, stops
+ * the idle timeout and holds back the EOF of a client that has half-closed. */
 #include "session.h"
 #include "prometheus.h"
 #include "reply.h"
@@ -10,10 +10,14 @@
 #include <stdlib.h>
 #include <sys/ioctl.h>
 
+/* In a drain, the least time that a client which has only connected gets to send a request. */
+#define NEWCOMER_GRACE GYRE_SEC(1)
+
 struct session {
     struct request request;
     struct route route;
     struct stream stream;
+    bool has_spoken;
     bool timing_head; /* the header timeout is running */
     bool is_last;     /* the reply has said that the connection will close */
     bool draining;
@@ -43,8 +47,10 @@ static void end_reply(gyre_conn *conn) {
     struct session *session = gyre_conn_data(conn);
     if (session->is_last) {
         close_session(conn);
-    } else {
-        request_reset(&session->request);
+        return;
+    }
+    request_reset(&session->request);
+    if (!gyre_conn_congested(conn)) { /* or else on_drain does it */
         gyre_conn_resume(conn);
     }
 }
@@ -86,6 +92,16 @@ static void answer_metrics(gyre_conn *conn) {
     free(text);
 }
 
+static void answer_peer(gyre_conn *conn) {
+    gyre_address peer;
+    char text[GYRE_ADDRESS_TEXT_SIZE];
+    if (gyre_conn_peer_address(&peer, conn) < 0) {
+        gyre_conn_abort(conn); /* the client has gone */
+    } else {
+        answer(conn, (struct reply){.text = gyre_address_format(text, &peer)});
+    }
+}
+
 static void continue_stream(gyre_conn *conn) {
     struct session *session = gyre_conn_data(conn);
     if (reply_stream(conn, &session->stream)) {
@@ -95,7 +111,7 @@ static void continue_stream(gyre_conn *conn) {
 
 static void start_stream(gyre_conn *conn, uint64_t size) {
     struct session *session = gyre_conn_data(conn);
-    begin_reply(conn, (struct reply){.stream_size = size});
+    begin_reply(conn, (struct reply){.size = size});
     session->stream = (struct stream){.size = session->request.method == METHOD_HEAD ? 0 : size};
     continue_stream(conn);
 }
@@ -103,13 +119,16 @@ static void start_stream(gyre_conn *conn, uint64_t size) {
 static void dispatch(gyre_conn *conn) {
     struct session *session = gyre_conn_data(conn);
     struct route *route = &session->route;
-    *route = route_find(session->request.method, request_path(&session->request));
+    *route = route_find(session->request.method, session->request.path);
     switch (route->kind) {
     case ROUTE_TEXT:
         answer_text(conn, route);
         break;
     case ROUTE_METRICS:
         answer_metrics(conn);
+        break;
+    case ROUTE_PEER:
+        answer_peer(conn);
         break;
     case ROUTE_BYTES:
         gyre_conn_pause(conn);
@@ -126,9 +145,21 @@ static void dispatch(gyre_conn *conn) {
 
 /* ---- Reading ---- */
 
+static size_t waiting_in_socket(const gyre_conn *conn) {
+    int count = 0;
+    ioctl(gyre_conn_fd(conn), FIONREAD, &count);
+    return (size_t)count;
+}
+
 static size_t on_data(gyre_conn *conn, const void *bytes, size_t len) {
     struct session *session = gyre_conn_data(conn);
     struct request *request = &session->request;
+    if (session->draining && !session->has_spoken) {
+        /* What had arrived at the drain's start may have been a filter's handshake. */
+        session->owed = len + waiting_in_socket(conn);
+    }
+    session->has_spoken = true;
+
     bool had_head = request->stage == REQUEST_IN_BODY;
     size_t used = request_feed(request, bytes, len);
     session->owed -= used < session->owed ? used : session->owed;
@@ -146,11 +177,8 @@ static size_t on_data(gyre_conn *conn, const void *bytes, size_t len) {
     case REQUEST_COMPLETE:
         dispatch(conn);
         break;
-    case REQUEST_MALFORMED:
-        refuse(conn, STATUS_BAD_REQUEST, request->fault);
-        break;
-    case REQUEST_TOO_LARGE:
-        refuse(conn, STATUS_HEAD_TOO_LARGE, "the request line and headers must fit in 16 KiB");
+    case REQUEST_REFUSED:
+        refuse(conn, request->status, request->fault);
         break;
     }
     return used;
@@ -173,7 +201,6 @@ static void on_open(gyre_conn *conn) {
         gyre_conn_abort(conn);
         return;
     }
-    request_reset(&session->request);
     gyre_conn_set_data(conn, session);
 }
 
@@ -181,13 +208,19 @@ static void on_drain(gyre_conn *conn) {
     const struct session *session = gyre_conn_data(conn);
     if (session->stream.position < session->stream.size) {
         continue_stream(conn);
+    } else if (session->request.stage == REQUEST_AWAITED) {
+        gyre_conn_resume(conn);
     }
 }
 
 static void on_close(gyre_conn *conn, gyre_close_reason reason, int error) {
     (void)reason;
     (void)error;
-    free(gyre_conn_data(conn));
+    struct session *session = gyre_conn_data(conn);
+    if (session) {
+        request_reset(&session->request);
+        free(session);
+    }
 }
 
 /* The read timeout runs only in a drain. Returning true lets the close take its graceful course. */
@@ -205,11 +238,10 @@ void session_drain(gyre_conn *conn) {
     struct session *session = gyre_conn_data(conn);
     const struct session_settings *settings = gyre_conn_context(conn);
     const void *kept;
-    int in_socket = 0;
-    ioctl(gyre_conn_fd(conn), FIONREAD, &in_socket);
     session->draining = true;
-    session->owed = gyre_conn_peek(&kept, conn) + (size_t)in_socket;
-    gyre_conn_set_timeout(conn, GYRE_TIMEOUT_READ, settings->grace);
+    session->owed = gyre_conn_peek(&kept, conn) + waiting_in_socket(conn);
+    bool needs_longer = !session->has_spoken && settings->grace < NEWCOMER_GRACE;
+    gyre_conn_set_timeout(conn, GYRE_TIMEOUT_READ, needs_longer ? NEWCOMER_GRACE : settings->grace);
 }
 
 gyre_conn_options session_options(struct session_settings *settings) {
