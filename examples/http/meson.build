@@ -7,18 +7,21 @@ if not http_parser_dep.found()
 endif
 
 if http_parser_dep.found()
+  # Also for its fuzzer.
+  http_request_dep = declare_dependency(
+    sources: files('request.c', 'syntax.c'),
+    compile_args: http_parser_args,
+    dependencies: http_parser_dep,
+  )
   examples += {
     'http': executable(
       'gyre-http',
       'main.c',
       'prometheus.c',
       'reply.c',
-      'request.c',
       'route.c',
       'session.c',
-      'syntax.c',
-      c_args: http_parser_args,
-      dependencies: [example_dep, http_parser_dep],
+      dependencies: [example_dep, http_request_dep],
     ),
   }
 endif

@@ -10,7 +10,19 @@ foreach name, program : built_examples
   example_programs += program
 endforeach
 
-foreach name : ['echo', 'fetch', 'http', 'kv', 'proxy', 'rate_limit', 'redial', 'redis']
+example_tests = [
+  'echo',
+  'fetch',
+  'http',
+  'http_syntax',
+  'kv',
+  'proxy',
+  'rate_limit',
+  'redial',
+  'redis',
+]
+
+foreach name : example_tests
   foreach backend : ['io_uring', 'epoll']
     test(
       'examples/' + name + ' ' + backend,

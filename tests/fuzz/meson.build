@@ -7,12 +7,19 @@ fuzz_targets = {
   'kv_request': files('../../examples/kv/request.c'),
 }
 
+fuzz_dependencies = {}
+if is_variable('http_request_dep')
+  fuzz_targets += {'http_request': []}
+  fuzz_dependencies += {'http_request': http_request_dep}
+endif
+
 fuzzers = []
 foreach name, parser : fuzz_targets
   target = static_library(
     'fuzz_' + name,
     [name + '.c', parser],
     include_directories: [public_include, private_include, fuzz_include],
+    dependencies: fuzz_dependencies.get(name, []),
   )
   if '-fsanitize=fuzzer-no-link' in get_option('c_args')
     fuzzers += executable(
