@@ -36,10 +36,12 @@
 /* A length of time or a point in time, in nanoseconds. A negative delay means "due now". */
 typedef int64_t gyre_ns;
 
-/* Fractions work: GYRE_SEC(0.5). */
-#define GYRE_US(n) ((gyre_ns)((n)*INT64_C(1000)))
-#define GYRE_MS(n) ((gyre_ns)((n)*INT64_C(1000000)))
-#define GYRE_SEC(n) ((gyre_ns)((n)*INT64_C(1000000000)))
+/* Fractions work: GYRE_SEC(0.5). A length that does not fit, about 292 years or more, becomes
+ * GYRE_NEVER or its negative, and NaN becomes 0. `n` is evaluated once, and a constant gives a
+ * constant. */
+#define GYRE_US(n) GYRE__SCALE(n, INT64_C(1000))
+#define GYRE_MS(n) GYRE__SCALE(n, INT64_C(1000000))
+#define GYRE_SEC(n) GYRE__SCALE(n, INT64_C(1000000000))
 
 /* As a delay or deadline, never comes. As a timeout, turns it off. */
 #define GYRE_NEVER INT64_MAX
@@ -58,5 +60,46 @@ struct gyre__wheel_entry {
     struct gyre__link link;
     gyre_ns deadline;
 };
+
+/* Private: how GYRE_SEC and its kin multiply. Each formula is a macro, for constants, and a
+ * function, for an argument with side effects. */
+#if defined(__cplusplus) && __cplusplus >= 201103L
+#define GYRE__PURE constexpr
+#else /* not static, which would bar it from your inline functions */
+#define GYRE__PURE extern __inline__ __attribute__((gnu_inline, always_inline))
+#endif
+
+#define GYRE__CLAMP(ns)                                                                            \
+    ((ns) >= (long double)GYRE_NEVER    ? GYRE_NEVER                                               \
+     : (ns) <= (long double)-GYRE_NEVER ? -GYRE_NEVER                                              \
+                                        : (gyre_ns)(__builtin_isnan(ns) ? 0 : (ns)))
+GYRE__PURE gyre_ns gyre__clamp(long double ns) {
+    return GYRE__CLAMP(ns);
+}
+
+#define GYRE__TIMES(n, was_unsigned, unit)                                                         \
+    ((n) > GYRE_NEVER / (unit) || ((was_unsigned) && (n) < 0) ? GYRE_NEVER                         \
+     : (n) < -GYRE_NEVER / (unit)                             ? -GYRE_NEVER                        \
+                                                              : (n) * (unit))
+GYRE__PURE gyre_ns gyre__times(int64_t n, bool was_unsigned, gyre_ns unit) {
+    return GYRE__TIMES(n, was_unsigned, unit);
+}
+
+#define GYRE__SCALE_BY(clamp, times, type, n, unit)                                                \
+    ((type)0.5 > 0 ? clamp((long double)((n) * (unit)))                                            \
+                   : times((int64_t)((n)*INT64_C(1)), (type)-1 > 0, unit))
+
+#if defined(__cplusplus) && __cplusplus >= 201103L
+extern "C++" template <gyre_ns unit, typename Number> constexpr gyre_ns gyre__scale(Number n) {
+    return GYRE__SCALE_BY(gyre__clamp, gyre__times, Number, n, unit);
+}
+#define GYRE__SCALE(n, unit) (gyre__scale<unit>((n)*INT64_C(1)))
+#else
+/* Asking about `n` itself would leave out const variables, which gcc allows in initialisers. */
+#define GYRE__SCALE(n, unit)                                                                       \
+    (__builtin_constant_p(((n) > 0) * 0)                                                           \
+         ? GYRE__SCALE_BY(GYRE__CLAMP, GYRE__TIMES, __typeof__((n)*INT64_C(1)), n, unit)           \
+         : GYRE__SCALE_BY(gyre__clamp, gyre__times, __typeof__((n)*INT64_C(1)), n, unit))
+#endif
 
 #endif
