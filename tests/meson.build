@@ -21,6 +21,7 @@ test_dep = declare_dependency(
 #                 kernels. They are emulated, 10 to 30 times slower; false keeps a slow program out
 #   c_args, link_args, dependencies, depends, env (a dictionary), is_parallel: as in meson
 test_programs = []
+subdir('base')
 subdir('wheel')
 subdir('loop')
 subdir('conn')
