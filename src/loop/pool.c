@@ -126,6 +126,7 @@ int gyre_job_start(uint64_t *id, gyre_loop *loop, gyre_job_work_fn *work, gyre_j
         return error;
     }
     gyre__loop_keep(loop);
+    gyre__loop_expect_message(loop);
     if (id) {
         *id = job->id;
     }

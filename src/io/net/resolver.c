@@ -148,6 +148,7 @@ static int start_lookup(struct gyre__lookup **out, struct resolver *resolver,
     gyre__list_append(&resolver->wanted, &lookup->link);
     resolver->wanted_count++;
     resolver->lookup_count++;
+    gyre__loop_expect_message(resolver->loop);
     renew_grace(resolver);
     *out = lookup;
     return 0;
