@@ -1,7 +1,10 @@
 /* Datagram sockets: UDP, and its like on a Unix address. Loop thread only.
  *
  * A socket is valid, and keeps the loop alive, until gyre_udp_close or gyre_loop_free. gyre queues
- * no datagrams in either direction: the kernel's socket buffers are the only queues. */
+ * no datagrams in either direction: the kernel's socket buffers are the only queues.
+ *
+ * A turn takes at most 64 datagrams from one socket. When many are ready they get equal shares of
+ * about 1,024, and a few times as many in the turn in which the crowd appears. */
 #ifndef GYRE_UDP_H
 #define GYRE_UDP_H
 
@@ -16,6 +19,9 @@ typedef struct gyre_datagram {
     const void *bytes;
     size_t len;      /* 0 for an empty datagram */
     size_t full_len; /* as it was sent: more than `len` if max_datagram truncated it */
+
+    /* On a socket that is bound to every interface, this also notes which address was asked, in the
+     * storage beyond its `length`. So copy it whole, and compare only `length` bytes. */
     gyre_address peer;
 } gyre_datagram;
 
@@ -27,30 +33,55 @@ typedef struct gyre_udp_options {
     size_t max_datagram; /* longer ones are truncated; default, and at most, 64 KiB */
     bool reuse_port;     /* SO_REUSEPORT: several sockets share one UDP address */
     uint8_t padding[7];
+
+    /* Runs once after gyre_udp_send has returned -ENOBUFS, when the socket has room again. Nothing
+     * tells when a Unix receiver has, so there it follows a pause, of 1 ms at first and 64 ms at
+     * most, and the send may be refused again. */
+    void (*on_room)(gyre_udp *udp);
+
+    bool reuse_address; /* SO_REUSEADDR: several sockets hear one multicast or broadcast address */
+    uint8_t more_padding[7];
 } gyre_udp_options;
 
 GYRE_API int gyre_udp_open_sized(gyre_udp **out, gyre_loop *loop, const char *address,
                                  const gyre_udp_options *options, size_t options_size);
 
 /* Binds `address` as gyre_listen does, with the same errors. `out` and `options` may be NULL.
- * -EINVAL: max_datagram is too large, or reuse_port is set on a Unix address. */
+ * -EINVAL: max_datagram is too large, or a reuse_ option is set on a Unix address. */
 static inline int gyre_udp_open(gyre_udp **out, gyre_loop *loop, const char *address,
                                 const gyre_udp_options *options) {
     return gyre_udp_open_sized(out, loop, address, options, sizeof *options);
 }
 
+GYRE_API int gyre_udp_adopt_sized(gyre_udp **out, gyre_loop *loop, int fd,
+                                  const gyre_udp_options *options, size_t options_size);
+
+/* Takes over a UDP or Unix datagram socket, such as one from a supervisor, and makes it
+ * non-blocking and close-on-exec. Its file, if it has one, is never removed. After an error `fd` is
+ * still yours. -EBADF, -ENOTSOCK, -EPROTOTYPE: it is no such socket. -EINVAL: max_datagram is too
+ * large, or a reuse_ option is set, for which it is too late. */
+static inline int gyre_udp_adopt(gyre_udp **out, gyre_loop *loop, int fd,
+                                 const gyre_udp_options *options) {
+    return gyre_udp_adopt_sized(out, loop, fd, options, sizeof *options);
+}
+
 /* Hands one datagram, which may be empty, to the kernel inside this call. `to` is a datagram's
- * `peer`, or comes from gyre_address_parse.
- * -ENOBUFS: there is no room for it now. -EMSGSIZE: there never will be. -EINVAL: no `to`.
+ * `peer`, or comes from gyre_address_parse. A reply to a `peer`, now or later, leaves from the
+ * address that the peer asked.
+ * -ENOBUFS: there is no room for it now; see on_room. -EMSGSIZE: there never will be.
+ * -EINVAL: no `to`.
  * Otherwise the kernel's error, such as -ENETUNREACH. The socket stays usable after any of them. */
 GYRE_API GYRE_MUST_CHECK int gyre_udp_send(gyre_udp *udp, const gyre_address *to, const void *bytes,
                                            size_t len);
 
-/* Frees the socket; on_datagram will not run again. A Unix path is removed at once, and any other
+/* A background socket works like any other, but does not keep gyre_loop_run going. */
+GYRE_API void gyre_udp_set_background(gyre_udp *udp, bool background);
+
+/* Frees the socket; no callback will run again. A Unix path is removed at once, and any other
  * address is free as soon as the loop has gone round. NULL is ignored. */
 GYRE_API void gyre_udp_close(gyre_udp *udp);
 
-/* The bound address, which lives as long as the socket. */
+/* The address that was bound when the socket was opened or adopted; it lives as long. */
 GYRE_API const gyre_address *gyre_udp_address(const gyre_udp *udp);
 
 /* The socket, for options such as SO_RCVBUF or a multicast group. Do not read or close it, nor

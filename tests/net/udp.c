@@ -1,3 +1,4 @@
+#include "io/net/share.h"
 #include "net/fixture.h"
 
 #include <errno.h>
@@ -10,7 +11,7 @@ enum {
 };
 
 struct inbox {
-    size_t count;
+    size_t count, rooms;
     gyre_datagram last;
     char bytes[LARGEST_IPV4_PAYLOAD + 1]; /* as a string */
     gyre_udp *victim;                     /* closed at the first datagram */
@@ -315,6 +316,7 @@ static void bad_calls_change_nothing(void **state) {
 }
 
 static bool epoll_is_full;
+static int send_error;
 
 /* NOLINTBEGIN(bugprone-reserved-identifier): the linker chooses these names */
 int __real_epoll_ctl(int epoll_fd, int operation, int fd, struct epoll_event *event);
@@ -326,6 +328,13 @@ int __wrap_epoll_ctl(int epoll_fd, int operation, int fd, struct epoll_event *ev
         return -1;
     }
     return __real_epoll_ctl(epoll_fd, operation, fd, event);
+}
+
+__typeof__(sendmsg) __real_sendmsg, __wrap_sendmsg;
+
+ssize_t __wrap_sendmsg(int fd, const struct msghdr *message, int flags) {
+    errno = send_error;
+    return send_error ? -1 : __real_sendmsg(fd, message, flags);
 }
 /* NOLINTEND(bugprone-reserved-identifier) */
 
@@ -341,6 +350,209 @@ static void datagrams_wait_while_the_kernel_cannot_watch(void **state) {
     epoll_is_full = false;
     require_ok(gyre_loop_advance(loop, GYRE_SEC(1)));
     STEP_UNTIL(loop, inbox.count == 1);
+    gyre_loop_free(loop);
+}
+
+/* ---- Room ---- */
+
+static void count_room(gyre_udp *udp) {
+    struct inbox *inbox = gyre_udp_context(udp);
+    inbox->rooms++;
+    gyre_udp_close(inbox->victim);
+}
+
+/* The loopback never lets a UDP socket's buffer fill. */
+static void refuse_send(gyre_udp *udp, int error) {
+    send_error = error;
+    int result = gyre_udp_send(udp, gyre_udp_address(udp), "x", 1);
+    send_error = 0;
+    assert_int_equal(result, -ENOBUFS);
+}
+
+static void room_is_announced_once_after_refusals_and_never_after_the_close(void **state) {
+    (void)state;
+    gyre_loop *loop = new_loop(GYRE_CLOCK_VIRTUAL);
+    struct inbox inbox = {0};
+    gyre_udp_options options = {.on_datagram = keep, .on_room = count_room, .context = &inbox};
+    gyre_udp *udp = open_with(loop, "127.0.0.1:0", options);
+    serve(loop);
+    refuse_send(udp, EAGAIN);
+    refuse_send(udp, EAGAIN);
+    assert_int_equal(inbox.rooms, 0);
+    STEP_UNTIL(loop, inbox.rooms > 0);
+    refuse_send(udp, ENOBUFS);
+    serve(loop);
+    assert_int_equal(inbox.rooms, 1);
+    require_ok(gyre_loop_advance(loop, GYRE_SEC(1)));
+    assert_int_equal(inbox.rooms, 2);
+
+    refuse_send(udp, EAGAIN);
+    gyre_udp_close(udp);
+    require_ok(gyre_loop_advance(loop, GYRE_SEC(1)));
+    assert_int_equal(inbox.rooms, 2);
+    inbox.victim = open_with(loop, "127.0.0.1:0", options);
+    refuse_send(inbox.victim, EAGAIN);
+    require_ok(gyre_loop_run(loop));
+    assert_int_equal(inbox.rooms, 3);
+    gyre_loop_free(loop);
+}
+
+struct pump {
+    gyre_address to;
+    size_t unsent, rooms;
+};
+
+static void pump_on(gyre_udp *udp) {
+    struct pump *pump = gyre_udp_context(udp);
+    pump->rooms++;
+    while (pump->unsent > 0 && gyre_udp_send(udp, &pump->to, "x", 1) == 0) {
+        pump->unsent--;
+    }
+}
+
+static void a_stalled_unix_receiver_makes_no_sender_spin_and_loses_nothing(void **state) {
+    (void)state;
+    const int send_buffers[] = {1, 1024 * 1024}; /* so that either side's limit comes first */
+    for (size_t i = 0; i < COUNT_OF(send_buffers); i++) {
+        gyre_loop *loop = new_loop(GYRE_CLOCK_VIRTUAL);
+        struct text names[] = {fresh_abstract_name(), fresh_abstract_name()};
+        int receiver = bound_socket(names[0].text, SOCK_DGRAM);
+        struct pump pump = {.to = address_of(receiver), .unsent = 2000};
+        gyre_udp_options options = {.on_room = pump_on, .context = &pump};
+        gyre_udp *sender = open_with(loop, names[1].text, options);
+        require_ok(
+            setsockopt(gyre_udp_fd(sender), SOL_SOCKET, SO_SNDBUF, &send_buffers[i], sizeof(int)));
+        pump_on(sender);
+        require_ok(gyre_loop_advance(loop, GYRE_SEC(1)));
+        assert_in_range(pump.rooms, 1, 25);
+
+        struct inbox inbox = {0};
+        options = (gyre_udp_options){.on_datagram = keep, .context = &inbox};
+        require_ok(gyre_udp_adopt(NULL, loop, receiver, &options));
+        require_ok(gyre_loop_advance(loop, GYRE_SEC(1)));
+        assert_int_equal(inbox.count, 2000);
+        gyre_loop_free(loop);
+    }
+}
+
+/* ---- Crowds, adoption and the background ---- */
+
+static void count_and_echo(gyre_udp *udp, const gyre_datagram *datagram) {
+    ++*(size_t *)gyre_udp_context(udp);
+    echo(udp, datagram);
+}
+
+static void flooded_sockets_share_a_turn_evenly(void **state) {
+    (void)state;
+    gyre_loop *loop = new_loop(GYRE_CLOCK_VIRTUAL);
+    size_t counts[400] = {0};
+    for (size_t i = 0; i < COUNT_OF(counts); i++) {
+        gyre_udp_options options = {
+            .on_datagram = count_and_echo, .context = &counts[i], .max_datagram = 16};
+        gyre_udp *udp = open_with(loop, "127.0.0.1:0", options);
+        send_to(udp, udp, "round and round");
+    }
+    size_t total = 0;
+    for (int turn = 0; total < 40 * COUNT_OF(counts); turn++) {
+        require(turn < 10000);
+        require_ok(gyre_loop_step(loop, 0));
+        size_t before = total;
+        total = 0;
+        for (size_t i = 0; i < COUNT_OF(counts); i++) {
+            total += counts[i];
+        }
+        assert_in_range(total - before, 0, 5 * GYRE__DATAGRAMS_PER_TURN);
+    }
+    for (size_t i = 0; i < COUNT_OF(counts); i++) {
+        assert_in_range(counts[i], 10, 2 * GYRE__LARGEST_DATAGRAM_SHARE);
+    }
+    gyre_loop_free(loop);
+}
+
+static void an_adopted_socket_works_and_keeps_its_file(void **state) {
+    (void)state;
+    gyre_loop *loop = new_loop(GYRE_CLOCK_VIRTUAL);
+    struct inbox inbox = {0};
+    struct text path = fresh_path();
+    int fd = bound_socket(path.text, SOCK_DGRAM);
+    gyre_udp *udp;
+    require_ok(gyre_udp_adopt(&udp, loop, fd,
+                              &(gyre_udp_options){.on_datagram = keep, .context = &inbox}));
+    assert_true(gyre_udp_fd(udp) == fd && is_taken_over(fd));
+    send_to(udp, udp, "adopted");
+    STEP_UNTIL(loop, inbox.count == 1);
+    gyre_loop_free(loop);
+    require_ok(unlink(path_in(&path)));
+}
+
+static void a_refused_adoption_leaves_the_descriptor_as_it_was(void **state) {
+    (void)state;
+    gyre_loop *loop = new_loop(GYRE_CLOCK_VIRTUAL);
+    int stream = bound_socket("127.0.0.1:0", SOCK_STREAM);
+    int fd = bound_socket("127.0.0.1:0", SOCK_DGRAM);
+    assert_int_equal(gyre_udp_adopt(NULL, loop, -1, NULL), -EBADF);
+    assert_int_equal(gyre_udp_adopt(NULL, loop, stream, NULL), -EPROTOTYPE);
+    assert_int_equal(gyre_udp_adopt(NULL, loop, fd, &(gyre_udp_options){.reuse_address = true}),
+                     -EINVAL);
+    assert_int_equal(gyre_udp_adopt(NULL, loop, fd, &(gyre_udp_options){.more_padding[6] = 1}),
+                     -E2BIG);
+    assert_false(is_taken_over(fd) || gyre_loop_alive(loop));
+    gyre_loop_free(loop);
+    require(close(stream) == 0 && close(fd) == 0);
+}
+
+static void sockets_that_reuse_an_address_all_hear_a_broadcast(void **state) {
+    (void)state;
+    gyre_loop *loop = new_loop(GYRE_CLOCK_VIRTUAL);
+    struct inbox inbox = {0};
+    gyre_udp_options options = {.on_datagram = keep, .context = &inbox, .reuse_address = true};
+    gyre_udp *first = open_with(loop, "127.255.255.255:0", options);
+    struct text shared = text_of(gyre_udp_address(first));
+    require_ok(gyre_udp_open(NULL, loop, shared.text, &options));
+    assert_int_equal(gyre_udp_open(NULL, loop, shared.text, NULL), -EADDRINUSE);
+    struct text name = fresh_abstract_name();
+    assert_int_equal(gyre_udp_open(NULL, loop, name.text, &options), -EINVAL);
+    require_ok(setsockopt(gyre_udp_fd(first), SOL_SOCKET, SO_BROADCAST, &(int){1}, sizeof(int)));
+    send_to(first, first, "all");
+    STEP_UNTIL(loop, inbox.count == 2);
+    gyre_loop_free(loop);
+}
+
+static void a_background_socket_works_but_lets_the_run_end(void **state) {
+    (void)state;
+    gyre_loop *loop = new_loop(GYRE_CLOCK_VIRTUAL);
+    struct inbox inbox = {0};
+    gyre_udp_options options = {.on_datagram = keep, .on_room = count_room, .context = &inbox};
+    gyre_udp *udp = open_with(loop, "127.0.0.1:0", options);
+    gyre_udp_set_background(udp, true);
+    refuse_send(udp, ENOBUFS);
+    require_ok(gyre_loop_run(loop));
+    send_to(udp, udp, "still there");
+    STEP_UNTIL(loop, inbox.count == 1);
+    gyre_udp_set_background(udp, false);
+    assert_true(gyre_loop_alive(loop));
+    gyre_loop_free(loop);
+}
+
+static gyre_any_fn *slow_callback;
+
+static void note_slow(gyre_loop *loop, const char *kind, gyre_any_fn *fn, gyre_ns took) {
+    (void)loop, (void)took;
+    assert_string_equal(kind, fn == (gyre_any_fn *)keep ? "on_datagram" : "on_room");
+    slow_callback = fn;
+}
+
+static void the_slow_hook_names_both_callbacks(void **state) {
+    (void)state;
+    gyre_loop *loop = new_loop(GYRE_CLOCK_VIRTUAL);
+    gyre_loop_on_slow(loop, -1, note_slow);
+    struct inbox inbox = {0};
+    gyre_udp_options options = {.on_datagram = keep, .on_room = count_room, .context = &inbox};
+    gyre_udp *udp = open_with(loop, "127.0.0.1:0", options);
+    send_to(udp, udp, "x");
+    STEP_UNTIL(loop, slow_callback == (gyre_any_fn *)keep);
+    refuse_send(udp, EAGAIN);
+    STEP_UNTIL(loop, slow_callback == (gyre_any_fn *)count_room);
     gyre_loop_free(loop);
 }
 
@@ -364,6 +576,14 @@ int main(void) {
         cmocka_unit_test(only_reuse_port_shares_an_address),
         cmocka_unit_test(bad_calls_change_nothing),
         cmocka_unit_test(datagrams_wait_while_the_kernel_cannot_watch),
+        cmocka_unit_test(room_is_announced_once_after_refusals_and_never_after_the_close),
+        cmocka_unit_test(a_stalled_unix_receiver_makes_no_sender_spin_and_loses_nothing),
+        cmocka_unit_test(flooded_sockets_share_a_turn_evenly),
+        cmocka_unit_test(an_adopted_socket_works_and_keeps_its_file),
+        cmocka_unit_test(a_refused_adoption_leaves_the_descriptor_as_it_was),
+        cmocka_unit_test(sockets_that_reuse_an_address_all_hear_a_broadcast),
+        cmocka_unit_test(a_background_socket_works_but_lets_the_run_end),
+        cmocka_unit_test(the_slow_hook_names_both_callbacks),
     };
     return RUN_SUITE(tests);
 }

@@ -3,7 +3,9 @@ gyre_sources += files(
   'anchor.c',
   'bind.c',
   'dial.c',
+  'reply.c',
   'resolver.c',
+  'share.c',
   'socket.c',
   'udp.c',
 )

@@ -1,9 +1,14 @@
 /* Datagram sockets. They wait for readiness and make their own system calls on both backends,
  * because a datagram may be larger than the buffers of the ring's pool. */
+#include "base/ns.h"
 #include "base/sized.h"
 #include "io/net/address.h"
 #include "io/net/bind.h"
+#include "io/net/reply.h"
+#include "io/net/share.h"
+#include "io/net/socket.h"
 #include "loop/loop.h"
+#include "loop/reminder.h"
 
 #include <gyre/udp.h>
 
@@ -11,11 +16,11 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#define WATCH_RETRY_DELAY GYRE_MS(100)
+#define SHORTEST_PAUSE GYRE_MS(1)
+#define LONGEST_PAUSE GYRE_MS(64)
 
 enum {
-    LARGEST_DATAGRAM = 64 * 1024,
-    RECEIVE_BUDGET = 64,
+    LARGEST_DATAGRAM = 64 * 1024
 };
 
 struct gyre_udp {
@@ -23,8 +28,11 @@ struct gyre_udp {
     gyre_loop *loop;
     gyre_udp_options options;
     struct gyre__binding binding;
+    bool picks_source; /* see reply.h */
+    bool owes_room;    /* a send was refused, and on_room has not run since */
     bool closed;
-    gyre_timer watch_retry;
+    gyre_timer reminder; /* while it is pending, room is not looked for */
+    gyre_ns pause;
     unsigned char buffer[]; /* max_datagram bytes */
 };
 
@@ -32,17 +40,30 @@ static gyre_udp *udp_of(struct gyre__handle *handle) {
     return GYRE__OWNER(handle, gyre_udp, handle);
 }
 
-/* ---- Datagrams ---- */
+/* ---- Receiving ---- */
 
 static int receive(gyre_datagram *out, gyre_udp *udp) {
     size_t room = udp->options.max_datagram;
-    *out = (gyre_datagram){.bytes = udp->buffer, .peer.length = sizeof out->peer.storage};
-    ssize_t full_len = recvfrom(udp->handle.fd, udp->buffer, room, MSG_TRUNC,
-                                (struct sockaddr *)&out->peer.storage, &out->peer.length);
+    *out = (gyre_datagram){.bytes = udp->buffer};
+    struct gyre__control control;
+    struct msghdr message = {
+        .msg_name = &out->peer.storage,
+        .msg_namelen = sizeof out->peer.storage,
+        .msg_iov = &(struct iovec){udp->buffer, room},
+        .msg_iovlen = 1,
+    };
+    if (udp->picks_source) { /* not otherwise, or a Unix peer could push descriptors at us */
+        message.msg_control = &control;
+        message.msg_controllen = sizeof control;
+    }
+    ssize_t full_len = recvmsg(udp->handle.fd, &message, MSG_TRUNC);
     if (full_len < 0) {
         return -errno;
     }
-    if (out->peer.length == 0) { /* a Unix sender that has no name */
+    out->peer.length = message.msg_namelen;
+    if (udp->picks_source) {
+        gyre__reply_note(&out->peer, &message, &udp->binding.address);
+    } else if (out->peer.length == 0) { /* a Unix sender that has no name */
         const sa_family_t unnamed = AF_UNIX;
         out->peer = gyre__address_from(&unnamed, sizeof unnamed);
     }
@@ -52,27 +73,89 @@ static int receive(gyre_datagram *out, gyre_udp *udp) {
 }
 
 /* Any other error is news of some earlier send, and reading it has cleared it. */
-static void receive_batch(struct gyre__handle *handle, unsigned events) {
-    (void)events;
-    gyre_udp *udp = udp_of(handle);
+static void receive_share(gyre_udp *udp) {
     int error = 0;
-    for (int i = 0; i < RECEIVE_BUDGET && !udp->closed && error != -EAGAIN; i++) {
+    for (size_t left = gyre__datagram_share(udp->loop);
+         left > 0 && !udp->closed && error != -EAGAIN; left--) {
         gyre_datagram datagram;
         error = receive(&datagram, udp);
         if (error == 0) {
-            udp->options.on_datagram(udp, &datagram);
+            GYRE__TIMED(udp->loop, "on_datagram", udp->options.on_datagram,
+                        udp->options.on_datagram(udp, &datagram));
         }
     }
+}
+
+/* ---- Sending ---- */
+
+static int send_message(const gyre_udp *udp, const struct msghdr *message) {
+    return sendmsg(udp->handle.fd, message, MSG_NOSIGNAL) < 0 ? -errno : 0;
+}
+
+/* What the kernel says of a source that it cannot use: the address is gone, or was a broadcast. */
+static bool may_blame_source(int error) {
+    return error == -EINVAL || error == -ENETUNREACH || error == -ENODEV;
+}
+
+/* A UDP socket tells when its buffer has room. Nothing tells when a Unix receiver or an interface
+ * has, and meanwhile the socket is writable, so the user would spin without a pause. */
+static void owe_room(gyre_udp *udp, int refusal) {
+    if (!udp->options.on_room || udp->owes_room) {
+        return;
+    }
+    udp->owes_room = true;
+    if (refusal == -ENOBUFS || gyre__address_family(&udp->binding.address) == AF_UNIX) {
+        gyre_timer_start(udp->loop, &udp->reminder, udp->pause);
+        udp->pause = gyre__ns_min(2 * udp->pause, LONGEST_PAUSE);
+    }
+    gyre__handle_unsettle(udp->loop, &udp->handle);
 }
 
 int gyre_udp_send(gyre_udp *udp, const gyre_address *to, const void *bytes, size_t len) {
     if (!to) {
         return -EINVAL;
     }
-    if (sendto(udp->handle.fd, bytes, len, MSG_NOSIGNAL, gyre__sockaddr(to), to->length) < 0) {
-        return errno == EAGAIN ? -ENOBUFS : -errno;
+    struct gyre__control control;
+    struct msghdr message = {
+        .msg_name = (void *)&to->storage,
+        .msg_namelen = to->length,
+        .msg_iov = &(struct iovec){(void *)bytes, len},
+        .msg_iovlen = 1,
+    };
+    if (udp->picks_source) {
+        gyre__reply_pick_source(&message, &control, to, &udp->binding.address);
     }
-    return 0;
+    int error = send_message(udp, &message);
+    if (message.msg_control && may_blame_source(error)) {
+        message.msg_control = NULL;
+        message.msg_controllen = 0;
+        error = send_message(udp, &message);
+    }
+    if (error == -EAGAIN || error == -ENOBUFS) {
+        owe_room(udp, error);
+        return -ENOBUFS;
+    }
+    if (error == 0) {
+        udp->pause = SHORTEST_PAUSE;
+    }
+    return error;
+}
+
+static bool awaits_room(const gyre_udp *udp) {
+    return udp->owes_room && !udp->closed && !gyre_timer_pending(&udp->reminder);
+}
+
+/* Room comes first, so that what the user has kept back goes out before new replies. */
+static void ready(struct gyre__handle *handle, unsigned events) {
+    gyre_udp *udp = udp_of(handle);
+    if (events & GYRE__WRITABLE && awaits_room(udp)) {
+        udp->owes_room = false;
+        gyre__handle_unsettle(udp->loop, handle);
+        GYRE__TIMED(udp->loop, "on_room", udp->options.on_room, udp->options.on_room(udp));
+    }
+    if (events & GYRE__READABLE) {
+        receive_share(udp);
+    }
 }
 
 /* ---- Ending ---- */
@@ -81,7 +164,6 @@ void gyre_udp_close(gyre_udp *udp) {
     if (udp && !udp->closed) {
         udp->closed = true;
         gyre__handle_set_active(udp->loop, &udp->handle, false);
-        gyre_timer_stop(udp->loop, &udp->watch_retry);
         gyre__binding_remove_file(&udp->binding);
         gyre__handle_unsettle(udp->loop, &udp->handle);
     }
@@ -98,6 +180,7 @@ static void close_socket(gyre_udp *udp) {
 static void destroy(struct gyre__handle *handle) {
     gyre_udp *udp = udp_of(handle);
     gyre__binding_remove_file(&udp->binding);
+    gyre_timer_stop(udp->loop, &udp->reminder);
     close_socket(udp);
     gyre__handle_remove(udp->loop, handle);
     free(udp);
@@ -105,19 +188,14 @@ static void destroy(struct gyre__handle *handle) {
 
 /* ---- Settling ---- */
 
-static void retry_watching(gyre_loop *loop, gyre_timer *timer) {
-    gyre_udp *udp = timer->data;
-    gyre__handle_unsettle(loop, &udp->handle);
-}
-
-/* Watching fails only while the kernel is short of memory. Datagrams wait in the socket. */
 static bool flush(struct gyre__handle *handle) {
     gyre_udp *udp = udp_of(handle);
     if (udp->closed) {
         close_socket(udp);
-    } else if (udp->options.on_datagram &&
-               gyre__handle_want(udp->loop, handle, GYRE__READABLE) < 0) {
-        gyre_timer_start(udp->loop, &udp->watch_retry, WATCH_RETRY_DELAY);
+    } else {
+        gyre__reminder_want(udp->loop, &udp->reminder,
+                            (udp->options.on_datagram ? GYRE__READABLE : 0U) |
+                                (awaits_room(udp) ? GYRE__WRITABLE : 0U));
     }
     return false;
 }
@@ -132,7 +210,7 @@ static void settle(struct gyre__handle *handle) {
 
 static const struct gyre__handle_type udp_type = {
     .name = "udp",
-    .ready = receive_batch,
+    .ready = ready,
     .settle = settle,
     .flush = flush,
     .discard = destroy,
@@ -140,19 +218,36 @@ static const struct gyre__handle_type udp_type = {
 
 /* ---- Beginning ---- */
 
-static int prepare(gyre_udp **out, gyre_loop *loop, gyre_udp_options options) {
-    if (options.max_datagram > LARGEST_DATAGRAM) {
-        return -EINVAL;
+static int read_options(gyre_udp_options *out, const gyre_udp_options *given, size_t given_size) {
+    int error = GYRE__PADDED_OPTIONS(out, given, given_size);
+    if (error == 0) {
+        error = gyre__sized_unused(out->more_padding, sizeof out->more_padding);
     }
-    options.max_datagram = options.max_datagram ? options.max_datagram : LARGEST_DATAGRAM;
+    if (error < 0) {
+        return error;
+    }
+    out->max_datagram = out->max_datagram ? out->max_datagram : LARGEST_DATAGRAM;
+    return out->max_datagram > LARGEST_DATAGRAM ? -EINVAL : 0;
+}
+
+static int prepare(gyre_udp **out, gyre_loop *loop, const gyre_udp_options *given,
+                   size_t given_size) {
+    gyre_udp_options options;
+    int error = read_options(&options, given, given_size);
+    if (error == 0) {
+        error = gyre__datagram_share_prepare(loop);
+    }
+    if (error != 0) {
+        return error;
+    }
     gyre_udp *udp = malloc(sizeof *udp + (options.on_datagram ? options.max_datagram : 0));
     if (!udp) {
         return -ENOMEM;
     }
-    *udp = (gyre_udp){.loop = loop, .options = options};
-    gyre_timer_init(&udp->watch_retry, retry_watching, udp);
-    int error = gyre__handle_add(loop, &udp->handle, &udp_type, -1);
-    if (error < 0) {
+    *udp = (gyre_udp){.loop = loop, .options = options, .pause = SHORTEST_PAUSE};
+    gyre__reminder_init(loop, &udp->reminder, &udp->handle);
+    error = gyre__handle_add(loop, &udp->handle, &udp_type, -1);
+    if (error != 0) {
         free(udp);
         return error;
     }
@@ -160,29 +255,63 @@ static int prepare(gyre_udp **out, gyre_loop *loop, gyre_udp_options options) {
     return 0;
 }
 
-int gyre_udp_open_sized(gyre_udp **out, gyre_loop *loop, const char *address,
-                        const gyre_udp_options *options, size_t options_size) {
-    gyre_udp_options chosen;
-    gyre_udp *udp;
-    int error = GYRE__PADDED_OPTIONS(&chosen, options, options_size);
-    if (error == 0) {
-        error = prepare(&udp, loop, chosen);
-    }
-    if (error != 0) {
-        return error;
-    }
-    int result = gyre__bind(&udp->binding, address, SOCK_DGRAM, chosen.reuse_port);
+/* `result` is the socket, or the error that kept a prepared `udp` from getting one. */
+static int start(gyre_udp **out, gyre_udp *udp, int result) {
     if (result < 0) {
         destroy(&udp->handle);
         return result;
     }
     udp->handle.fd = result;
-    gyre__handle_set_active(loop, &udp->handle, true);
-    gyre__handle_unsettle(loop, &udp->handle);
+    udp->picks_source = gyre__reply_enable(result, &udp->binding.address);
+    gyre__handle_set_active(udp->loop, &udp->handle, true);
+    gyre__handle_unsettle(udp->loop, &udp->handle);
     if (out) {
         *out = udp;
     }
     return 0;
+}
+
+static int open_socket(gyre_udp *udp, const char *address) {
+    struct gyre__bind_options options = {.type = SOCK_DGRAM,
+                                         .reuse_port = udp->options.reuse_port,
+                                         .reuse_address = udp->options.reuse_address};
+    return gyre__bind_with(&udp->binding, address, options);
+}
+
+static int adopt_socket(gyre_udp *udp, int fd) {
+    int error = gyre__socket_local_address(&udp->binding.address, fd);
+    if (error < 0) {
+        return error;
+    }
+    int family = gyre__address_family(&udp->binding.address);
+    int type;
+    if (getsockopt(fd, SOL_SOCKET, SO_TYPE, &type, &(socklen_t){sizeof type}) < 0 ||
+        type != SOCK_DGRAM || (family != AF_INET && family != AF_INET6 && family != AF_UNIX)) {
+        return -EPROTOTYPE;
+    }
+    if (udp->options.reuse_port || udp->options.reuse_address) {
+        return -EINVAL;
+    }
+    gyre__socket_take_over(fd);
+    return fd;
+}
+
+int gyre_udp_open_sized(gyre_udp **out, gyre_loop *loop, const char *address,
+                        const gyre_udp_options *options, size_t options_size) {
+    gyre_udp *udp;
+    int error = prepare(&udp, loop, options, options_size);
+    return error != 0 ? error : start(out, udp, open_socket(udp, address));
+}
+
+int gyre_udp_adopt_sized(gyre_udp **out, gyre_loop *loop, int fd, const gyre_udp_options *options,
+                         size_t options_size) {
+    gyre_udp *udp;
+    int error = prepare(&udp, loop, options, options_size);
+    return error != 0 ? error : start(out, udp, adopt_socket(udp, fd));
+}
+
+void gyre_udp_set_background(gyre_udp *udp, bool background) {
+    gyre__handle_set_background(udp->loop, &udp->handle, background);
 }
 
 /* ---- Facts ---- */
