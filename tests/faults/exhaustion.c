@@ -6,9 +6,17 @@
 struct ledger ledger;
 
 static void (*const workloads[])(void) = {
-    use_loop_services, use_tasks_and_cache, use_bare_wheels,
-    use_connections,   use_datagrams,       use_a_group,
+    use_loop_services, use_tasks_and_cache, use_bare_wheels, use_connections,
+    use_datagrams,     use_bindings,        use_a_group,
 };
+
+/* On a loaded machine a lookup that was given up can outlast its loop. */
+static void await_stragglers(size_t allocations) {
+    gyre_ns limit = real_now() + GYRE_SEC(10);
+    while (live_allocations() != allocations && real_now() < limit) {
+        real_sleep(GYRE_MS(1));
+    }
+}
 
 /* Returns whether the workload got as far as the failing request. */
 static bool survives(void (*workload)(void), enum resource resource, size_t nth, bool lasting) {
@@ -17,6 +25,7 @@ static bool survives(void (*workload)(void), enum resource resource, size_t nth,
     ledger = (struct ledger){0};
     scarcity_begin(resource, nth, lasting);
     workload();
+    await_stragglers(allocations);
     bool struck = scarcity_end();
     if (ledger.owed != 0 || live_allocations() != allocations || count_open_fds() != fds ||
         (!struck && ledger.failures > 0)) {

@@ -115,6 +115,14 @@ WRAP(int, fcntl64, int fd, int command, int argument) {
                                                          : REAL(fcntl64)(fd, command, argument);
 }
 
+WRAP(int, open64, const char *path, int flags, mode_t mode) {
+    return no_descriptor() ? -1 : REAL(open64)(path, flags, mode);
+}
+
+WRAP(int, openat64, int directory, const char *path, int flags, mode_t mode) {
+    return no_descriptor() ? -1 : REAL(openat64)(directory, path, flags, mode);
+}
+
 WRAP(int, epoll_create1, int flags) {
     return no_descriptor() ? -1 : REAL(epoll_create1)(flags);
 }

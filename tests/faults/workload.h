@@ -31,6 +31,7 @@ void use_tasks_and_cache(void);
 void use_bare_wheels(void);
 void use_connections(void);
 void use_datagrams(void);
+void use_bindings(void);
 void use_a_group(void);
 
 #endif

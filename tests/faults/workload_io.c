@@ -1,7 +1,10 @@
 /* The workloads with sockets. */
+#include "io/net/bind.h"
 #include "workload.h"
 
+#include <limits.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -162,6 +165,38 @@ static void datagram_came(gyre_udp *udp, const gyre_datagram *datagram) {
     *(bool *)gyre_udp_context(udp) = true;
 }
 
+static void room_came(gyre_udp *udp) {
+    *(bool *)gyre_udp_context(udp) = true;
+    gyre_udp_close(udp);
+}
+
+static void await(gyre_loop *loop, const bool *came) {
+    for (int second = 0; second < 10 && !*came; second++) {
+        require_ok(gyre_loop_advance(loop, GYRE_SEC(1)));
+    }
+    ledger.failures += !*came;
+}
+
+static void adopt_and_await_room(gyre_loop *loop) {
+    int ends[2];
+    require_ok(socketpair(AF_UNIX, SOCK_DGRAM, 0, ends));
+    bool came = false;
+    gyre_udp *udp;
+    gyre_udp_options options = {.on_room = room_came, .context = &came};
+    if (succeeds(gyre_udp_adopt(&udp, loop, ends[0], &options))) {
+        const gyre_address connected_peer = {0};
+        while (gyre_udp_send(udp, &connected_peer, "ping", 4) == 0) {
+        }
+        for (char byte; recv(ends[1], &byte, 1, MSG_DONTWAIT) == 1;) {
+        }
+        await(loop, &came);
+        gyre_udp_close(came ? NULL : udp);
+    } else {
+        require_ok(close(ends[0]));
+    }
+    require_ok(close(ends[1]));
+}
+
 void use_datagrams(void) {
     gyre_loop *loop;
     if (!succeeds(gyre_loop_new(&loop, &(gyre_loop_options){.clock = GYRE_CLOCK_VIRTUAL}))) {
@@ -172,12 +207,47 @@ void use_datagrams(void) {
     gyre_udp_options options = {.on_datagram = datagram_came, .context = &came};
     if (succeeds(gyre_udp_open(&udp, loop, "127.0.0.1:0", &options))) {
         require_ok(gyre_udp_send(udp, gyre_udp_address(udp), "ping", 4));
-        for (int second = 0; second < 10 && !came; second++) {
-            require_ok(gyre_loop_advance(loop, GYRE_SEC(1)));
-        }
-        ledger.failures += !came;
+        await(loop, &came);
     }
+    adopt_and_await_room(loop);
     gyre_loop_free(loop);
+}
+
+static void bind_and_close(const char *address, mode_t mode) {
+    struct gyre__bound_socket *sockets;
+    struct gyre__bind_options options = {.type = SOCK_STREAM, .mode = mode};
+    int count = gyre__bind_all(&sockets, address, options);
+    if (succeeds(count < 0 ? count : 0)) {
+        for (int i = 0; i < count; i++) {
+            gyre__binding_remove_file(&sockets[i].binding);
+            require_ok(close(sockets[i].fd));
+        }
+        free(sockets);
+    }
+}
+
+static void dial_and_move_away(void) {
+    gyre_loop *loop;
+    if (!succeeds(gyre_loop_new(&loop, &(gyre_loop_options){.clock = GYRE_CLOCK_VIRTUAL}))) {
+        return;
+    }
+    struct client client = {0};
+    if (succeeds(gyre_listen(NULL, loop, "unix:relative", &server, NULL))) {
+        dial(loop, "unix:relative", &client);
+    }
+    require_ok(chdir("/"));
+    STEP_UNTIL(loop, gyre_loop_advance(loop, GYRE_SEC(1)) < 0 || clients_open == 0);
+    gyre_loop_free(loop);
+}
+
+void use_bindings(void) {
+    char home[PATH_MAX];
+    char directory[] = P_tmpdir "/gyre-faults-XXXXXX";
+    require(getcwd(home, sizeof home) && mkdtemp(directory) && chdir(directory) == 0);
+    bind_and_close("localhost:0", 0);
+    bind_and_close("unix:relative", 0666);
+    dial_and_move_away();
+    require(chdir(home) == 0 && rmdir(directory) == 0); /* so no file is left */
 }
 
 void use_a_group(void) {

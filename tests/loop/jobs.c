@@ -1,4 +1,5 @@
 /* The worker pool. */
+#include "loop/pool.h"
 #include "loop/probe.h"
 
 #include <errno.h>
@@ -207,6 +208,102 @@ static void a_job_is_refused_only_without_work_or_any_worker(void **state) {
     gyre_loop_free(loop);
 }
 
+static void workers_leave_faults_and_profiling_as_they_find_them(void **state) {
+    (void)state;
+    const int numbers[] = {SIGABRT, SIGBUS,  SIGFPE,  SIGILL,   SIGSEGV,
+                           SIGSYS,  SIGTRAP, SIGPROF, SIGVTALRM};
+    sigset_t watched;
+    sigemptyset(&watched);
+    sigaddset(&watched, SIGVTALRM);
+    gyre_loop *loop = new_loop_with_threads(1);
+    struct gate gate = {.opened = 1};
+    struct chore chore;
+    require_ok(pthread_sigmask(SIG_BLOCK, &watched, NULL));
+    start(&chore, 1, loop, &gate);
+    require_ok(pthread_sigmask(SIG_UNBLOCK, &watched, NULL));
+    require_ok(gyre_loop_run(loop));
+    for (size_t i = 0; i < COUNT_OF(numbers); i++) {
+        assert_int_equal(sigismember(&chore.blocked, numbers[i]), numbers[i] == SIGVTALRM);
+    }
+    gyre_loop_free(loop);
+}
+
+static void fill_the_stack(void *sum) {
+    volatile unsigned char frame[6 * 1024 * 1024];
+    for (size_t i = sizeof frame; i > 0; i -= 1024) {
+        frame[i - 1] = 1;
+        *(size_t *)sum += frame[i - 1];
+    }
+}
+
+static void a_worker_has_a_large_stack_where_libc_would_give_a_small_one(void **state) {
+    (void)state;
+    pthread_attr_t usual;
+    pthread_attr_t small;
+    require(pthread_getattr_default_np(&usual) == 0 && pthread_attr_init(&small) == 0);
+    require(pthread_attr_setstacksize(&small, 256 * 1024UL) == 0 &&
+            pthread_setattr_default_np(&small) == 0);
+    gyre_loop *loop = new_loop_with_threads(1);
+    size_t sum = 0;
+    require_ok(gyre_job_start(NULL, loop, fill_the_stack, NULL, &sum));
+    require_ok(gyre_loop_run(loop));
+    assert_int_equal(sum, 6 * 1024);
+    gyre_loop_free(loop);
+    require_ok(pthread_setattr_default_np(&usual));
+    pthread_attr_destroy(&usual);
+    pthread_attr_destroy(&small);
+}
+
+static void only_jobs_in_the_foreground_keep_the_loop_alive_and_are_listed(void **state) {
+    (void)state;
+    gyre_loop *loop = new_loop_with_threads(1);
+    struct gate gate = {0};
+    struct chore chores[2];
+    start(chores, COUNT_OF(chores), loop, &gate);
+    for (size_t i = 0; i < 4; i++) {
+        require_ok(gyre_job_set_background(loop, chores[i % 2].id, true));
+    }
+    require_ok(gyre_loop_run(loop));
+    require_ok(gyre_job_set_background(loop, chores[1].id, false));
+
+    struct gyre__job_summary job;
+    uint32_t cursor = 0;
+    require(gyre__job_next(&job, loop, &cursor));
+    assert_true(job.id == chores[1].id && job.work == work && job.data == &chores[1]);
+    assert_false(gyre__job_next(&job, loop, &cursor));
+
+    gate.opened = 1;
+    require_ok(gyre_loop_run(loop));
+    assert_true(chores[0].completions == 1 && chores[1].completions == 1);
+    assert_int_equal(gyre_job_set_background(loop, chores[0].id, false), -ENOENT);
+    gyre_loop_free(loop);
+}
+
+static size_t slow_completions;
+
+static void count_slow(gyre_loop *loop, const char *kind, gyre_any_fn *fn, gyre_ns took) {
+    (void)loop, (void)took;
+    assert_string_equal(kind, "job");
+    slow_completions += fn == (gyre_any_fn *)done;
+}
+
+static void a_flood_of_completions_is_spread_over_turns_and_each_is_timed(void **state) {
+    (void)state;
+    gyre_loop *loop = new_loop_with_threads(4);
+    gyre_loop_on_slow(loop, -1, count_slow);
+    struct gate gate = {.opened = 1};
+    static struct chore chores[20000];
+    start(chores, COUNT_OF(chores), loop, &gate);
+    await_count(&gate.arrived, COUNT_OF(chores));
+    while (gyre_loop_alive(loop)) {
+        size_t before = slow_completions;
+        require_ok(gyre_loop_step(loop, GYRE_NEVER));
+        assert_in_range(slow_completions - before, 0, COUNT_OF(chores) / 4);
+    }
+    assert_int_equal(slow_completions, COUNT_OF(chores));
+    gyre_loop_free(loop);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(jobs_start_in_order_on_a_worker_and_complete_once_on_the_loop),
@@ -216,6 +313,10 @@ int main(void) {
         cmocka_unit_test(a_cancel_that_races_with_the_workers_tells_the_truth),
         cmocka_unit_test(free_awaits_running_jobs_even_on_a_post_and_cancels_the_rest),
         cmocka_unit_test(a_job_is_refused_only_without_work_or_any_worker),
+        cmocka_unit_test(workers_leave_faults_and_profiling_as_they_find_them),
+        cmocka_unit_test(a_worker_has_a_large_stack_where_libc_would_give_a_small_one),
+        cmocka_unit_test(only_jobs_in_the_foreground_keep_the_loop_alive_and_are_listed),
+        cmocka_unit_test(a_flood_of_completions_is_spread_over_turns_and_each_is_timed),
     };
     return RUN_SUITE(tests);
 }

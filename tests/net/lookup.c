@@ -1,8 +1,11 @@
 /* Names. The resolver is replaced, so that each test decides what a name means. */
+#include "io/net/bind.h"
+#include "io/net/dial.h"
 #include "net/fixture.h"
 
 #include <errno.h>
 #include <netdb.h>
+#include <netinet/in.h>
 #include <pthread.h>
 #include <semaphore.h>
 #include <stdatomic.h>
@@ -23,16 +26,19 @@ static struct {
     gyre_address addresses[MAX_ANSWERS];
     bool slow; /* then each lookup waits for the gate */
     sem_t gate;
-    atomic_size_t lookups;
+    atomic_size_t lookups, answers_freed;
     pthread_t thread; /* of the first lookup */
 } resolver;
 
 static int unsupported_family; /* as on a kernel built without it */
+static int clashes; /* how often a port that was picked for one address is taken on the next */
 
 /* NOLINTBEGIN(bugprone-reserved-identifier): the linker chooses these names */
 __typeof__(getaddrinfo) __real_getaddrinfo, __wrap_getaddrinfo;
 __typeof__(freeaddrinfo) __real_freeaddrinfo, __wrap_freeaddrinfo;
 __typeof__(socket) __real_socket, __wrap_socket;
+int __real_bind(int fd, const struct sockaddr *address, socklen_t length);
+int __wrap_bind(int fd, const struct sockaddr *address, socklen_t length);
 
 int __wrap_getaddrinfo(const char *host, const char *service, const struct addrinfo *hints,
                        struct addrinfo **out) {
@@ -64,6 +70,7 @@ int __wrap_getaddrinfo(const char *host, const char *service, const struct addri
 
 void __wrap_freeaddrinfo(struct addrinfo *list) {
     if (list->ai_addr == (struct sockaddr *)&resolver.addresses[0].storage) {
+        resolver.answers_freed++;
         free(list);
     } else {
         __real_freeaddrinfo(list);
@@ -76,6 +83,16 @@ int __wrap_socket(int family, int type, int protocol) {
         return -1;
     }
     return __real_socket(family, type, protocol);
+}
+
+int __wrap_bind(int fd, const struct sockaddr *address, socklen_t length) {
+    gyre_address asked = gyre__address_from(address, length);
+    if (clashes > 0 && gyre_address_port(&asked) != 0) {
+        clashes--;
+        errno = EADDRINUSE;
+        return -1;
+    }
+    return __real_bind(fd, address, length);
 }
 /* NOLINTEND(bugprone-reserved-identifier) */
 
@@ -90,6 +107,7 @@ static void begin(struct scene *scene) {
     memset(&resolver, 0, sizeof resolver);
     require_ok(sem_init(&resolver.gate, 0, 0));
     unsupported_family = AF_UNSPEC;
+    clashes = 0;
 }
 
 static void answer_with(struct scene *scene, struct port port) {
@@ -254,7 +272,8 @@ static void an_answer_after_the_timeout_is_dropped(void **state) {
     require_ok(gyre_loop_advance(scene.loop, GYRE_SEC(30)));
     expect_failure(&scene, GYRE_CLOSE_CONNECT_TIMEOUT, -ETIMEDOUT);
     sem_post(&resolver.gate);
-    require_ok(gyre_loop_run(scene.loop));
+    STEP_UNTIL(scene.loop, resolver.answers_freed == 1);
+    serve(scene.loop);
     assert_false(is_readable(scene.ports[0].fd));
     end(&scene);
 }
@@ -286,24 +305,6 @@ static void slow_jobs_do_not_starve_lookups(void **state) {
     end(&scene);
 }
 
-static void freeing_the_loop_awaits_running_lookups_and_drops_queued_ones(void **state) {
-    (void)state;
-    struct scene scene;
-    begin(&scene);
-    answer_with(&scene, listening_port("127.0.0.1:0"));
-    resolver.slow = true;
-    size_t dials = 32;
-    for (size_t i = 0; i < dials; i++) {
-        dial(&scene);
-    }
-    STEP_UNTIL(scene.loop, resolver.lookups > 0);
-    require_ok(gyre_loop_post(scene.loop, open_gate, &dials)); /* runs inside the free */
-    end(&scene);
-    assert_in_range(resolver.lookups, 1, dials - 1);
-    assert_int_equal(scene.client.closes, dials);
-    assert_int_equal(scene.client.reason, GYRE_CLOSE_LOOP_FREED);
-}
-
 /* ---- Binding ---- */
 
 static void without_ipv6_a_name_and_every_interface_bind_ipv4(void **state) {
@@ -333,6 +334,109 @@ static void a_name_whose_first_address_is_taken_starts_no_second_server(void **s
     end(&scene);
 }
 
+static int bind_all(struct gyre__bound_socket **out, const char *address) {
+    return gyre__bind_all(out, address, (struct gyre__bind_options){.type = SOCK_STREAM});
+}
+
+static void every_address_of_a_name_is_bound_once_and_on_one_port(void **state) {
+    (void)state;
+    struct scene scene;
+    begin(&scene);
+    answer_with(&scene, (struct port){-1, parsed("127.0.0.1:0")});
+    answer_with(&scene, (struct port){-1, parsed("127.0.0.2:0")});
+    answer_with(&scene, (struct port){-1, parsed("127.0.0.1:0")});
+    answer_with(&scene, (struct port){-1, parsed("[::1]:0")});
+    unsupported_family = AF_INET6;
+    clashes = 3;
+    struct gyre__bound_socket *sockets;
+    require(bind_all(&sockets, "service.test:0") == 2);
+    assert_int_equal(clashes, 0);
+    const char *const hosts[] = {"127.0.0.1", "127.0.0.2"};
+    for (size_t i = 0; i < COUNT_OF(hosts); i++) {
+        gyre_address bound = address_of(sockets[i].fd);
+        struct text texts[] = {text_of(&bound), with_port(hosts[i], &sockets[0].binding.address)};
+        assert_string_equal(texts[0].text, texts[1].text);
+        close(sockets[i].fd);
+    }
+    free(sockets);
+    end(&scene);
+}
+
+static void a_name_is_bound_on_all_its_addresses_or_on_none(void **state) {
+    (void)state;
+    struct scene scene;
+    begin(&scene);
+    struct port taken = listening_port("127.0.0.2:0");
+    struct text beside = with_port("127.0.0.3", &taken.address);
+    answer_with(&scene, (struct port){-1, parsed(beside.text)});
+    answer_with(&scene, taken);
+    struct gyre__bound_socket *sockets;
+    assert_int_equal(bind_all(&sockets, NAME), -EADDRINUSE);
+    unsupported_family = AF_INET;
+    assert_int_equal(bind_all(&sockets, NAME), -EAFNOSUPPORT);
+    unsupported_family = AF_UNSPEC;
+    require(bind_all(&sockets, beside.text) == 1);
+    close(sockets->fd);
+    free(sockets);
+    end(&scene);
+}
+
+/* ---- Binding before dialling ---- */
+
+static void keep_result(void *owner, struct gyre__dial_result result) {
+    *(int *)owner = result.fd >= 0 ? result.fd : result.error;
+}
+
+/* Returns the connected socket, or the error. */
+static int dial_from(struct scene *scene, gyre_address local) {
+    struct gyre__endpoint endpoint;
+    struct gyre__dial *dial;
+    int result = 0;
+    require_ok(gyre__endpoint_parse(&endpoint, NAME));
+    require_ok(gyre__dial_start(&dial, scene->loop, &endpoint, keep_result, &result));
+    gyre_address path = parsed("unix:/a/path");
+    assert_int_equal(gyre__dial_bind(dial, &path), -EINVAL);
+    require_ok(gyre__dial_bind(dial, &local));
+    STEP_UNTIL(scene->loop, result != 0);
+    return result;
+}
+
+static void a_bound_dial_passes_over_other_families_and_says_if_none_is_left(void **state) {
+    (void)state;
+    struct scene scene;
+    begin(&scene);
+    answer_with(&scene, (struct port){-1, parsed("[::1]:1")});
+    assert_int_equal(dial_from(&scene, parsed("127.0.0.2:0")), -EAFNOSUPPORT);
+    answer_with(&scene, listening_port("127.0.0.1:0"));
+    assert_int_equal(dial_from(&scene, scene.ports[1].address), -EADDRINUSE);
+
+    int fd = dial_from(&scene, parsed("127.0.0.2:0"));
+    gyre_address source = address_of(fd);
+    struct text texts[] = {text_of(&source), with_port("127.0.0.2", &source)};
+    assert_string_equal(texts[0].text, texts[1].text);
+    assert_int_equal(socket_option(fd, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT), 1);
+    close(fd);
+    end(&scene);
+}
+
+/* Binding forces what the kernel otherwise does by chance. */
+static void a_socket_that_connects_to_itself_is_refused(void **state) {
+    (void)state;
+    struct scene scene;
+    begin(&scene);
+    struct port port = refusing_port("127.0.0.1:0");
+    require_ok(setsockopt(port.fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)));
+    answer_with(&scene, port);
+    assert_int_equal(dial_from(&scene, port.address), -ECONNREFUSED);
+
+    struct text beside = with_port("127.0.0.2", &port.address); /* the same port is not enough */
+    require_ok(listen(port.fd, 1));
+    int fd = dial_from(&scene, parsed(beside.text));
+    require(fd >= 0);
+    close(fd);
+    end(&scene);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(after_a_refusal_the_next_address_is_tried_at_once),
@@ -344,9 +448,12 @@ int main(void) {
         cmocka_unit_test(a_failed_lookup_has_its_own_reason),
         cmocka_unit_test(an_answer_after_the_timeout_is_dropped),
         cmocka_unit_test(slow_jobs_do_not_starve_lookups),
-        cmocka_unit_test(freeing_the_loop_awaits_running_lookups_and_drops_queued_ones),
         cmocka_unit_test(without_ipv6_a_name_and_every_interface_bind_ipv4),
         cmocka_unit_test(a_name_whose_first_address_is_taken_starts_no_second_server),
+        cmocka_unit_test(every_address_of_a_name_is_bound_once_and_on_one_port),
+        cmocka_unit_test(a_name_is_bound_on_all_its_addresses_or_on_none),
+        cmocka_unit_test(a_bound_dial_passes_over_other_families_and_says_if_none_is_left),
+        cmocka_unit_test(a_socket_that_connects_to_itself_is_refused),
     };
     return RUN_SUITE(tests);
 }

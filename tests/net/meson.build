@@ -8,13 +8,29 @@ test_programs += [
   {
     'name': 'net/lookup',
     'sources': [net_fixture, files('lookup.c')],
-    'link_args': '-Wl,--wrap=getaddrinfo,--wrap=freeaddrinfo,--wrap=socket',
+    'link_args': '-Wl,--wrap=getaddrinfo,--wrap=freeaddrinfo,--wrap=socket,--wrap=bind',
     'threads': true,
+  },
+  {
+    'name': 'net/reply',
+    'sources': [net_fixture, files('reply.c')],
+    'link_args': '-Wl,--wrap=sendmsg',
+  },
+  {
+    'name': 'net/resolver',
+    'sources': [net_fixture, files('resolver.c')],
+    'link_args': '-Wl,--wrap=getaddrinfo,--wrap=pthread_create',
+    'threads': true,
+  },
+  {
+    'name': 'net/socket_file',
+    'sources': [net_fixture, files('socket_file.c')],
+    'link_args': '-Wl,--wrap=bind',
   },
   {'name': 'net/teardown', 'sources': [net_fixture, files('teardown.c')], 'threads': true},
   {
     'name': 'net/udp',
     'sources': [net_fixture, files('udp.c')],
-    'link_args': '-Wl,--wrap=epoll_ctl',
+    'link_args': '-Wl,--wrap=epoll_ctl,--wrap=sendmsg',
   },
 ]

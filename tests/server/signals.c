@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <signal.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 struct tally {
@@ -109,6 +110,66 @@ static void a_refused_watcher_blocks_nothing(void **state) {
     gyre_loop_free(loop);
 }
 
+static void an_ignored_signal_reaches_its_watcher_and_stays_ignored(void **state) {
+    (void)state;
+    gyre_loop *loop = new_loop(GYRE_CLOCK_MONOTONIC);
+    const int numbers[] = {SIGHUP, SIGQUIT, SIGPIPE};
+    struct tally tally = {0};
+    for (size_t i = 0; i < COUNT_OF(numbers); i++) {
+        require(signal(numbers[i], SIG_IGN) != SIG_ERR);
+        require_ok(gyre_signal_start(NULL, loop, numbers[i], count, &tally));
+        require_ok(kill(getpid(), numbers[i]));
+        STEP_UNTIL(loop, tally.number == numbers[i]);
+        assert_true(signal(numbers[i], SIG_DFL) == SIG_IGN);
+    }
+    gyre_loop_free(loop);
+}
+
+static void a_child_is_reported_although_sigchld_was_ignored(void **state) {
+    (void)state;
+    gyre_loop *loop = new_loop(GYRE_CLOCK_MONOTONIC);
+    struct tally tally = {0};
+    require(signal(SIGCHLD, SIG_IGN) != SIG_ERR);
+    require_ok(gyre_signal_start(NULL, loop, SIGCHLD, count, &tally));
+    pid_t child = fork();
+    if (child == 0) {
+        _exit(0);
+    }
+    STEP_UNTIL(loop, tally.calls == 1);
+    assert_int_equal(waitpid(child, NULL, 0), child);
+    gyre_loop_free(loop);
+}
+
+static void a_watcher_does_not_take_the_place_of_a_closed_stdin(void **state) {
+    (void)state;
+    gyre_loop *loop = new_loop(GYRE_CLOCK_MONOTONIC);
+    int saved = dup(STDIN_FILENO);
+    require(saved >= 0 && close(STDIN_FILENO) == 0);
+    require_ok(gyre_signal_start(NULL, loop, SIGUSR1, count, NULL));
+    assert_int_equal(dup(saved), STDIN_FILENO);
+    close(saved);
+    gyre_loop_free(loop);
+}
+
+static bool timed;
+
+static void note_slow(gyre_loop *loop, const char *kind, gyre_any_fn *fn, gyre_ns took) {
+    (void)loop, (void)took;
+    assert_string_equal(kind, "signal");
+    timed = fn == (gyre_any_fn *)count_and_stop;
+}
+
+static void the_slow_hook_names_a_callback_that_stopped_its_watcher(void **state) {
+    (void)state;
+    gyre_loop *loop = new_loop(GYRE_CLOCK_MONOTONIC);
+    gyre_loop_on_slow(loop, -1, note_slow);
+    struct tally tally = {0};
+    require_ok(gyre_signal_start(&tally.watcher, loop, SIGUSR1, count_and_stop, &tally));
+    require_ok(kill(getpid(), SIGUSR1));
+    STEP_UNTIL(loop, timed);
+    gyre_loop_free(loop);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_signal_reaches_its_own_callback_without_a_handler),
@@ -116,6 +177,10 @@ int main(void) {
         cmocka_unit_test(a_watcher_does_not_keep_the_loop_running),
         cmocka_unit_test(a_signal_wakes_a_loop_on_another_thread),
         cmocka_unit_test(a_refused_watcher_blocks_nothing),
+        cmocka_unit_test(an_ignored_signal_reaches_its_watcher_and_stays_ignored),
+        cmocka_unit_test(a_child_is_reported_although_sigchld_was_ignored),
+        cmocka_unit_test(a_watcher_does_not_take_the_place_of_a_closed_stdin),
+        cmocka_unit_test(the_slow_hook_names_a_callback_that_stopped_its_watcher),
     };
     return RUN_SUITE(tests);
 }
