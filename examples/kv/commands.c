@@ -13,12 +13,11 @@ static const struct handler *find(const struct handler *list, struct word name) 
 }
 
 static const struct handler *find_command(struct word name) {
-    static const struct handler *const lists[] = {key_commands, session_commands, info_commands};
-    const struct handler *found = NULL;
-    for (size_t i = 0; i < sizeof lists / sizeof *lists && !found; i++) {
-        found = find(lists[i], name);
+    const struct handler *found = find(key_commands, name);
+    if (!found) {
+        found = find(session_commands, name);
     }
-    return found;
+    return found ? found : find(info_commands, name);
 }
 
 static void reply_unknown_command(struct client *client, const struct request *request) {
