@@ -7,8 +7,7 @@
 /* Settling runs callbacks, which unsettle more. A few passes finish the usual chains, such as one
  * side of a proxy closing the other; an endless one goes on next turn. */
 enum {
-    SETTLE_PASSES = 4,
-    SETTLE_BUDGET = 1024,
+    SETTLE_PASSES = 4
 };
 
 int gyre__handle_add(gyre_loop *loop, struct gyre__handle *handle,
@@ -89,7 +88,7 @@ size_t gyre__handles_settle(gyre_loop *loop) {
     }
     size_t count = 0;
     for (int pass = 0; pass < SETTLE_PASSES; pass++) {
-        for (size_t left = queue->count; left > 0 && queue->spent < SETTLE_BUDGET; left--) {
+        for (size_t left = queue->count; left > 0 && queue->spent < GYRE__SETTLE_BUDGET; left--) {
             settle_first(loop);
             queue->spent++;
             count++;
@@ -114,7 +113,7 @@ static bool flush(gyre_loop *loop, size_t budget) {
 }
 
 void gyre__handles_flush_batch(gyre_loop *loop) {
-    (void)flush(loop, SETTLE_BUDGET);
+    (void)flush(loop, GYRE__SETTLE_BUDGET);
 }
 
 bool gyre__handles_flush_all(gyre_loop *loop) {

@@ -19,6 +19,10 @@ struct gyre__turn_stats {
     gyre__counter longest;
 };
 
+enum {
+    GYRE__SETTLE_BUDGET = 1024
+};
+
 /* The handles that await `settle`, oldest first. */
 struct gyre__unsettled {
     struct gyre__handle *first;
@@ -83,6 +87,11 @@ static inline size_t gyre__loop_share(const gyre_loop *loop) {
 /* Lowers the share to `most` bytes, or with 0 restores it. On io_uring the buffers that are in the
  * pool keep their size for one more receive each. */
 void gyre__loop_limit_share(gyre_loop *loop, size_t most);
+
+/* Whether more handles are unsettled than this turn will get to. */
+static inline bool gyre__loop_settling_is_behind(const gyre_loop *loop) {
+    return loop->unsettled.count + loop->unsettled.spent > GYRE__SETTLE_BUDGET;
+}
 
 /* Charges heavy work to this turn's budget for settling, in which one handle is one item. */
 static inline void gyre__loop_spend(gyre_loop *loop, size_t items) {
