@@ -213,12 +213,14 @@ struct io_uring_sqe *gyre__ring_next_request(struct gyre__ring *ring) {
 void gyre__ring_wait(struct gyre__ring *ring, gyre_ns timeout) {
     io_uring_buf_ring_advance(ring->buffer_ring, ring->recycled);
     ring->recycled = 0;
+    ring->false_alarm = false;
     /* Embedded rings share their thread's list of woken requests, and only one gets the flag. */
     bool pointless = timeout == 0 && !ring->embedded && io_uring_sq_ready(&ring->io) == 0 &&
                      !gyre__ring_has_completions(ring);
     if (ring->failure == 0 && !pointless) {
         (void)enter(ring, IORING_ENTER_GETEVENTS, timeout);
         gyre__ring_submit(ring); /* in case the kernel was short of memory */
+        ring->false_alarm = io_uring_cq_ready(&ring->io) == 0 && gyre__ring_has_woken(ring);
     }
 }
 

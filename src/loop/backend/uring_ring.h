@@ -17,6 +17,7 @@ struct gyre__ring {
     struct io_uring io;
     bool embedded; /* completions land during any system call, not only in our own wait */
     bool enabled;
+    bool false_alarm;     /* the last wait found nothing, although requests were said to be woken */
     int failure;          /* once set, nothing more is submitted */
     size_t in_flight;     /* requests whose last completion has not been taken */
     uint16_t submissions; /* how often the queue has run empty; wraps */
@@ -60,9 +61,11 @@ static inline bool gyre__ring_overflowed(const struct gyre__ring *ring) {
     return gyre__ring_flags(ring) & IORING_SQ_CQ_OVERFLOW;
 }
 
-/* Whether requests have been woken, and will run in a wait, in that order. */
+/* Whether requests have been woken, and will run in a wait, in that order. A wake-up from
+ * another processor can set the flag just after its request has run, and then only the next
+ * wake-up clears it. */
 static inline bool gyre__ring_has_woken(const struct gyre__ring *ring) {
-    return gyre__ring_flags(ring) & IORING_SQ_TASKRUN;
+    return gyre__ring_flags(ring) & IORING_SQ_TASKRUN && !ring->false_alarm;
 }
 
 /* Whether a wait would find completions at once. */
