@@ -19,6 +19,7 @@ libgyre = library(
   c_args: '-fno-semantic-interposition',
   link_args: [
     '-Wl,-Bsymbolic-functions',
+    '-Wl,-z,nodelete', # a lookup that hangs may outlive its loop, and a dlclose
     '-Wl,--version-script=' + meson.current_source_dir() / 'gyre.map',
   ],
   link_depends: 'gyre.map',
