@@ -15,6 +15,7 @@ openssl_dep = dependency('openssl', version: '>= 3.0', required: get_option('tls
 
 subdir('include')
 subdir('src')
+subdir('cmake')
 
 if get_option('examples').disable_auto_if(meson.is_subproject()).allowed()
   subdir('examples')
