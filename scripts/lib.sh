@@ -81,7 +81,7 @@ apt_install() (
 quietly() {
     local output
     output=$("$@" 2>&1) || {
-        say "$output"
+        say "$(grep -vE '^\[[0-9]+/[0-9]+\] ' <<<"$output")" # without ninja's progress
         die "failed: $*"
     }
 }
