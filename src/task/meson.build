@@ -1,4 +1,5 @@
 gyre_sources += files(
   'change.c',
+  'run.c',
   'set.c',
 )

@@ -1,6 +1,5 @@
-/* The loop's side of a set of tasks: timers, runs, releases, and the set's own life. */
+/* A set's life, and the calls that go through all of its tasks. */
 #include "task/set.h"
-#include "base/ns.h"
 #include "base/sized.h"
 
 #include <errno.h>
@@ -13,149 +12,6 @@ enum {
 
 static gyre_tasks *tasks_of(struct gyre__handle *handle) {
     return GYRE__OWNER(handle, gyre_tasks, handle);
-}
-
-/* Releases and frees an ended task, as far as nothing still uses it. Drops the lock meanwhile. */
-static void dispose(gyre_tasks *tasks, struct gyre__task *task) {
-    gyre_timer_stop(tasks->loop, &task->timer);
-    if (task->running || task->handing_back) {
-        return;
-    }
-    gyre_release_fn *release = task->release;
-    void *data = task->data;
-    task->release = NULL;
-    if (!task->queued) {
-        free(task);
-    }
-    if (release) {
-        pthread_mutex_unlock(&tasks->lock);
-        release(data);
-        pthread_mutex_lock(&tasks->lock);
-    }
-}
-
-/* ---- Changes ---- */
-
-static void enqueue(gyre_tasks *tasks, struct gyre__task *task) {
-    task->queued = true;
-    task->next_queued = NULL;
-    *tasks->queue_end = task;
-    tasks->queue_end = &task->next_queued;
-    tasks->queue_length++;
-}
-
-static struct gyre__task *dequeue(gyre_tasks *tasks) {
-    struct gyre__task *task = tasks->queue;
-    tasks->queue = task->next_queued;
-    if (!tasks->queue) {
-        tasks->queue_end = &tasks->queue;
-    }
-    tasks->queue_length--;
-    task->queued = false;
-    return task;
-}
-
-void gyre__task_changed(gyre_tasks *tasks, struct gyre__task *task) {
-    if (task->queued) {
-        return;
-    }
-    if (!tasks->knows_loop_thread || !pthread_equal(tasks->loop_thread, pthread_self())) {
-        /* While there is a queue, the loop is already bound to come back to it. */
-        if (!tasks->queue && !tasks->message_sent) {
-            tasks->message_sent = true;
-            gyre__loop_send(tasks->loop, &tasks->message);
-        }
-        enqueue(tasks, task);
-    } else if (task->pending) {
-        gyre_timer_start_at(tasks->loop, &task->timer, task->deadline);
-    } else if (!task->release) {
-        dispose(tasks, task);
-    } else {
-        enqueue(tasks, task);
-        tasks->queued_by_loop++;
-        gyre__handle_unsettle(tasks->loop, &tasks->handle);
-    }
-}
-
-static void apply_changes(gyre_tasks *tasks, size_t budget) {
-    for (; budget > 0 && tasks->queue; budget--) {
-        struct gyre__task *task = dequeue(tasks);
-        if (task->pending) {
-            gyre_timer_start_at(tasks->loop, &task->timer, task->deadline);
-        } else {
-            dispose(tasks, task);
-        }
-    }
-}
-
-static void message_arrived(gyre_loop *loop, struct gyre__message *message) {
-    gyre_tasks *tasks = GYRE__OWNER(message, gyre_tasks, message);
-    pthread_mutex_lock(&tasks->lock);
-    tasks->message_sent = false;
-    pthread_mutex_unlock(&tasks->lock);
-    gyre__handle_unsettle(loop, &tasks->handle);
-}
-
-/* What was set up in advance goes to the wheel whole. In batches it would be overtaken by later
- * tasks, and those that fell due meanwhile would run in the order they were added. */
-static void owner_arrived(gyre_loop *loop, struct gyre__message *message) {
-    (void)loop;
-    gyre_tasks *tasks = GYRE__OWNER(message, gyre_tasks, owner_message);
-    pthread_mutex_lock(&tasks->lock);
-    tasks->knows_loop_thread = true;
-    tasks->loop_thread = pthread_self();
-    apply_changes(tasks, tasks->queue_length);
-    pthread_mutex_unlock(&tasks->lock);
-}
-
-/* ---- Runs ---- */
-
-/* Keeps the phase. As for timers, a period is missed only once its own tick has come. */
-static void schedule_next_run(gyre_tasks *tasks, struct gyre__task *task) {
-    gyre_loop *loop = tasks->loop;
-    gyre_ns tick_start = gyre__timers_this_tick(loop);
-    gyre_ns wait =
-        gyre__jitter_apply(&tasks->jitter, task->period, task->jitter / GYRE__TASK_FULL_JITTER);
-    gyre_ns next = gyre__ns_after(task->deadline ? task->deadline : gyre_loop_now(loop), wait);
-    if (next <= tick_start) {
-        next = gyre__ns_after(tick_start - (tick_start - next) % task->period, task->period);
-    }
-    task->deadline = next;
-    gyre_timer_start_at(loop, &task->timer, gyre__ns_max(next, gyre_loop_now(loop) + 1));
-}
-
-static void run(gyre_tasks *tasks, struct gyre__task *task) {
-    if (task->runs_left == 1) {
-        gyre__table_remove(&tasks->table, &task->entry);
-        task->pending = false;
-        task->last_run = true;
-    } else {
-        task->runs_left -= task->runs_left != GYRE_TASK_FOREVER;
-        schedule_next_run(tasks, task);
-    }
-    struct gyre__task_call outer = tasks->call;
-    tasks->call = (struct gyre__task_call){task, pthread_self()};
-    task->running = true;
-    pthread_mutex_unlock(&tasks->lock);
-    task->fn(tasks, task->id, task->data);
-    pthread_mutex_lock(&tasks->lock);
-    task->running = false;
-    task->last_run = false;
-    tasks->call = outer;
-    if (!task->pending) {
-        dispose(tasks, task);
-    }
-}
-
-void gyre__task_fire(gyre_loop *loop, gyre_timer *timer) {
-    gyre_tasks *tasks = timer->data;
-    struct gyre__task *task = GYRE__OWNER(timer, struct gyre__task, timer);
-    pthread_mutex_lock(&tasks->lock);
-    if (task->pending &&
-        task->deadline <= gyre_loop_now(loop)) { /* otherwise the task is in the queue */
-        run(tasks, task);
-    }
-    pthread_mutex_unlock(&tasks->lock);
 }
 
 /* ---- Handing back ---- */
@@ -181,7 +37,7 @@ static size_t hand_back_all(gyre_tasks *tasks, gyre_tasks_drain_fn *fn, void *co
         }
         task->handing_back = false;
         gyre__task_pass_data_back(tasks, task);
-        dispose(tasks, task);
+        gyre__task_dispose(tasks, task);
     }
     return count;
 }
@@ -197,12 +53,32 @@ size_t gyre_tasks_drain(gyre_tasks *tasks, gyre_tasks_drain_fn *fn, void *contex
 
 /* ---- The set's life ---- */
 
+static void message_arrived(gyre_loop *loop, struct gyre__message *message) {
+    gyre_tasks *tasks = GYRE__OWNER(message, gyre_tasks, message);
+    pthread_mutex_lock(&tasks->lock);
+    tasks->message_sent = false;
+    pthread_mutex_unlock(&tasks->lock);
+    gyre__handle_unsettle(loop, &tasks->handle);
+}
+
+/* What was set up in advance goes to the wheel whole. In batches it would be overtaken by later
+ * tasks, and those that fell due meanwhile would run in the order they were added. */
+static void owner_arrived(gyre_loop *loop, struct gyre__message *message) {
+    (void)loop;
+    gyre_tasks *tasks = GYRE__OWNER(message, gyre_tasks, owner_message);
+    pthread_mutex_lock(&tasks->lock);
+    tasks->knows_loop_thread = true;
+    tasks->loop_thread = pthread_self();
+    gyre__tasks_apply_changes(tasks, tasks->queue_length);
+    pthread_mutex_unlock(&tasks->lock);
+}
+
 static void close_set(struct gyre__handle *handle) {
     gyre_tasks *tasks = tasks_of(handle);
     pthread_mutex_lock(&tasks->lock);
     tasks->closed = true;
     hand_back_all(tasks, NULL, NULL);
-    apply_changes(tasks, SIZE_MAX);
+    gyre__tasks_apply_changes(tasks, SIZE_MAX);
     pthread_mutex_unlock(&tasks->lock);
 }
 
@@ -219,7 +95,7 @@ static void settle(struct gyre__handle *handle) {
     /* The loop pays for its own changes in full, or they could pile up from turn to turn. */
     size_t budget = CHANGE_BUDGET + tasks->queued_by_loop;
     tasks->queued_by_loop = 0;
-    apply_changes(tasks, budget);
+    gyre__tasks_apply_changes(tasks, budget);
     if (tasks->queue) {
         gyre__handle_unsettle(tasks->loop, handle);
     }

@@ -94,4 +94,12 @@ void gyre__task_fire(gyre_loop *loop, gyre_timer *timer);
  * with the lock held; runs no callback. */
 void gyre__task_changed(gyre_tasks *tasks, struct gyre__task *task);
 
+/* The rest are for the loop's thread, with the lock held, which they drop around releases. */
+
+/* Releases and frees an ended task, as far as nothing still uses it. */
+void gyre__task_dispose(gyre_tasks *tasks, struct gyre__task *task);
+
+/* Sees to the first `budget` tasks in the queue. */
+void gyre__tasks_apply_changes(gyre_tasks *tasks, size_t budget);
+
 #endif
