@@ -1,7 +1,12 @@
 /* An expiring cache: your pointers, found by binary keys. Loop thread only.
  *
  * Entries expire on the loop's wheel without being touched, and no call finds one whose time is
- * up. Entries that will expire keep gyre_loop_run going.
+ * up. Entries that will expire keep gyre_loop_run going, unless the cache is in the background;
+ * gyre_loop_walk shows it as "cache".
+ *
+ * Callbacks run in order at the end of a turn, which makes as many as its own calls and expiries
+ * asked for, and about a thousand more. So when a load ends that a crowd has waited for, their
+ * answers, and the callbacks behind them, are spread over several turns.
  *
  * Keys are copied, may be empty, and may come from a peer: they are hashed with a random key.
  * Every call that takes one gives -ENAMETOOLONG past GYRE_CACHE_KEY_MAX, and -EINVAL for NULL with
@@ -33,8 +38,8 @@ typedef enum {
 } gyre_cache_reason;
 
 typedef struct gyre_cache_options {
-    /* A value has left. Runs exactly once for each successful set and finished load, at the end of
-     * the turn, by when the key may have a new value. */
+    /* A value has left. Runs exactly once for each successful set and finished load, from the loop,
+     * by when the key may have a new value. */
     void (*release)(gyre_cache *cache, const void *key, size_t key_len, void *value,
                     gyre_cache_reason reason);
 
@@ -92,6 +97,19 @@ GYRE_API int gyre_cache_remaining(gyre_ns *out, gyre_cache *cache, const void *k
 
 /* Removes an entry. -ENOENT: there was none; a load of the key is superseded all the same. */
 GYRE_API int gyre_cache_remove(gyre_cache *cache, const void *key, size_t key_len);
+
+/* In the background, entries expire as before but do not keep gyre_loop_run going. It holds for
+ * those already stored too. */
+GYRE_API void gyre_cache_set_background(gyre_cache *cache, bool background);
+
+/* `remaining` is positive, or GYRE_NEVER. `key` is valid until the callback returns. */
+typedef void gyre_cache_walk_fn(gyre_cache *cache, const void *key, size_t key_len, void *value,
+                                gyre_ns remaining, void *context);
+
+/* Shows `fn` each entry, inside this call and in no particular order, without marking it as used.
+ * Entries may come and go meanwhile: a key that is there throughout is shown exactly once, and no
+ * key twice. Allocates nothing. */
+GYRE_API void gyre_cache_walk(gyre_cache *cache, gyre_cache_walk_fn *fn, void *context);
 
 /* `error` is 0, the load's error, or -ECANCELED. `value` is lent until the callback returns. */
 typedef void gyre_cache_take_fn(gyre_cache *cache, void *value, void *data, int error);

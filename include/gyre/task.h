@@ -1,5 +1,6 @@
 /* Named tasks: delayed work that is found by a string id. It runs on the loop's wheel, so nothing
- * runs early and deadlines round up to a tick. Pending tasks keep gyre_loop_run going.
+ * runs early and deadlines round up to a tick. Pending tasks keep gyre_loop_run going, unless
+ * they are in the background; gyre_loop_walk shows their set, as "tasks".
  *
  * The gyre_task_ calls, gyre_tasks_count and gyre_tasks_loop work from any thread, and take effect
  * before they return. Callbacks run on the loop and may use any call here.
@@ -91,6 +92,10 @@ GYRE_API int gyre_task_move(gyre_tasks *tasks, const char *id, gyre_ns delay);
  * -ENOENT: no such task, so to another thread 0 means that the last run never happens. */
 GYRE_API int gyre_task_remove(gyre_tasks *tasks, const char *id);
 
+/* A task in the background runs as any other, but does not keep gyre_loop_run going. One that is
+ * added or set starts in the foreground. -ENOENT: no such task. */
+GYRE_API int gyre_task_set_background(gyre_tasks *tasks, const char *id, bool background);
+
 /* The time to the next run: 0 if it is due, GYRE_NEVER if that was the delay.
  * -ENOENT: no such task is pending. */
 GYRE_API int gyre_task_remaining(gyre_ns *out, gyre_tasks *tasks, const char *id);
@@ -99,6 +104,17 @@ GYRE_API int gyre_task_remaining(gyre_ns *out, gyre_tasks *tasks, const char *id
 GYRE_API size_t gyre_tasks_count(gyre_tasks *tasks);
 
 GYRE_API gyre_loop *gyre_tasks_loop(const gyre_tasks *tasks);
+
+/* `task` holds the options that would add the task again as it stands: `delay` is the time to its
+ * next run, and `times` the runs that are left. It and `id` are valid until the callback returns.
+ */
+typedef void gyre_tasks_walk_fn(gyre_tasks *tasks, const char *id, const gyre_task_options *task,
+                                void *context);
+
+/* Shows `fn` each pending task, inside this call and in no particular order, and leaves them as
+ * they are. Tasks may come and go meanwhile: an id that is pending throughout is shown exactly
+ * once, and no id twice. Allocates nothing. Loop thread only. */
+GYRE_API void gyre_tasks_walk(gyre_tasks *tasks, gyre_tasks_walk_fn *fn, void *context);
 
 typedef void gyre_tasks_drain_fn(gyre_tasks *tasks, const char *id, void *data, gyre_ns remaining,
                                  void *context);

@@ -16,7 +16,7 @@ struct gyre__chore {
 };
 
 struct gyre__cache_entry {
-    gyre_timer timer;         /* its data is the cache */
+    gyre_timer timer;         /* its data is the cache, which keeps the loop alive for it */
     struct gyre__chore chore; /* its link is in `by_use` while the entry is stored */
     void *value;              /* in `loading`, the load */
     union {
@@ -28,21 +28,23 @@ struct gyre__cache_entry {
 };
 
 struct gyre_cache {
+    struct gyre__handle handle;
     gyre_loop *loop;
     gyre_cache_options options; /* with defaults filled in */
-    struct gyre__handle handle;
     struct gyre__jitter jitter;
     gyre_cache_counts stats;
 
     struct gyre__table stored;
     struct gyre__link by_use; /* least recent first */
+    size_t expiring;          /* of the entries stored */
 
     struct gyre__table loading; /* the entries of loads not superseded; same secret as `stored` */
     struct gyre__link loads;    /* all that have not ended */
     size_t takes;
 
     struct gyre__link chores;
-    bool doing_chores;
+    size_t credit; /* chores that have been asked for lately, and so are done over the budget */
+    bool in_callback;
     bool closed; /* it takes nothing more, and goes when its last load has ended */
 };
 
@@ -54,9 +56,15 @@ static inline bool gyre__cache_refuses(const gyre_cache *cache) {
     return cache->closed || gyre__loop_is_freeing(cache->loop);
 }
 
+/* A chore has been asked for. If it does not come due in this turn, the credit goes to others. */
+static inline void gyre__cache_add_credit(gyre_cache *cache) {
+    cache->credit++;
+    gyre__handle_unsettle(cache->loop, &cache->handle);
+}
+
 static inline void gyre__cache_defer(gyre_cache *cache, struct gyre__chore *chore) {
     gyre__list_append(&cache->chores, &chore->link);
-    gyre__handle_unsettle(cache->loop, &cache->handle);
+    gyre__cache_add_credit(cache);
 }
 
 /* ---- Entries ---- */
@@ -70,6 +78,15 @@ struct gyre__cache_entry *gyre__cache_entry_new(gyre_cache *cache, struct gyre__
 
 /* The key's entry, counted as a hit and marked as used; or NULL, counted as a miss. */
 struct gyre__cache_entry *gyre__cache_use(gyre_cache *cache, struct gyre__key key);
+
+/* Positive, GYRE_NEVER, or 0 if the entry has expired. */
+static inline gyre_ns gyre__cache_entry_remaining(const struct gyre__cache_entry *entry,
+                                                  gyre_ns now) {
+    if (entry->deadline == GYRE_NEVER) {
+        return GYRE_NEVER;
+    }
+    return entry->deadline > now ? entry->deadline - now : 0;
+}
 
 /* Stores an entry, replacing or evicting another as needed. */
 void gyre__cache_store(gyre_cache *cache, struct gyre__cache_entry *entry, gyre_ns ttl);

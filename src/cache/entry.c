@@ -17,13 +17,27 @@ static bool has_expired(const gyre_cache *cache, const struct gyre__cache_entry 
     return entry->deadline != GYRE_NEVER && entry->deadline <= read_clock(cache);
 }
 
+/* For an entry that is stored, or about to be. */
+static void change_deadline(gyre_cache *cache, struct gyre__cache_entry *entry, gyre_ns deadline) {
+    cache->expiring -= entry->deadline != GYRE_NEVER;
+    cache->expiring += deadline != GYRE_NEVER;
+    entry->deadline = deadline;
+    if (deadline == GYRE_NEVER) {
+        gyre_timer_stop(cache->loop, &entry->timer);
+    } else {
+        gyre_timer_start_at(cache->loop, &entry->timer, deadline);
+    }
+    gyre__handle_set_active(cache->loop, &cache->handle, cache->expiring > 0);
+}
+
 /* ---- Leaving ---- */
 
 static void run_release(gyre_cache *cache, struct gyre__chore *chore) {
     struct gyre__cache_entry *entry = GYRE__OWNER(chore, struct gyre__cache_entry, chore);
     if (cache->options.release) {
-        cache->options.release(cache, entry->key, entry->entry.key_len, entry->value,
-                               entry->reason);
+        GYRE__TIMED(cache->loop, "cache_release", cache->options.release,
+                    cache->options.release(cache, entry->key, entry->entry.key_len, entry->value,
+                                           entry->reason));
     }
     free(entry);
 }
@@ -37,7 +51,7 @@ void gyre__cache_release(gyre_cache *cache, struct gyre__cache_entry *entry,
 static void drop(gyre_cache *cache, struct gyre__cache_entry *entry, gyre_cache_reason reason) {
     cache->stats.expiries += reason == GYRE_CACHE_EXPIRED;
     cache->stats.evictions += reason == GYRE_CACHE_EVICTED;
-    gyre_timer_stop(cache->loop, &entry->timer);
+    change_deadline(cache, entry, GYRE_NEVER);
     gyre__table_remove(&cache->stored, &entry->entry);
     gyre__unlink(&entry->chore.link);
     gyre__cache_release(cache, entry, reason);
@@ -117,7 +131,7 @@ int gyre_cache_remaining(gyre_ns *out, gyre_cache *cache, const void *key, size_
     struct gyre__cache_entry *entry;
     int error = look_up(&entry, cache, key, key_len);
     if (error == 0) {
-        *out = entry->deadline == GYRE_NEVER ? GYRE_NEVER : entry->deadline - now;
+        *out = gyre__cache_entry_remaining(entry, now);
     }
     return error;
 }
@@ -128,21 +142,22 @@ static void set_deadline(gyre_cache *cache, struct gyre__cache_entry *entry, gyr
                          double jitter) {
     ttl = ttl == GYRE_CACHE_DEFAULT_TTL ? cache->options.ttl : ttl;
     if (ttl == GYRE_NEVER) {
-        entry->deadline = GYRE_NEVER;
-        gyre_timer_stop(cache->loop, &entry->timer);
+        change_deadline(cache, entry, GYRE_NEVER);
         return;
     }
     ttl = gyre__jitter_apply(&cache->jitter, ttl, jitter);
-    entry->deadline = gyre__ns_min(gyre__ns_after(read_clock(cache), ttl), GYRE_NEVER - 1);
-    gyre_timer_start_at(cache->loop, &entry->timer, entry->deadline);
+    change_deadline(cache, entry,
+                    gyre__ns_min(gyre__ns_after(read_clock(cache), ttl), GYRE_NEVER - 1));
 }
 
 struct gyre__cache_entry *gyre__cache_entry_new(gyre_cache *cache, struct gyre__key key,
                                                 void *value) {
     struct gyre__cache_entry *entry = malloc(sizeof *entry + key.len);
     if (entry) {
-        *entry = (struct gyre__cache_entry){.chore.run = run_release, .value = value};
-        gyre_timer_init(&entry->timer, expire, cache);
+        *entry = (struct gyre__cache_entry){
+            .chore.run = run_release, .value = value, .deadline = GYRE_NEVER};
+        gyre__timer_init_internal(&entry->timer, expire, cache);
+        gyre_timer_set_background(cache->loop, &entry->timer, true);
         gyre__table_set_key(&cache->stored, &entry->entry, key);
     }
     return entry;

@@ -1,31 +1,45 @@
-/* A cache's life, and its chores. */
+/* A cache's life, and the two places where it calls its user: chores and walks. */
 #include "base/sized.h"
 #include "cache/cache.h"
 
 #include <errno.h>
 #include <stdlib.h>
 
+/* Beyond the credit, for each of a turn's few settling passes. */
+enum {
+    CHORE_BUDGET = 256
+};
+
 static gyre_cache *cache_of(struct gyre__handle *handle) {
     return GYRE__OWNER(handle, gyre_cache, handle);
 }
 
-/* One batch is what has been queued so far. That needs no budget of its own: it is in proportion
- * to this turn's calls and expiries, and any less would let released values pile up. */
+/* Takes only chores that were queued beforehand. With less than the credit, released values and
+ * takes could pile up from turn to turn. */
+static void do_batch(gyre_cache *cache) {
+    struct gyre__link batch;
+    gyre__list_init(&batch);
+    gyre__list_splice(&batch, &cache->chores);
+    for (size_t left = CHORE_BUDGET + cache->credit; left > 0 && !gyre__list_empty(&batch);
+         left--) {
+        struct gyre__chore *chore = GYRE__OWNER(gyre__list_pop(&batch), struct gyre__chore, link);
+        cache->credit -= cache->credit > 0;
+        chore->run(cache, chore);
+    }
+    gyre__list_splice(&batch, &cache->chores);
+    gyre__list_splice(&cache->chores, &batch);
+}
+
+/* One batch, or all of them if the cache is closed. */
 static void do_chores(gyre_cache *cache) {
-    if (cache->doing_chores) {
+    if (cache->in_callback) {
         return;
     }
-    cache->doing_chores = true;
+    cache->in_callback = true;
     do {
-        struct gyre__link batch;
-        gyre__list_init(&batch);
-        gyre__list_splice(&batch, &cache->chores);
-        for (struct gyre__link *link; (link = gyre__list_pop(&batch));) {
-            struct gyre__chore *chore = GYRE__OWNER(link, struct gyre__chore, link);
-            chore->run(cache, chore);
-        }
+        do_batch(cache);
     } while (cache->closed && !gyre__list_empty(&cache->chores));
-    cache->doing_chores = false;
+    cache->in_callback = false;
 }
 
 static void close_cache(struct gyre__handle *handle) {
@@ -47,6 +61,11 @@ static void destroy(struct gyre__handle *handle) {
 static void settle(struct gyre__handle *handle) {
     gyre_cache *cache = cache_of(handle);
     do_chores(cache);
+    if (gyre__list_empty(&cache->chores)) {
+        cache->credit = 0;
+    } else {
+        gyre__handle_unsettle(cache->loop, handle);
+    }
     if (cache->closed && gyre__list_empty(&cache->loads) && !handle->unsettled) {
         gyre__handle_remove(cache->loop, handle);
         destroy(handle);
@@ -54,6 +73,7 @@ static void settle(struct gyre__handle *handle) {
 }
 
 static const struct gyre__handle_type cache_type = {
+    .name = "cache",
     .settle = settle,
     .teardown = close_cache,
     .discard = destroy,
@@ -114,6 +134,30 @@ void gyre_cache_free(gyre_cache *cache) {
         gyre__loop_end_callbacks(cache->loop, was_running);
         gyre__handle_unsettle(cache->loop, &cache->handle);
     }
+}
+
+void gyre_cache_set_background(gyre_cache *cache, bool background) {
+    gyre__handle_set_background(cache->loop, &cache->handle, background);
+}
+
+/* Only chores free entries, so one that leaves while it is shown still leads to the next. */
+void gyre_cache_walk(gyre_cache *cache, gyre_cache_walk_fn *fn, void *context) {
+    bool was_running = gyre__loop_begin_callbacks(cache->loop);
+    bool was_in_callback = cache->in_callback;
+    cache->in_callback = true;
+    for (struct gyre__table_entry *at = NULL; (at = gyre__table_after(&cache->stored, at));) {
+        const struct gyre__cache_entry *entry = gyre__cache_entry_of(at);
+        gyre_ns remaining = gyre__cache_entry_remaining(entry, gyre__loop_clock(cache->loop));
+        if (remaining > 0) {
+            GYRE__TIMED(cache->loop, "cache_walk", fn,
+                        fn(cache, entry->key, at->key_len, entry->value, remaining, context));
+        }
+    }
+    cache->in_callback = was_in_callback;
+    if (cache->closed) {
+        do_chores(cache);
+    }
+    gyre__loop_end_callbacks(cache->loop, was_running);
 }
 
 void gyre_cache_stats_sized(gyre_cache_counts *out, size_t out_size, const gyre_cache *cache) {

@@ -8,8 +8,8 @@ struct take {
     struct gyre__chore chore; /* its link is in the load's `takes` while it waits */
     gyre_cache_take_fn *done;
     void *data;
-    void *value;
-    int error;
+    gyre_cache_load *load; /* which has the answer; NULL for a hit */
+    void *hit;
 };
 
 struct gyre_cache_load {
@@ -19,6 +19,11 @@ struct gyre_cache_load {
     struct gyre__cache_entry *entry; /* made in advance, so that finishing needs no memory */
     struct gyre__link takes;
     bool superseded;
+
+    /* The answer is kept here, so that ending a load takes no longer for a crowd than for one. */
+    void *value;
+    int error;
+    size_t holders; /* the takes that have yet to get it, and the loader until the load ends */
 };
 
 static gyre_cache_load *load_of(struct gyre__link *link) {
@@ -31,19 +36,30 @@ static gyre_cache_load *find_load(const gyre_cache *cache, struct gyre__key key)
     return entry ? entry->value : NULL;
 }
 
+static void let_go(gyre_cache_load *load) {
+    if (--load->holders == 0) {
+        free(load);
+    }
+}
+
 static void run_answer(gyre_cache *cache, struct gyre__chore *chore) {
     struct take *take = GYRE__OWNER(chore, struct take, chore);
+    void *value = take->load ? take->load->value : take->hit;
+    int error = take->load ? take->load->error : 0;
+    if (take->load) {
+        let_go(take->load);
+    }
     cache->takes--;
-    take->done(cache, take->value, take->data, take->error);
+    GYRE__TIMED(cache->loop, "cache_take", take->done, take->done(cache, value, take->data, error));
     free(take);
 }
 
+/* The first answer stands: a load may still end after its takes were cancelled. */
 static void answer_takes(gyre_cache_load *load, void *value, int error) {
-    for (struct gyre__link *link; (link = gyre__list_pop(&load->takes));) {
-        struct take *take = GYRE__OWNER(link, struct take, chore.link);
-        take->value = value;
-        take->error = error;
-        gyre__cache_defer(load->cache, &take->chore);
+    if (!gyre__list_empty(&load->takes)) {
+        load->value = value;
+        load->error = error;
+        gyre__list_splice(&load->cache->chores, &load->takes);
     }
 }
 
@@ -54,14 +70,14 @@ static void supersede(gyre_cache_load *load) {
     }
 }
 
-/* Frees the load and returns its entry. */
+/* Returns the load's entry. The load itself may be gone. */
 static struct gyre__cache_entry *end_load(gyre_cache_load *load, void *value, int error) {
     struct gyre__cache_entry *entry = load->entry;
     supersede(load);
     answer_takes(load, value, error);
     gyre__unlink(&load->link);
-    gyre__handle_unsettle(load->cache->loop, &load->cache->handle); /* a closed cache may now go */
-    free(load);
+    gyre__handle_unsettle(load->cache->loop, &load->cache->handle);
+    let_go(load);
     return entry;
 }
 
@@ -91,7 +107,9 @@ static void run_start(gyre_cache *cache, struct gyre__chore *chore) {
     if (cache->closed) {
         gyre_cache_load_fail(load, -ECANCELED);
     } else {
-        cache->options.load(cache, load->entry->key, load->entry->entry.key_len, load);
+        const struct gyre__cache_entry *entry = load->entry;
+        GYRE__TIMED(cache->loop, "cache_load", cache->options.load,
+                    cache->options.load(cache, entry->key, entry->entry.key_len, load));
     }
 }
 
@@ -102,7 +120,7 @@ static gyre_cache_load *new_load(gyre_cache *cache, struct gyre__key key) {
         free(load);
         return NULL;
     }
-    *load = (gyre_cache_load){.start.run = run_start, .cache = cache, .entry = entry};
+    *load = (gyre_cache_load){.start.run = run_start, .cache = cache, .entry = entry, .holders = 1};
     gyre__list_init(&load->takes);
     gyre__list_append(&cache->loads, &load->link);
     gyre__table_insert(&cache->loading, &entry->entry);
@@ -113,7 +131,7 @@ static gyre_cache_load *new_load(gyre_cache *cache, struct gyre__key key) {
 static int serve(gyre_cache *cache, struct gyre__key key, struct take *take) {
     const struct gyre__cache_entry *entry = gyre__cache_use(cache, key);
     if (entry) {
-        take->value = entry->value;
+        take->hit = entry->value;
         gyre__cache_defer(cache, &take->chore);
         return 0;
     }
@@ -122,7 +140,10 @@ static int serve(gyre_cache *cache, struct gyre__key key, struct take *take) {
     if (!load) {
         return -ENOMEM;
     }
+    take->load = load;
+    load->holders++;
     gyre__list_append(&load->takes, &take->chore.link);
+    gyre__cache_add_credit(cache);
     return 0;
 }
 

@@ -73,6 +73,15 @@ static bool add_segment(struct gyre__table *table) {
     return table->segments[used] != NULL;
 }
 
+static void drop_segment(struct gyre__table *table) {
+    size_t used = table->buckets / SEGMENT;
+    free(table->segments[used]);
+    if ((used & (used - 1)) == 0) {
+        void *segments = reallocarray(table->segments, used, sizeof(void *));
+        table->segments = segments ? segments : table->segments;
+    }
+}
+
 static void split_bucket(struct gyre__table *table) {
     if (table->buckets % SEGMENT == 0 && !add_segment(table)) {
         return;
@@ -95,7 +104,7 @@ static void merge_bucket(struct gyre__table *table) {
     size_t index = --table->buckets;
     refile(table, index);
     if (index % SEGMENT == 0) {
-        free(table->segments[index / SEGMENT]);
+        drop_segment(table);
     }
     if (index == table->mask / 2 + 1) {
         table->mask /= 2;
@@ -186,6 +195,47 @@ void gyre__table_remove(struct gyre__table *table, struct gyre__table_entry *ent
     }
     table->count--;
     shrink_to_fit(table);
+}
+
+/* Hashes are compared from the lowest bit up, which keeps those of a bucket together however many
+ * buckets there are. */
+static bool precedes(const struct gyre__table *table, const struct gyre__table_entry *a,
+                     const struct gyre__table_entry *b) {
+    uint32_t difference = a->hash ^ b->hash;
+    if (difference != 0) {
+        return (b->hash & difference & -difference) != 0;
+    }
+    if (a->key_len != b->key_len) {
+        return a->key_len < b->key_len;
+    }
+    return memcmp(gyre__table_key_of(table, a).bytes, gyre__table_key_of(table, b).bytes,
+                  a->key_len) < 0;
+}
+
+/* Counts in that same order, and comes round to 0. */
+static size_t next_suffix(const struct gyre__table *table, size_t suffix) {
+    size_t bit = table->mask / 2 + 1;
+    for (; suffix & bit; bit /= 2) {
+        suffix ^= bit;
+    }
+    return suffix | bit;
+}
+
+struct gyre__table_entry *gyre__table_after(const struct gyre__table *table,
+                                            const struct gyre__table_entry *entry) {
+    size_t suffix = entry ? entry->hash & table->mask : 0;
+    struct gyre__table_entry *best = NULL;
+    do {
+        struct gyre__table_entry *other = *chain_at(table, bucket_for(table, (uint32_t)suffix));
+        for (; other; other = other->next) {
+            if ((!entry || precedes(table, entry, other)) &&
+                (!best || precedes(table, other, best))) {
+                best = other;
+            }
+        }
+        suffix = next_suffix(table, suffix);
+    } while (!best && suffix != 0);
+    return best;
 }
 
 struct gyre__table_entry *gyre__table_take_all(struct gyre__table *table) {

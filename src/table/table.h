@@ -61,6 +61,12 @@ void gyre__table_insert(struct gyre__table *table, struct gyre__table_entry *ent
 
 void gyre__table_remove(struct gyre__table *table, struct gyre__table_entry *entry);
 
+/* Iterates: the entry that follows `entry`, or the first for NULL. The order depends on the keys
+ * alone, so the table may change in between and `entry` need not be in it any more: each key that
+ * stays throughout is met exactly once, and no key twice. */
+struct gyre__table_entry *gyre__table_after(const struct gyre__table *table,
+                                            const struct gyre__table_entry *entry);
+
 /* Empties the table and returns its entries, chained by `next`. */
 struct gyre__table_entry *gyre__table_take_all(struct gyre__table *table);
 

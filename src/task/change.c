@@ -59,17 +59,10 @@ static int check_room(const gyre_tasks *tasks, size_t newcomers) {
     return full || behind ? -ENOBUFS : 0;
 }
 
-static void make_pending(gyre_tasks *tasks, struct gyre__task *task) {
-    task->pending = true;
-    task->last_run = false;
-    gyre__table_insert(&tasks->table, &task->entry);
-}
-
 static void end(gyre_tasks *tasks, struct gyre__task *task) {
     task->last_run = false;
     if (task->pending) {
-        task->pending = false;
-        gyre__table_remove(&tasks->table, &task->entry);
+        gyre__task_end_pending(tasks, task);
         gyre__task_pass_data_back(tasks, task);
         gyre__task_changed(tasks, task);
     }
@@ -90,7 +83,8 @@ static struct gyre__task *new_task(gyre_tasks *tasks, struct gyre__key key,
         .runs_left = options->times ? options->times : 1,
         .jitter = (uint16_t)(options->jitter * GYRE__TASK_FULL_JITTER),
     };
-    gyre_timer_init(&task->timer, gyre__task_fire, tasks);
+    gyre__timer_init_internal(&task->timer, gyre__task_fire, tasks);
+    gyre_timer_set_background(tasks->loop, &task->timer, true); /* not started, so any thread may */
     gyre__table_set_key(&tasks->table, &task->entry, key);
     task->id[key.len] = '\0';
     return task;
@@ -144,7 +138,7 @@ static int put(gyre_tasks *tasks, const char *id, const gyre_task_options *given
     if (error == 0) {
         gyre_ns delay = gyre__jitter_apply(&tasks->jitter, options.delay, options.jitter);
         task->deadline = deadline_after(now, delay);
-        make_pending(tasks, task);
+        gyre__task_make_pending(tasks, task);
         gyre__task_changed(tasks, task);
     }
     pthread_mutex_unlock(&tasks->lock);
@@ -170,7 +164,7 @@ static int move(gyre_tasks *tasks, struct gyre__task *task, gyre_ns deadline) {
         if (error < 0) {
             return error;
         }
-        make_pending(tasks, task);
+        gyre__task_make_pending(tasks, task);
     }
     task->deadline = deadline;
     gyre__task_changed(tasks, task);
@@ -206,6 +200,32 @@ int gyre_task_remove(gyre_tasks *tasks, const char *id) {
     }
     pthread_mutex_unlock(&tasks->lock);
     return error;
+}
+
+static void set_background(gyre_tasks *tasks, struct gyre__task *task, bool background) {
+    if (task->background == background) {
+        return;
+    }
+    task->background = background;
+    if (task->pending) {
+        tasks->in_background = background ? tasks->in_background + 1 : tasks->in_background - 1;
+        gyre__task_changed(tasks, task);
+    }
+}
+
+int gyre_task_set_background(gyre_tasks *tasks, const char *id, bool background) {
+    struct gyre__key key;
+    int error = hash_id(&key, tasks, id);
+    if (error < 0) {
+        return error;
+    }
+    pthread_mutex_lock(&tasks->lock);
+    struct gyre__task *task = find_changeable(tasks, key);
+    if (task) {
+        set_background(tasks, task, background);
+    }
+    pthread_mutex_unlock(&tasks->lock);
+    return task ? 0 : -ENOENT;
 }
 
 int gyre_task_remaining(gyre_ns *out, gyre_tasks *tasks, const char *id) {

@@ -6,7 +6,7 @@
 
 void gyre__task_dispose(gyre_tasks *tasks, struct gyre__task *task) {
     gyre_timer_stop(tasks->loop, &task->timer);
-    if (task->running || task->handing_back) {
+    if (task->running || task->handing_back || task->being_shown) {
         return;
     }
     gyre_release_fn *release = task->release;
@@ -17,7 +17,7 @@ void gyre__task_dispose(gyre_tasks *tasks, struct gyre__task *task) {
     }
     if (release) {
         pthread_mutex_unlock(&tasks->lock);
-        release(data);
+        GYRE__TIMED(tasks->loop, "task_release", release, release(data));
         pthread_mutex_lock(&tasks->lock);
     }
 }
@@ -44,16 +44,21 @@ static struct gyre__task *dequeue(gyre_tasks *tasks) {
 }
 
 void gyre__task_changed(gyre_tasks *tasks, struct gyre__task *task) {
+    bool on_loop = tasks->knows_loop_thread && pthread_equal(tasks->loop_thread, pthread_self());
+    if (on_loop) {
+        gyre__tasks_update_active(tasks);
+    }
     if (task->queued) {
         return;
     }
-    if (!tasks->knows_loop_thread || !pthread_equal(tasks->loop_thread, pthread_self())) {
+    if (!on_loop) {
         /* While there is a queue, the loop is already bound to come back to it. */
         if (!tasks->queue && !tasks->message_sent) {
             tasks->message_sent = true;
             gyre__loop_send(tasks->loop, &tasks->message);
         }
         enqueue(tasks, task);
+        tasks->queued_by_others++;
     } else if (task->pending) {
         gyre_timer_start_at(tasks->loop, &task->timer, task->deadline);
     } else if (!task->release) {
@@ -74,6 +79,7 @@ void gyre__tasks_apply_changes(gyre_tasks *tasks, size_t budget) {
             gyre__task_dispose(tasks, task);
         }
     }
+    gyre__tasks_update_active(tasks);
 }
 
 /* ---- Runs ---- */
@@ -94,8 +100,8 @@ static void schedule_next_run(gyre_tasks *tasks, struct gyre__task *task) {
 
 static void run(gyre_tasks *tasks, struct gyre__task *task) {
     if (task->runs_left == 1) {
-        gyre__table_remove(&tasks->table, &task->entry);
-        task->pending = false;
+        gyre__task_end_pending(tasks, task);
+        gyre__tasks_update_active(tasks);
         task->last_run = true;
     } else {
         task->runs_left -= task->runs_left != GYRE_TASK_FOREVER;
@@ -105,7 +111,7 @@ static void run(gyre_tasks *tasks, struct gyre__task *task) {
     tasks->call = (struct gyre__task_call){task, pthread_self()};
     task->running = true;
     pthread_mutex_unlock(&tasks->lock);
-    task->fn(tasks, task->id, task->data);
+    GYRE__TIMED(tasks->loop, "task", task->fn, task->fn(tasks, task->id, task->data));
     pthread_mutex_lock(&tasks->lock);
     task->running = false;
     task->last_run = false;

@@ -7,11 +7,57 @@
 
 /* Of other threads' changes, for each of a turn's few settling passes. */
 enum {
-    CHANGE_BUDGET = 256
+    CHANGE_BUDGET = 256,
+    MOST_TO_CATCH_UP = 65536,
 };
 
 static gyre_tasks *tasks_of(struct gyre__handle *handle) {
     return GYRE__OWNER(handle, gyre_tasks, handle);
+}
+
+/* ---- Walking ---- */
+
+static void show(gyre_tasks *tasks, struct gyre__task *task, gyre_tasks_walk_fn *fn,
+                 void *context) {
+    /* A caller built against later headers finds the options that it knows of besides unset. */
+    struct {
+        gyre_task_options options;
+        uint8_t later_options[128];
+    } shown = {
+        .options.fn = task->fn,
+        .options.data = task->data,
+        .options.release = task->release,
+        .options.delay = gyre__task_remaining(task, gyre__loop_clock(tasks->loop)),
+        .options.period = task->period,
+        .options.jitter = task->jitter / GYRE__TASK_FULL_JITTER,
+        .options.times = task->runs_left,
+    };
+    struct gyre__task_call outer = tasks->call;
+    tasks->call = (struct gyre__task_call){task, pthread_self()};
+    pthread_mutex_unlock(&tasks->lock);
+    GYRE__TIMED(tasks->loop, "tasks_walk", fn, fn(tasks, task->id, &shown.options, context));
+    pthread_mutex_lock(&tasks->lock);
+    tasks->call = outer;
+}
+
+void gyre_tasks_walk(gyre_tasks *tasks, gyre_tasks_walk_fn *fn, void *context) {
+    bool was_running = gyre__loop_begin_callbacks(tasks->loop);
+    pthread_mutex_lock(&tasks->lock);
+    struct gyre__task *task = gyre__task_of(gyre__table_after(&tasks->table, NULL));
+    while (task) {
+        bool was_being_shown = task->being_shown; /* walks may nest */
+        task->being_shown = true;
+        show(tasks, task, fn, context);
+        task->being_shown = was_being_shown;
+
+        struct gyre__task *next = gyre__task_of(gyre__table_after(&tasks->table, &task->entry));
+        if (!task->pending) {
+            gyre__task_changed(tasks, task);
+        }
+        task = next;
+    }
+    pthread_mutex_unlock(&tasks->lock);
+    gyre__loop_end_callbacks(tasks->loop, was_running);
 }
 
 /* ---- Handing back ---- */
@@ -23,6 +69,8 @@ static size_t hand_back_all(gyre_tasks *tasks, gyre_tasks_drain_fn *fn, void *co
         task->pending = false;
         task->handing_back = true;
     }
+    tasks->in_background = 0;
+    gyre__tasks_update_active(tasks);
     gyre_ns now = gyre__loop_clock(tasks->loop);
     struct gyre__task_call outer = tasks->call;
     for (struct gyre__task *task = first, *next; task; task = next) {
@@ -31,7 +79,8 @@ static size_t hand_back_all(gyre_tasks *tasks, gyre_tasks_drain_fn *fn, void *co
             gyre_ns remaining = gyre__task_remaining(task, now);
             tasks->call = (struct gyre__task_call){task, pthread_self()};
             pthread_mutex_unlock(&tasks->lock);
-            fn(tasks, task->id, task->data, remaining, context);
+            GYRE__TIMED(tasks->loop, "tasks_drain", fn,
+                        fn(tasks, task->id, task->data, remaining, context));
             pthread_mutex_lock(&tasks->lock);
             tasks->call = outer;
         }
@@ -89,14 +138,24 @@ static void destroy(struct gyre__handle *handle) {
     free(tasks);
 }
 
+/* The loop pays for its own changes in full, or they could pile up from turn to turn. A burst from
+ * other threads is spread over turns, but while some of it is left the loop also takes as many
+ * changes as have come since, so that the queue gets shorter. */
+static size_t take_budget(gyre_tasks *tasks) {
+    size_t others = tasks->behind ? tasks->queued_by_others : 0;
+    size_t budget = CHANGE_BUDGET + tasks->queued_by_loop +
+                    (others < MOST_TO_CATCH_UP ? others : MOST_TO_CATCH_UP);
+    tasks->queued_by_loop = 0;
+    tasks->queued_by_others = 0;
+    return budget;
+}
+
 static void settle(struct gyre__handle *handle) {
     gyre_tasks *tasks = tasks_of(handle);
     pthread_mutex_lock(&tasks->lock);
-    /* The loop pays for its own changes in full, or they could pile up from turn to turn. */
-    size_t budget = CHANGE_BUDGET + tasks->queued_by_loop;
-    tasks->queued_by_loop = 0;
-    gyre__tasks_apply_changes(tasks, budget);
-    if (tasks->queue) {
+    gyre__tasks_apply_changes(tasks, take_budget(tasks));
+    tasks->behind = tasks->queue != NULL;
+    if (tasks->behind) {
         gyre__handle_unsettle(tasks->loop, handle);
     }
     bool unused = tasks->closed && !tasks->message_sent && !handle->unsettled;
@@ -108,6 +167,7 @@ static void settle(struct gyre__handle *handle) {
 }
 
 static const struct gyre__handle_type tasks_type = {
+    .name = "tasks",
     .settle = settle,
     .teardown = close_set,
     .discard = destroy,

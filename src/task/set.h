@@ -15,7 +15,7 @@
 #define GYRE__TASK_FULL_JITTER ((double)UINT16_MAX)
 
 struct gyre__task {
-    gyre_timer timer; /* its data is the set */
+    gyre_timer timer; /* its data is the set; in the background, as the set keeps the loop alive */
     gyre_task_fn *fn;
     void *data;
     gyre_ns period;
@@ -27,9 +27,11 @@ struct gyre__task {
     uint16_t jitter;
     bool pending : 1;  /* in the table */
     bool last_run : 1; /* no longer pending, but its own callback may change that */
-    bool queued : 1;   /* this and the next two each keep it allocated */
+    bool background : 1;
+    bool queued : 1; /* this and the rest each keep it allocated */
     bool running : 1;
     bool handing_back : 1;
+    bool being_shown : 1;
     char id[];
 };
 
@@ -37,12 +39,13 @@ _Static_assert(offsetof(struct gyre__task, id) + 17 <= 136,
                "a task with a 16-byte id fits a 144-byte chunk of malloc");
 
 struct gyre_tasks {
+    struct gyre__handle handle;
     gyre_loop *loop;
     size_t max_tasks;
-    struct gyre__handle handle;
 
     pthread_mutex_t lock; /* guards the rest, and all of a task but its timer */
     struct gyre__table table;
+    size_t in_background; /* of the tasks in the table */
     struct gyre__jitter jitter;
     bool closed; /* it takes no more tasks, and goes as soon as the loop lets go of it */
 
@@ -50,7 +53,9 @@ struct gyre_tasks {
     struct gyre__task *queue;
     struct gyre__task **queue_end;
     size_t queue_length;
-    size_t queued_by_loop; /* since the last batch */
+    size_t queued_by_loop; /* this and the next count from the last batch */
+    size_t queued_by_others;
+    bool behind; /* that batch left some over */
     struct gyre__message message;
     bool message_sent;
 
@@ -77,6 +82,19 @@ static inline gyre_ns gyre__task_remaining(const struct gyre__task *task, gyre_n
     return task->deadline > now ? task->deadline - now : 0;
 }
 
+static inline void gyre__task_make_pending(gyre_tasks *tasks, struct gyre__task *task) {
+    task->pending = true;
+    task->last_run = false;
+    tasks->in_background += task->background;
+    gyre__table_insert(&tasks->table, &task->entry);
+}
+
+static inline void gyre__task_end_pending(gyre_tasks *tasks, struct gyre__task *task) {
+    task->pending = false;
+    tasks->in_background -= task->background;
+    gyre__table_remove(&tasks->table, &task->entry);
+}
+
 /* For a task that is ending. If it has its data from a callback that is still under way, that
  * callback's task takes the release back: the data is in use, and may yet be passed on again. */
 static inline void gyre__task_pass_data_back(gyre_tasks *tasks, struct gyre__task *task) {
@@ -90,11 +108,18 @@ static inline void gyre__task_pass_data_back(gyre_tasks *tasks, struct gyre__tas
 /* The callback of a task's timer. */
 void gyre__task_fire(gyre_loop *loop, gyre_timer *timer);
 
-/* A task has a new deadline, or is no longer pending and may be freed by this call. Any thread,
+/* A task has been changed, or is no longer pending and may be freed by this call. Any thread,
  * with the lock held; runs no callback. */
 void gyre__task_changed(gyre_tasks *tasks, struct gyre__task *task);
 
 /* The rest are for the loop's thread, with the lock held, which they drop around releases. */
+
+static inline void gyre__tasks_update_active(gyre_tasks *tasks) {
+    bool active = tasks->table.count > tasks->in_background;
+    if (active != tasks->handle.active) {
+        gyre__handle_set_active(tasks->loop, &tasks->handle, active);
+    }
+}
 
 /* Releases and frees an ended task, as far as nothing still uses it. */
 void gyre__task_dispose(gyre_tasks *tasks, struct gyre__task *task);

@@ -5,6 +5,8 @@ test_programs += [
   {'name': 'task/threads', 'sources': files('threads.c'), 'threads': true},
   {'name': 'task/cache', 'sources': files('cache.c', 'cache_fixture.c')},
   {'name': 'task/take', 'sources': files('take.c', 'cache_fixture.c')},
+  {'name': 'task/walk', 'sources': files('walk.c')},
+  {'name': 'task/daemon', 'sources': files('daemon.c'), 'threads': true},
   {'name': 'task/model', 'sources': files('model.c')},
   {
     'name': 'task/kv_request',
