@@ -72,12 +72,10 @@ int gyre_call_set_background(gyre_loop *loop, uint64_t id, bool background) {
 }
 
 void gyre__calls_clear(gyre_loop *loop) {
-    for (uint32_t index = 0; index < loop->calls.used; index++) {
-        struct call *call = loop->calls.slots[index].object;
-        if (call) {
-            call->fn = NULL;
-            gyre_timer_stop(loop, &call->timer);
-            finish(loop, &call->timer);
-        }
+    struct call *call;
+    for (uint32_t cursor = 0; (call = gyre__id_next(&loop->calls, &cursor));) {
+        call->fn = NULL;
+        gyre_timer_stop(loop, &call->timer);
+        finish(loop, &call->timer);
     }
 }
