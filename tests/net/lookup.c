@@ -384,21 +384,21 @@ static void a_name_is_bound_on_all_its_addresses_or_on_none(void **state) {
 /* ---- Binding before dialling ---- */
 
 static void keep_result(void *owner, struct gyre__dial_result result) {
-    *(int *)owner = result.fd >= 0 ? result.fd : result.error;
+    *(struct gyre__dial_result *)owner = result;
 }
 
 /* Returns the connected socket, or the error. */
 static int dial_from(struct scene *scene, gyre_address local) {
     struct gyre__endpoint endpoint;
     struct gyre__dial *dial;
-    int result = 0;
+    struct gyre__dial_result result = {.fd = -1};
     require_ok(gyre__endpoint_parse(&endpoint, NAME));
     require_ok(gyre__dial_start(&dial, scene->loop, &endpoint, keep_result, &result));
     gyre_address path = parsed("unix:/a/path");
     assert_int_equal(gyre__dial_bind(dial, &path), -EINVAL);
     require_ok(gyre__dial_bind(dial, &local));
-    STEP_UNTIL(scene->loop, result != 0);
-    return result;
+    STEP_UNTIL(scene->loop, result.fd >= 0 || result.error < 0);
+    return result.fd >= 0 ? result.fd : result.error;
 }
 
 static void a_bound_dial_passes_over_other_families_and_says_if_none_is_left(void **state) {

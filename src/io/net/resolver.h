@@ -9,8 +9,8 @@
 enum {
     /* Further queries wait their turn while this many lookups of a loop are wanted, */
     GYRE__MAX_WANTED_LOOKUPS = 128,
-    /* or this many are running, wanted or not. Their stacks have to fit the address space. */
-    GYRE__MAX_LOOKUP_THREADS = sizeof(void *) < 8 ? 160 : 1024,
+    /* or this many are running, wanted or not. Each holds a socket and a stack. */
+    GYRE__MAX_LOOKUP_THREADS = sizeof(void *) < 8 ? 160 : 512,
 };
 
 struct gyre__query;
