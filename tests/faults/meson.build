@@ -1,9 +1,12 @@
 scarce_calls = [
-  'malloc', 'calloc', 'realloc', 'reallocarray', 'free', 'mmap64',
-  'socket', 'accept4', 'eventfd', 'timerfd_create', 'signalfd', 'pipe2', 'fcntl64',
-  'open64', 'openat64', 'epoll_create1', 'epoll_ctl', 'pthread_create',
+  'malloc', 'calloc', 'realloc', 'reallocarray', 'free',
+  'socket', 'accept4', 'eventfd', 'timerfd_create', 'signalfd', 'pipe2',
+  'epoll_create1', 'epoll_ctl', 'pthread_create',
   'io_uring_queue_init_params', 'io_uring_register_files', 'io_uring_register_buf_ring',
 ]
+foreach call : ['mmap', 'fcntl', 'open', 'openat']
+  scarce_calls += [call, call + '64']
+endforeach
 
 test_programs += {
   'name': 'faults/exhaustion',

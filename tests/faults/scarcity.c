@@ -75,8 +75,8 @@ WRAP(void, free, void *block) {
     REAL(free)(block);
 }
 
-WRAP(void *, mmap64, void *at, size_t size, int access, int flags, int fd, off64_t offset) {
-    return refused(MEMORY, ENOMEM) ? MAP_FAILED : REAL(mmap64)(at, size, access, flags, fd, offset);
+WRAP_LARGE_FILE(void *, mmap, void *at, size_t size, int access, int flags, int fd, off_t offset) {
+    return refused(MEMORY, ENOMEM) ? MAP_FAILED : REAL(mmap)(at, size, access, flags, fd, offset);
 }
 
 /* ---- Kernel objects ---- */
@@ -110,17 +110,16 @@ WRAP(int, pipe2, int *ends, int flags) {
 }
 
 /* The library's commands all take an int, or ignore it. */
-WRAP(int, fcntl64, int fd, int command, int argument) {
-    return command == F_DUPFD_CLOEXEC && no_descriptor() ? -1
-                                                         : REAL(fcntl64)(fd, command, argument);
+WRAP_LARGE_FILE(int, fcntl, int fd, int command, int argument) {
+    return command == F_DUPFD_CLOEXEC && no_descriptor() ? -1 : REAL(fcntl)(fd, command, argument);
 }
 
-WRAP(int, open64, const char *path, int flags, mode_t mode) {
-    return no_descriptor() ? -1 : REAL(open64)(path, flags, mode);
+WRAP_LARGE_FILE(int, open, const char *path, int flags, mode_t mode) {
+    return no_descriptor() ? -1 : REAL(open)(path, flags, mode);
 }
 
-WRAP(int, openat64, int directory, const char *path, int flags, mode_t mode) {
-    return no_descriptor() ? -1 : REAL(openat64)(directory, path, flags, mode);
+WRAP_LARGE_FILE(int, openat, int directory, const char *path, int flags, mode_t mode) {
+    return no_descriptor() ? -1 : REAL(openat)(directory, path, flags, mode);
 }
 
 WRAP(int, epoll_create1, int flags) {
