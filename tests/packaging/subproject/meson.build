@@ -1,3 +1,4 @@
 project('server', 'c')
 
 executable('server', 'server.c', dependencies: dependency('gyre'))
+executable('tls_server', 'tls_server.c', dependencies: dependency('gyre-tls'))
