@@ -2,6 +2,8 @@
 #ifndef TESTS_FAULTS_WRAP_H
 #define TESTS_FAULTS_WRAP_H
 
+#include <features.h>
+
 #define REAL(name) real_##name
 
 #define WRAP(result, name, ...) WRAP_SYMBOL(#name, result, name, __VA_ARGS__)
