@@ -21,8 +21,10 @@ static inline gyre_ns gyre__ns_max(gyre_ns a, gyre_ns b) {
     return a > b ? a : b;
 }
 
+/* Saturates where time_t has 32 bits. */
 static inline struct timespec gyre__ns_to_timespec(gyre_ns time) {
-    return (struct timespec){.tv_sec = time / GYRE_SEC(1), .tv_nsec = time % GYRE_SEC(1)};
+    gyre_ns seconds = gyre__ns_min(time / GYRE_SEC(1), sizeof(time_t) < 8 ? INT32_MAX : INT64_MAX);
+    return (struct timespec){.tv_sec = (time_t)seconds, .tv_nsec = (long)(time % GYRE_SEC(1))};
 }
 
 #endif
