@@ -1,60 +1,121 @@
 #include "base/id_table.h"
+#include "base/list.h"
 
 #include <errno.h>
 #include <stdlib.h>
 
 enum {
-    FIRST_CAPACITY = 16,
-    MAX_CAPACITY = 1 << GYRE__ID_INDEX_BITS,
+    SLOTS = GYRE__ID_PAGE_SLOTS,
+    MAX_PAGES = (1 << GYRE__ID_INDEX_BITS) / SLOTS,
+    FIRST_CAPACITY = 4,
 };
 
-static int grow(struct gyre__id_table *table) {
-    if (table->capacity == MAX_CAPACITY) {
-        return -ENOMEM;
-    }
-    uint32_t capacity = table->capacity ? table->capacity * 2 : FIRST_CAPACITY;
-    struct gyre__id_slot *slots = realloc(table->slots, capacity * sizeof *slots);
-    if (!slots) {
-        return -ENOMEM;
-    }
-    table->slots = slots;
-    table->capacity = capacity;
-    return 0;
+#define ALL_VACANT UINT64_MAX
+_Static_assert(SLOTS == 64, "one word has a bit for each slot");
+
+static void mark_absent(struct gyre__id_table *table, uint32_t number, uint32_t first_generation) {
+    table->directory[number] = (struct gyre__id_directory_entry){
+        .first_generation = first_generation,
+        .next_absent = table->first_absent,
+    };
+    table->first_absent = number;
+    table->absent++;
 }
 
-int gyre__id_add(uint64_t *id, struct gyre__id_table *table, void *object) {
-    uint32_t index;
-    if (table->vacant > 0) {
-        index = table->first_vacant;
-        table->first_vacant = table->slots[index].next_vacant;
-        table->vacant--;
-    } else {
-        if (table->used == table->capacity && grow(table) < 0) {
-            return -ENOMEM;
-        }
-        index = table->used++;
-        table->slots[index].generation = 1;
+static bool extend_directory(struct gyre__id_table *table) {
+    if (table->entries == MAX_PAGES) {
+        return false;
     }
-    table->slots[index].object = object;
-    *id = (uint64_t)table->slots[index].generation << 32 | index;
+    if (table->entries == table->capacity) {
+        uint32_t capacity = table->capacity ? table->capacity * 2 : FIRST_CAPACITY;
+        void *directory = realloc(table->directory, capacity * sizeof *table->directory);
+        if (!directory) {
+            return false;
+        }
+        table->directory = directory;
+        table->capacity = capacity;
+    }
+    mark_absent(table, table->entries++, 1);
+    return true;
+}
+
+static bool add_page(struct gyre__id_table *table) {
+    if (table->absent == 0 && !extend_directory(table)) {
+        return false;
+    }
+    struct gyre__id_page *page = malloc(sizeof *page);
+    if (!page) {
+        return false;
+    }
+    struct gyre__id_directory_entry *entry = &table->directory[table->first_absent];
+    for (size_t at = 0; at < SLOTS; at++) {
+        page->slots[at] = (struct gyre__id_slot){.generation = entry->first_generation};
+    }
+    page->vacant = ALL_VACANT;
+    page->number = table->first_absent;
+    gyre__list_append(&table->roomy, &page->roomy);
+    entry->page = page;
+    table->first_absent = entry->next_absent;
+    table->absent--;
+    return true;
+}
+
+static void free_page(struct gyre__id_table *table, struct gyre__id_page *page) {
+    uint32_t highest = 0;
+    for (size_t at = 0; at < SLOTS; at++) {
+        highest = page->slots[at].generation > highest ? page->slots[at].generation : highest;
+    }
+    mark_absent(table, page->number, highest);
+    gyre__unlink(&page->roomy);
+    free(page);
+}
+
+/* Fills one page before it starts on the next, so that the others get the chance to empty. */
+int gyre__id_add(uint64_t *id, struct gyre__id_table *table, void *object) {
+    if (!gyre__linked(&table->roomy)) {
+        gyre__list_init(&table->roomy);
+    }
+    if (gyre__list_empty(&table->roomy) && !add_page(table)) {
+        return -ENOMEM;
+    }
+    struct gyre__id_page *page = GYRE__OWNER(table->roomy.next, struct gyre__id_page, roomy);
+    uint32_t at = (uint32_t)__builtin_ctzll(page->vacant);
+    page->vacant &= page->vacant - 1;
+    if (page->vacant == 0) {
+        gyre__unlink(&page->roomy);
+    }
+    page->slots[at].object = object;
+    *id = (uint64_t)page->slots[at].generation << 32 | (page->number * SLOTS + at);
     return 0;
 }
 
 void gyre__id_remove(struct gyre__id_table *table, uint64_t id) {
-    uint32_t index = (uint32_t)id;
-    struct gyre__id_slot *slot = &table->slots[index];
+    struct gyre__id_page *page = table->directory[(uint32_t)id / SLOTS].page;
+    struct gyre__id_slot *slot = &page->slots[id % SLOTS];
     slot->object = NULL;
-    /* A slot that has run out of generations is retired, so that no id ever comes back. */
-    if (++slot->generation != 0) {
-        slot->next_vacant = table->first_vacant;
-        table->first_vacant = index;
-        table->vacant++;
+    if (++slot->generation == 0) {
+        return; /* out of generations: the slot is retired, so that no id ever comes back */
+    }
+    if (page->vacant == 0) {
+        gyre__list_append(&table->roomy, &page->roomy);
+    }
+    page->vacant |= UINT64_C(1) << id % SLOTS;
+    if (page->vacant == ALL_VACANT && page != table->last_emptied) {
+        if (table->last_emptied && table->last_emptied->vacant == ALL_VACANT) {
+            free_page(table, table->last_emptied);
+        }
+        table->last_emptied = page;
     }
 }
 
 void *gyre__id_next(const struct gyre__id_table *table, uint32_t *cursor) {
-    while (*cursor < table->used) {
-        void *object = table->slots[(*cursor)++].object;
+    while (*cursor / SLOTS < table->entries) {
+        const struct gyre__id_page *page = table->directory[*cursor / SLOTS].page;
+        if (!page) {
+            *cursor += SLOTS - *cursor % SLOTS;
+            continue;
+        }
+        void *object = page->slots[(*cursor)++ % SLOTS].object;
         if (object) {
             return object;
         }
@@ -63,6 +124,9 @@ void *gyre__id_next(const struct gyre__id_table *table, uint32_t *cursor) {
 }
 
 void gyre__id_table_destroy(struct gyre__id_table *table) {
-    free(table->slots);
+    for (uint32_t number = 0; number < table->entries; number++) {
+        free(table->directory[number].page);
+    }
+    free(table->directory);
     *table = (struct gyre__id_table){0};
 }
