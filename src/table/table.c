@@ -5,23 +5,29 @@
 #include <string.h>
 
 enum {
-    SEGMENT = 256,       /* buckets; also the fewest that a table has */
+    GROUP = 8, /* this and the next two count buckets */
+    FEWEST = 256,
+    SEGMENT = 8192, /* smaller ones lie scattered among the entries, and cost more TLB misses */
     SPLIT_LOOKAHEAD = 8, /* buckets split in order, so their entries can be fetched early */
 };
 
 /* Each step along a chain is a cache miss. A bucket's filter has a bit set for each of its entries,
  * and perhaps for some that have left, so most searches for a new key take no step at all. */
-struct gyre__table_segment {
-    struct gyre__table_entry *chains[SEGMENT];
-    uint8_t filters[SEGMENT];
+struct gyre__table_group {
+    struct gyre__table_entry *chains[GROUP];
+    uint8_t filters[GROUP];
 };
 
+static struct gyre__table_group *group_at(const struct gyre__table *table, size_t bucket) {
+    return &table->segments[bucket / SEGMENT][bucket % SEGMENT / GROUP];
+}
+
 static struct gyre__table_entry **chain_at(const struct gyre__table *table, size_t bucket) {
-    return &table->segments[bucket / SEGMENT]->chains[bucket % SEGMENT];
+    return &group_at(table, bucket)->chains[bucket % GROUP];
 }
 
 static uint8_t *filter_at(const struct gyre__table *table, size_t bucket) {
-    return &table->segments[bucket / SEGMENT]->filters[bucket % SEGMENT];
+    return &group_at(table, bucket)->filters[bucket % GROUP];
 }
 
 static uint8_t filter_bit(uint32_t hash) {
@@ -60,33 +66,59 @@ static void refile(struct gyre__table *table, size_t bucket) {
     }
 }
 
-static bool add_segment(struct gyre__table *table) {
-    size_t used = table->buckets / SEGMENT;
-    if ((used & (used - 1)) == 0) {
-        void *segments = reallocarray(table->segments, used ? 2 * used : 1, sizeof(void *));
-        if (!segments) {
-            return false;
-        }
-        table->segments = segments;
-    }
-    table->segments[used] = calloc(1, sizeof(struct gyre__table_segment));
-    return table->segments[used] != NULL;
+static bool is_power_of_two(size_t number) {
+    return (number & (number - 1)) == 0;
 }
 
-static void drop_segment(struct gyre__table *table) {
+static bool resize_directory(struct gyre__table *table, size_t segments) {
+    void *directory = reallocarray(table->segments, segments, sizeof(void *));
+    table->segments = directory ? directory : table->segments;
+    return directory != NULL;
+}
+
+static bool resize_segment(struct gyre__table_group **segment, size_t buckets) {
+    void *groups = reallocarray(*segment, buckets / GROUP, sizeof **segment);
+    *segment = groups ? groups : *segment;
+    return groups != NULL;
+}
+
+/* For one more bucket. The first segment doubles until it has its full size. */
+static bool make_room(struct gyre__table *table) {
     size_t used = table->buckets / SEGMENT;
-    free(table->segments[used]);
-    if ((used & (used - 1)) == 0) {
-        void *segments = reallocarray(table->segments, used, sizeof(void *));
-        table->segments = segments ? segments : table->segments;
+    if (used == 0) {
+        return !is_power_of_two(table->buckets) ||
+               resize_segment(&table->segments[0], 2 * table->buckets);
+    }
+    if (table->buckets % SEGMENT != 0) {
+        return true;
+    }
+    if (is_power_of_two(used) && !resize_directory(table, 2 * used)) {
+        return false;
+    }
+    table->segments[used] = NULL;
+    return resize_segment(&table->segments[used], SEGMENT);
+}
+
+/* Undoes make_room, once that bucket has gone. */
+static void give_room_back(struct gyre__table *table) {
+    size_t used = table->buckets / SEGMENT;
+    if (used == 0 && is_power_of_two(table->buckets)) {
+        (void)resize_segment(&table->segments[0], table->buckets);
+    } else if (table->buckets % SEGMENT == 0) {
+        free(table->segments[used]);
+        if (is_power_of_two(used)) {
+            (void)resize_directory(table, used);
+        }
     }
 }
 
 static void split_bucket(struct gyre__table *table) {
-    if (table->buckets % SEGMENT == 0 && !add_segment(table)) {
+    if (!make_room(table)) {
         return;
     }
     size_t index = table->buckets++;
+    *chain_at(table, index) = NULL;
+    *filter_at(table, index) = 0;
     if (index > table->mask) {
         table->mask = 2 * table->mask + 1;
     }
@@ -103,16 +135,14 @@ static void split_bucket(struct gyre__table *table) {
 static void merge_bucket(struct gyre__table *table) {
     size_t index = --table->buckets;
     refile(table, index);
-    if (index % SEGMENT == 0) {
-        drop_segment(table);
-    }
+    give_room_back(table);
     if (index == table->mask / 2 + 1) {
         table->mask /= 2;
     }
 }
 
 static void shrink_to_fit(struct gyre__table *table) {
-    while (table->buckets > SEGMENT && table->buckets > 8 * table->count) {
+    while (table->buckets > FEWEST && table->buckets > 8 * table->count) {
         merge_bucket(table);
     }
 }
@@ -123,12 +153,16 @@ int gyre__table_init(struct gyre__table *table, const struct gyre__siphash_key *
         .secret = *secret,
         .entry_offset = entry_offset,
         .key_offset = key_offset - entry_offset,
-        .mask = SEGMENT - 1,
+        .mask = FEWEST - 1,
     };
-    if (!add_segment(table)) {
+    if (!resize_directory(table, 1)) {
         return -ENOMEM;
     }
-    table->buckets = SEGMENT;
+    table->segments[0] = calloc(FEWEST / GROUP, sizeof(struct gyre__table_group));
+    if (!table->segments[0]) {
+        return -ENOMEM;
+    }
+    table->buckets = FEWEST;
     return 0;
 }
 
@@ -155,6 +189,12 @@ bool gyre__table_matches(const struct gyre__table *table, const struct gyre__tab
                          struct gyre__key key) {
     return entry->hash == key.hash && entry->key_len == key.len &&
            memcmp((const char *)entry + table->key_offset, key.bytes, key.len) == 0;
+}
+
+void gyre__table_prefetch(const struct gyre__table *table, struct gyre__key key) {
+    size_t bucket = bucket_for(table, key.hash);
+    __builtin_prefetch(filter_at(table, bucket));
+    __builtin_prefetch(chain_at(table, bucket));
 }
 
 struct gyre__table_entry *gyre__table_find(const struct gyre__table *table, struct gyre__key key) {

@@ -1,7 +1,8 @@
 /* An intrusive hash table for keys that a peer may have chosen.
  *
  * It uses linear hashing: an insertion splits a bucket or two, a removal merges a few, and buckets
- * come in small segments. So there is never a rehash, or a large allocation, to wait for. */
+ * come in segments of 72 KiB at most. So there is never a rehash, or a large allocation, to wait
+ * for. */
 #ifndef GYRE_TABLE_TABLE_H
 #define GYRE_TABLE_TABLE_H
 
@@ -29,7 +30,7 @@ struct gyre__table {
     size_t count;
     size_t buckets;
     size_t mask; /* one less than the least power of two that covers `buckets` */
-    struct gyre__table_segment **segments;
+    struct gyre__table_group **segments; /* each an array */
 };
 
 /* The offsets are those of the entry and the key in an owner.
@@ -53,6 +54,10 @@ struct gyre__key gyre__table_key_of(const struct gyre__table *table,
 
 bool gyre__table_matches(const struct gyre__table *table, const struct gyre__table_entry *entry,
                          struct gyre__key key);
+
+/* Starts fetching the key's bucket, so that a cache miss can pass while the caller does other work.
+ */
+void gyre__table_prefetch(const struct gyre__table *table, struct gyre__key key);
 
 struct gyre__table_entry *gyre__table_find(const struct gyre__table *table, struct gyre__key key);
 

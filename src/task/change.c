@@ -127,14 +127,11 @@ static int put(gyre_tasks *tasks, const char *id, const gyre_task_options *given
     if (error < 0) {
         return error;
     }
-    struct gyre__task *task = new_task(tasks, key, &options);
-    if (!task) {
-        return -ENOMEM;
-    }
-    gyre_ns now = gyre__loop_clock(tasks->loop);
-
     pthread_mutex_lock(&tasks->lock);
-    error = admit(tasks, task, key, replace);
+    gyre__table_prefetch(&tasks->table, key);
+    gyre_ns now = gyre__loop_clock(tasks->loop);
+    struct gyre__task *task = new_task(tasks, key, &options);
+    error = task ? admit(tasks, task, key, replace) : -ENOMEM;
     if (error == 0) {
         gyre_ns delay = gyre__jitter_apply(&tasks->jitter, options.delay, options.jitter);
         task->deadline = deadline_after(now, delay);
@@ -177,8 +174,9 @@ int gyre_task_move(gyre_tasks *tasks, const char *id, gyre_ns delay) {
     if (error < 0) {
         return error;
     }
-    gyre_ns deadline = deadline_after(gyre__loop_clock(tasks->loop), delay);
     pthread_mutex_lock(&tasks->lock);
+    gyre__table_prefetch(&tasks->table, key);
+    gyre_ns deadline = deadline_after(gyre__loop_clock(tasks->loop), delay);
     struct gyre__task *task = find_changeable(tasks, key);
     error = task ? move(tasks, task, deadline) : -ENOENT;
     pthread_mutex_unlock(&tasks->lock);
