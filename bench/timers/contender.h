@@ -21,8 +21,21 @@ struct batch {
 extern const char *const contender_variants[];
 extern const char contender_variants_help[];
 
-/* Each timer's data points here, and its callback adds one. */
+/* How many timers have fired, and, unless NULL, room for their numbers in that order. */
 extern size_t contender_fired;
+extern uint32_t *contender_log;
+
+/* A timer's data is its number, which its callback passes to contender_note. */
+static inline void *contender_data(size_t number) {
+    return (void *)number; /* NOLINT(performance-no-int-to-ptr) */
+}
+
+static inline void contender_note(const void *data) {
+    if (contender_log) {
+        contender_log[contender_fired] = (uint32_t)(uintptr_t)data;
+    }
+    contender_fired++;
+}
 
 /* Makes the loop. `will_sleep` says that contender_turn will be asked to wait. */
 void contender_open(size_t variant, bool will_sleep);
@@ -33,6 +46,12 @@ void contender_make_timers(size_t count);
 void contender_start(const struct batch *batch);  /* of timers that are not pending */
 void contender_extend(const struct batch *batch); /* of pending timers */
 void contender_cancel(const struct batch *batch);
+
+/* Cancels each timer outright, as if its memory were to be freed, and starts it afresh. */
+void contender_replace(const struct batch *batch);
+
+/* Takes one turn without waiting, and calls `work` while that turn's time is cached. */
+void contender_serve(void (*work)(void));
 
 /* Takes one turn, which also updates the cached time. */
 void contender_turn(bool wait);

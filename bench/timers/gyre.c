@@ -16,7 +16,7 @@ static bool reads_clock;
 
 static void on_timer(gyre_loop *owner, gyre_timer *timer) {
     (void)owner;
-    ++*(size_t *)timer->data;
+    contender_note(timer->data);
 }
 
 void contender_open(size_t variant, bool will_sleep) {
@@ -28,7 +28,7 @@ void contender_open(size_t variant, bool will_sleep) {
 void contender_make_timers(size_t count) {
     timers = bench_allocate(count, sizeof *timers);
     for (size_t i = 0; i < count; i++) {
-        gyre_timer_init(&timers[i], on_timer, &contender_fired);
+        gyre_timer_init(&timers[i], on_timer, contender_data(i));
     }
 }
 
@@ -55,6 +55,24 @@ void contender_cancel(const struct batch *batch) {
     }
 }
 
+void contender_replace(const struct batch *batch) {
+    gyre_ns now = gyre_loop_now(loop);
+    for (size_t i = 0; i < batch->count; i++) {
+        gyre_timer *timer = &timers[batch->timers[i]];
+        gyre_timer_stop(loop, timer);
+        if (reads_clock) {
+            gyre_timer_start(loop, timer, GYRE_US(batch->delays_us[i]));
+        } else {
+            gyre_timer_start_at(loop, timer, now + GYRE_US(batch->delays_us[i]));
+        }
+    }
+}
+
 void contender_turn(bool wait) {
     bench_check(gyre_loop_step(loop, wait ? GYRE_NEVER : 0), "gyre_loop_step");
+}
+
+void contender_serve(void (*work)(void)) {
+    contender_turn(false);
+    work();
 }

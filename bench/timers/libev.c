@@ -2,21 +2,48 @@
 
 #include <ev.h>
 
-const char *const contender_variants[] = {"heap", NULL};
-const char contender_variants_help[] = "heap";
+enum {
+    HEAP,
+    LAZY
+};
+
+const char *const contender_variants[] = {[HEAP] = "heap", [LAZY] = "lazy", NULL};
+const char contender_variants_help[] = "heap, or lazy: extending only notes the new deadline";
+
+/* The idiom of libev's manual: the callback finds out that it is early, and starts over. */
+struct lazy_timer {
+    ev_timer timer;
+    ev_tstamp deadline;
+};
 
 static struct ev_loop *loop;
+static bool is_lazy;
 static ev_timer *timers;
+static struct lazy_timer *lazy_timers;
+
+static ev_timer *timer_at(size_t number) {
+    return is_lazy ? &lazy_timers[number].timer : &timers[number];
+}
 
 static void on_timer(struct ev_loop *owner, ev_timer *timer, int events) {
     (void)owner;
     (void)events;
-    ++*(size_t *)timer->data;
+    contender_note(timer->data);
+}
+
+static void on_lazy_timer(struct ev_loop *owner, ev_timer *timer, int events) {
+    ev_tstamp left = ((struct lazy_timer *)timer)->deadline - ev_now(owner);
+    if (left > 0) {
+        ev_timer_set(timer, left, 0);
+        ev_timer_start(owner, timer);
+    } else {
+        on_timer(owner, timer, events);
+    }
 }
 
 void contender_open(size_t variant, bool will_sleep) {
-    (void)variant;
     (void)will_sleep;
+    is_lazy = variant == LAZY;
     loop = ev_loop_new(EVBACKEND_EPOLL);
     if (!loop) {
         bench_fail("ev_loop_new failed");
@@ -24,36 +51,68 @@ void contender_open(size_t variant, bool will_sleep) {
 }
 
 void contender_make_timers(size_t count) {
-    timers = bench_allocate(count, sizeof *timers);
+    if (is_lazy) {
+        lazy_timers = bench_allocate(count, sizeof *lazy_timers);
+    } else {
+        timers = bench_allocate(count, sizeof *timers);
+    }
     for (size_t i = 0; i < count; i++) {
-        ev_init(&timers[i], on_timer);
-        timers[i].data = &contender_fired;
+        ev_timer *timer = timer_at(i);
+        ev_init(timer, is_lazy ? on_lazy_timer : on_timer);
+        timer->data = contender_data(i);
+    }
+}
+
+static inline void start(size_t number, ev_tstamp delay) {
+    ev_timer *timer = timer_at(number);
+    ev_timer_set(timer, delay, 0);
+    ev_timer_start(loop, timer);
+    if (is_lazy) {
+        lazy_timers[number].deadline = ev_now(loop) + delay;
     }
 }
 
 void contender_start(const struct batch *batch) {
     for (size_t i = 0; i < batch->count; i++) {
-        ev_timer *timer = &timers[batch->timers[i]];
-        ev_timer_set(timer, batch->delays_us[i] * 1e-6, 0);
-        ev_timer_start(loop, timer);
+        start(batch->timers[i], batch->delays_us[i] * 1e-6);
     }
 }
 
-/* ev_timer_again adjusts the heap in place, which beats a stop and a start. */
 void contender_extend(const struct batch *batch) {
+    if (is_lazy) {
+        ev_tstamp now = ev_now(loop);
+        for (size_t i = 0; i < batch->count; i++) {
+            lazy_timers[batch->timers[i]].deadline = now + batch->delays_us[i] * 1e-6;
+        }
+        return;
+    }
+    /* ev_timer_again adjusts the heap in place, which beats a stop and a start. */
     for (size_t i = 0; i < batch->count; i++) {
         ev_timer *timer = &timers[batch->timers[i]];
         timer->repeat = batch->delays_us[i] * 1e-6;
         ev_timer_again(loop, timer);
+        timer->repeat = 0;
     }
 }
 
 void contender_cancel(const struct batch *batch) {
     for (size_t i = 0; i < batch->count; i++) {
-        ev_timer_stop(loop, &timers[batch->timers[i]]);
+        ev_timer_stop(loop, timer_at(batch->timers[i]));
+    }
+}
+
+void contender_replace(const struct batch *batch) {
+    for (size_t i = 0; i < batch->count; i++) {
+        ev_timer_stop(loop, timer_at(batch->timers[i]));
+        start(batch->timers[i], batch->delays_us[i] * 1e-6);
     }
 }
 
 void contender_turn(bool wait) {
     ev_run(loop, wait ? EVRUN_ONCE : EVRUN_NOWAIT);
+}
+
+void contender_serve(void (*work)(void)) {
+    contender_turn(false);
+    work();
 }

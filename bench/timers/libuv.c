@@ -9,7 +9,7 @@ static uv_loop_t loop;
 static uv_timer_t *timers;
 
 static void on_timer(uv_timer_t *timer) {
-    ++*(size_t *)timer->data;
+    contender_note(timer->data);
 }
 
 void contender_open(size_t variant, bool will_sleep) {
@@ -22,7 +22,7 @@ void contender_make_timers(size_t count) {
     timers = bench_allocate(count, sizeof *timers);
     for (size_t i = 0; i < count; i++) {
         uv_timer_init(&loop, &timers[i]);
-        timers[i].data = &contender_fired;
+        timers[i].data = contender_data(i);
     }
 }
 
@@ -42,6 +42,19 @@ void contender_cancel(const struct batch *batch) {
     }
 }
 
+void contender_replace(const struct batch *batch) {
+    for (size_t i = 0; i < batch->count; i++) {
+        uv_timer_t *timer = &timers[batch->timers[i]];
+        uv_timer_stop(timer);
+        uv_timer_start(timer, on_timer, (batch->delays_us[i] + 999) / 1000, 0);
+    }
+}
+
 void contender_turn(bool wait) {
     uv_run(&loop, wait ? UV_RUN_ONCE : UV_RUN_NOWAIT);
+}
+
+void contender_serve(void (*work)(void)) {
+    contender_turn(false);
+    work();
 }

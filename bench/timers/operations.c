@@ -5,7 +5,9 @@
 #include <stdio.h>
 #include <unistd.h>
 
-size_t contender_fired;
+enum {
+    LEAST_MOVES_PER_TURN = 500 /* gyre makes twice as many */
+};
 
 static int64_t count = 1000000;
 static int64_t at_least = 500000;
@@ -56,15 +58,15 @@ static void pick_all_in_order(void) {
     }
 }
 
-static void pick_at_random(void) {
+static void pick_at_random(int64_t most) {
     bench_shuffle(batch.timers, (size_t)count);
-    batch.count = (size_t)(sample < count ? sample : count);
+    batch.count = (size_t)(most < count ? most : count);
 }
 
 /* The loop has seen none of the minute go by, so a wheel does all its cascading in here. */
 static void expire(const struct batch *pending) {
     contender_fired = 0;
-    held_clock_advance(61);
+    held_clock_advance(61 * NS_PER_SEC);
     for (size_t turns = 0; contender_fired < pending->count && turns <= pending->count; turns++) {
         contender_turn(false);
     }
@@ -73,13 +75,18 @@ static void expire(const struct batch *pending) {
     }
 }
 
-/* Also lets a wheel forget the slots that cancelling emptied, before the next repetition. */
-static void check_that_none_fires(void) {
+/* Lets time pass in which no timer is due, for as many turns as a library needs to do what it has
+ * put off, and adds that to the cost of the operation that put it off. */
+static void charge_deferred(struct cost *cost, int64_t seconds, int64_t turns) {
     contender_fired = 0;
-    held_clock_advance(CONTENDER_MAX_DELAY_SEC + 1);
-    contender_turn(false);
+    held_clock_advance(seconds * NS_PER_SEC);
+    int64_t began = bench_thread_cpu();
+    for (int64_t turn = 0; turn < turns; turn++) {
+        contender_turn(false);
+    }
+    cost->cpu += bench_thread_cpu() - began - stopwatch_cost;
     if (contender_fired > 0) {
-        bench_fail("%zu cancelled timers fired", contender_fired);
+        bench_fail("%zu timers fired that were extended or cancelled", contender_fired);
     }
 }
 
@@ -89,7 +96,7 @@ int main(int argc, char **argv) {
         {"variant", contender_variants_help, .text = &variant},
         {"count", "timers", &count, 100, CONTENDER_MAX_TIMERS, NULL},
         {"at-least", "repeat until this many have been timed", &at_least, 1, INT32_MAX, NULL},
-        {"sample", "extend and cancel no more than this many", &sample, 1, INT32_MAX, NULL},
+        {"sample", "cancel no more than this many", &sample, 1, INT32_MAX, NULL},
         {0},
     };
     bench_parse(argc, argv, "Measures the CPU time of each timer operation.", options);
@@ -118,16 +125,17 @@ int main(int argc, char **argv) {
         draw_delays(1, 60);
         measure(&start, contender_start);
 
-        pick_at_random();
-        draw_delays(60, CONTENDER_MAX_DELAY_SEC);
+        pick_at_random(count);
+        draw_delays(62, CONTENDER_MAX_DELAY_SEC);
         measure(&extend, contender_extend);
+        charge_deferred(&extend, 61, count / LEAST_MOVES_PER_TURN + 1);
 
-        pick_at_random();
+        pick_at_random(sample);
         measure(&cancel, contender_cancel);
         if (sample < count) {
             break; /* the rest are still pending */
         }
-        check_that_none_fires();
+        charge_deferred(&cancel, CONTENDER_MAX_DELAY_SEC, 1);
     }
     printf("start_ns=%.2f extend_ns=%.2f cancel_ns=%.2f expire_ns=%.2f bytes=%.1f\n",
            per_operation(start), per_operation(extend), per_operation(cancel),

@@ -4,14 +4,28 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-size_t contender_fired;
-
 enum {
     MAX_TURNS = 10000000
 };
 
+enum history {
+    IN_ORDER,
+    SHUFFLED,
+    EXTENDED
+};
+
+static const char *const histories[] = {
+    [IN_ORDER] = "in-order", [SHUFFLED] = "shuffled", [EXTENDED] = "extended", NULL};
+
+static void draw_delays(struct batch *batch, int64_t least, int64_t span) {
+    for (size_t i = 0; i < batch->count; i++) {
+        batch->delays_us[i] =
+            (uint32_t)(least / NS_PER_US) + bench_random_below((uint32_t)(span / NS_PER_US));
+    }
+}
+
 /* Returns whether starting took so long that some timers are due already. */
-static bool start_timers(size_t count, int64_t span) {
+static bool start_timers(size_t count, int64_t span, enum history history) {
     int64_t lead = 100 * NS_PER_MS + (int64_t)count * 300;
     struct batch batch = {
         .timers = bench_allocate(count, sizeof *batch.timers),
@@ -20,13 +34,19 @@ static bool start_timers(size_t count, int64_t span) {
     };
     for (uint32_t i = 0; i < count; i++) {
         batch.timers[i] = i;
-        batch.delays_us[i] =
-            (uint32_t)(lead / NS_PER_US) + bench_random_below((uint32_t)(span / NS_PER_US));
     }
+    if (history != IN_ORDER) {
+        bench_shuffle(batch.timers, count);
+    }
+    draw_delays(&batch, lead, history == EXTENDED ? 0 : span);
     contender_make_timers(count);
     int64_t began = bench_now();
     contender_turn(false);
     contender_start(&batch);
+    if (history == EXTENDED) {
+        draw_delays(&batch, lead + 2 * NS_PER_SEC, span);
+        contender_extend(&batch);
+    }
     free(batch.timers);
     free(batch.delays_us);
     return bench_now() - began > lead;
@@ -34,17 +54,20 @@ static bool start_timers(size_t count, int64_t span) {
 
 int main(int argc, char **argv) {
     const char *variant = contender_variants[0];
+    const char *history = histories[IN_ORDER];
     int64_t count = 1000000, span_ms = 30000;
     const struct bench_option options[] = {
         {"variant", contender_variants_help, .text = &variant},
         {"count", "timers", &count, 1, CONTENDER_MAX_TIMERS, NULL},
         {"span-ms", "they come due over this long; 0 for all at once", &span_ms, 0, 60000, NULL},
+        {"history", "in-order, shuffled, or extended: from one tick", .text = &history},
         {0},
     };
     bench_parse(argc, argv, "Measures the longest turn while timers come due.", options);
     contender_open(bench_choose(variant, contender_variants), true);
     int64_t *lengths = bench_allocate(MAX_TURNS, sizeof *lengths);
-    bool started_late = start_timers((size_t)count, span_ms * NS_PER_MS);
+    bool started_late = start_timers((size_t)count, span_ms * NS_PER_MS,
+                                     (enum history)bench_choose(history, histories));
 
     size_t turns = 0, over_1ms = 0;
     int64_t total = 0;

@@ -32,7 +32,7 @@ void contender_open(size_t variant, bool will_sleep) {
 void contender_make_timers(size_t count) {
     entries = bench_allocate(count, sizeof *entries);
     for (size_t i = 0; i < count; i++) {
-        entries[i].data = &contender_fired;
+        entries[i].data = contender_data(i);
     }
 }
 
@@ -66,6 +66,6 @@ void contender_turn(bool wait) {
     now = bench_now();
     gyre_wheel_entry *entry;
     while ((entry = gyre_wheel_take(wheel, now))) {
-        ++*(size_t *)entry->data;
+        contender_note(entry->data);
     }
 }
