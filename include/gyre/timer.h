@@ -4,7 +4,11 @@
  * less, or a deadline that has passed, counts as now, unrounded, and fires by the next turn. Timers
  * fire in tick order, and within a tick in the order they were started; one that was restarted
  * while pending may take any place in its tick. A timer started in a timer callback fires in a
- * later turn. When more are due than one turn allows, the rest fire late and still in order. */
+ * later turn. When more are due than one turn allows, the rest fire late and still in order.
+ *
+ * A turn allows about a thousand, plus one for each timer started since the turn before, so input
+ * cannot start timers faster than they fire. While some are left over, it also allows one for each
+ * microsecond that the rest of the loop takes. */
 #ifndef GYRE_TIMER_H
 #define GYRE_TIMER_H
 
@@ -16,7 +20,8 @@ typedef struct gyre_timer gyre_timer;
 typedef void gyre_timer_fn(gyre_loop *loop, gyre_timer *timer);
 
 /* Embed it anywhere. While pending it must not be moved, freed or initialised again. Starting and
- * stopping are O(1), allocate nothing and cannot fail. */
+ * stopping are O(1) and cannot fail. Where many timers are due close together, the loop maps memory
+ * to serve them faster, about 9 bytes for each, and does without if it can get none. */
 struct gyre_timer {
     void *data; /* yours; the other fields are private */
     gyre_timer_fn *fn;
@@ -26,7 +31,7 @@ struct gyre_timer {
 
 GYRE_API void gyre_timer_init(gyre_timer *timer, gyre_timer_fn *fn, void *data);
 
-/* Fires once, `delay` after this call, which reads the clock. Like the next two calls, it
+/* Fires once, `delay` after this call, which reads the clock. Like the next three calls, it
  * replaces whatever the timer was set to do. */
 GYRE_API void gyre_timer_start(gyre_loop *loop, gyre_timer *timer, gyre_ns delay);
 
@@ -37,6 +42,19 @@ GYRE_API void gyre_timer_start_at(gyre_loop *loop, gyre_timer *timer, gyre_ns de
  * that pass while the loop is busy are skipped. A `period` of zero or less means one tick, and
  * one of more than 73 years never ends. */
 GYRE_API void gyre_timer_repeat(gyre_loop *loop, gyre_timer *timer, gyre_ns first, gyre_ns period);
+
+/* Fires once, when gyre_loop_wall_time has reached `time`, rounded up to a tick, however the clock
+ * is set or the machine suspended meanwhile. Timers that a step passes over fire at once, in order.
+ * The first use takes a descriptor; while there is none, a step is noticed up to a second late. */
+GYRE_API void gyre_timer_start_wall(gyre_loop *loop, gyre_timer *timer, gyre_ns time);
+
+/* Reads the wall clock: nanoseconds since 1970 began, in UTC. Any thread. With the virtual clock it
+ * starts at 0 and moves along with that. */
+GYRE_API gyre_ns gyre_loop_wall_time(const gyre_loop *loop);
+
+/* Steps a virtual wall clock either way. gyre_loop_now stays where it is.
+ * -EINVAL: the clock is not virtual, or `time` is negative or GYRE_NEVER. */
+GYRE_API int gyre_loop_set_wall_time(gyre_loop *loop, gyre_ns time);
 
 /* The callback will not run, even if it was due, and the timer may be freed at once. Harmless on
  * a timer that is not pending. */

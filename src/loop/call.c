@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 struct call {
-    gyre_timer timer;
+    gyre_timer timer; /* first */
     gyre_loop_fn *fn; /* NULL once cancelled */
     gyre_release_fn *release;
     uint64_t id;
@@ -15,10 +15,10 @@ static void finish(gyre_loop *loop, gyre_timer *timer) {
     struct call *call = GYRE__OWNER(timer, struct call, timer);
     gyre__id_remove(&loop->calls, call->id);
     if (call->fn) {
-        call->fn(loop, timer->data);
+        GYRE__TIMED(loop, "call", call->fn, call->fn(loop, timer->data));
     }
     if (call->release) {
-        call->release(timer->data);
+        GYRE__TIMED(loop, "release", call->release, call->release(timer->data));
     }
     free(call);
 }
@@ -54,7 +54,7 @@ int gyre_call_cancel(gyre_loop *loop, uint64_t id) {
     call->fn = NULL;
     if (call->release) {
         gyre_timer_set_background(loop, &call->timer, false);
-        gyre_timer_start_at(loop, &call->timer, loop->now); /* no callback runs inside a call */
+        gyre_timer_start(loop, &call->timer, 0); /* no callback runs inside a call */
     } else {
         gyre_timer_stop(loop, &call->timer);
         finish(loop, &call->timer);
@@ -69,6 +69,17 @@ int gyre_call_set_background(gyre_loop *loop, uint64_t id, bool background) {
     }
     gyre_timer_set_background(loop, &call->timer, background);
     return 0;
+}
+
+bool gyre__call_describe(struct gyre__timer_view *view, const gyre_timer *timer) {
+    if (timer->fn != finish) {
+        return false;
+    }
+    const struct call *call = (const struct call *)(const void *)timer;
+    view->kind = "call";
+    view->fn = (gyre_any_fn *)call->fn;
+    view->timer = NULL;
+    return call->fn != NULL;
 }
 
 void gyre__calls_clear(gyre_loop *loop) {

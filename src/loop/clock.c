@@ -1,47 +1,89 @@
+#include "base/fd.h"
 #include "base/ns.h"
 #include "loop/loop.h"
 
-#include <errno.h>
 #include <sys/timerfd.h>
 #include <unistd.h>
 
 /* The wheel advances by the clock, so the timerfd is never read. */
 static void alarm_rang(struct gyre__handle *handle, unsigned events) {
     (void)events;
-    GYRE__OWNER(handle, struct gyre__clock, alarm)->alarm_time = GYRE_NEVER;
+    GYRE__OWNER(handle, struct gyre__alarm, handle)->time = GYRE_NEVER;
 }
 
 static const struct gyre__handle_type alarm_type = {.ready = alarm_rang};
 
+/* After a failure it may be called again. */
+static int open_alarm(gyre_loop *loop, struct gyre__alarm *alarm, clockid_t id) {
+    if (!alarm->handle.type) {
+        int fd = gyre__fd_made(timerfd_create(id, TFD_NONBLOCK | TFD_CLOEXEC));
+        if (fd < 0) {
+            return fd;
+        }
+        int error = gyre__handle_add(loop, &alarm->handle, &alarm_type, fd);
+        if (error < 0) {
+            alarm->handle.type = NULL;
+            close(fd);
+            return error;
+        }
+    }
+    return gyre__handle_want(loop, &alarm->handle, GYRE__READABLE | GYRE__EDGE);
+}
+
+static void close_alarm(struct gyre__alarm *alarm) {
+    if (alarm->handle.type) {
+        close(alarm->handle.fd);
+    }
+}
+
+static void set_alarm(struct gyre__alarm *alarm, gyre_ns time) {
+    alarm->time = time;
+    struct itimerspec setting = {.it_value = gyre__ns_to_timespec(time)};
+    timerfd_settime(alarm->handle.fd, TFD_TIMER_ABSTIME, &setting, NULL);
+}
+
+/* An alarm that is too early costs one needless turn; moving it later would cost a system call
+ * every time that a timeout is renewed. */
+static bool needs_setting(const struct gyre__clock *clock, const struct gyre__alarm *alarm,
+                          gyre_ns time) {
+    return !clock->is_virtual && !gyre__alarm_rings_by(alarm, time);
+}
+
 int gyre__clock_open(gyre_loop *loop) {
     struct gyre__clock *clock = &loop->clock;
     clock->is_virtual = loop->options.clock == GYRE_CLOCK_VIRTUAL;
-    if (clock->is_virtual) {
-        return 0;
-    }
     clock->id = loop->options.clock == GYRE_CLOCK_BOOTTIME ? CLOCK_BOOTTIME : CLOCK_MONOTONIC;
-    clock->alarm_time = GYRE_NEVER;
-    int fd = timerfd_create(clock->id, TFD_NONBLOCK | TFD_CLOEXEC);
-    if (fd < 0) {
-        return -errno;
-    }
-    int error = gyre__handle_add(loop, &clock->alarm, &alarm_type, fd);
-    return error < 0 ? error : gyre__handle_want(loop, &clock->alarm, GYRE__READABLE | GYRE__EDGE);
+    clock->alarm.time = GYRE_NEVER;
+    clock->wall_alarm.time = GYRE_NEVER;
+    return clock->is_virtual ? 0 : open_alarm(loop, &clock->alarm, clock->id);
 }
 
 void gyre__clock_close(struct gyre__clock *clock) {
-    if (clock->alarm.type) {
-        close(clock->alarm.fd);
+    close_alarm(&clock->alarm);
+    close_alarm(&clock->wall_alarm);
+}
+
+gyre_ns gyre__clock_read_wall(const struct gyre__clock *clock) {
+    if (!clock->is_virtual) {
+        return gyre__clock_read(&(struct gyre__clock){.id = CLOCK_REALTIME});
     }
+    gyre_ns offset = clock->virtual_wall_offset; /* first, so that the sum is not negative */
+    gyre_ns time;
+    bool overflows = __builtin_add_overflow(gyre__clock_read(clock), offset, &time);
+    return gyre__ns_min(overflows ? GYRE_NEVER : time, GYRE_NEVER - 1);
 }
 
 void gyre__clock_wake_by(struct gyre__clock *clock, gyre_ns time) {
-    /* An alarm that is too early costs one needless turn; moving it later would cost a system
-     * call every time that a timeout is renewed. */
-    if (clock->is_virtual || clock->alarm_time <= time) {
-        return;
+    if (needs_setting(clock, &clock->alarm, time)) {
+        set_alarm(&clock->alarm, time);
     }
-    clock->alarm_time = time;
-    struct itimerspec setting = {.it_value = gyre__ns_to_timespec(time)};
-    timerfd_settime(clock->alarm.fd, TFD_TIMER_ABSTIME, &setting, NULL);
+}
+
+/* The kernel keeps an absolute time on this clock through every step and suspend, so there is no
+ * need to be told of them. */
+void gyre__clock_wake_by_wall(gyre_loop *loop, gyre_ns time) {
+    struct gyre__alarm *alarm = &loop->clock.wall_alarm;
+    if (needs_setting(&loop->clock, alarm, time) && open_alarm(loop, alarm, CLOCK_REALTIME) == 0) {
+        set_alarm(alarm, time);
+    }
 }

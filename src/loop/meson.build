@@ -16,6 +16,8 @@ gyre_sources += files(
   'signal.c',
   'thread.c',
   'timer.c',
+  'timer_budget.c',
   'turn.c',
+  'wall.c',
   'watch.c',
 )

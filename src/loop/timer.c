@@ -3,34 +3,27 @@
 
 _Static_assert(sizeof(gyre_timer) <= 48, "the size of a timer is part of the ABI");
 
-/* For one turn. */
-enum {
-    FIRE_BUDGET = 1024,
-    MOVE_BUDGET = 1024,
-};
-
-/* A timer's `mode` is its period, or 0, below these marks. */
-#define BACKGROUND (UINT64_C(1) << 63)
-#define INTERNAL (UINT64_C(1) << 62)
-#define PERIOD_BITS ((UINT64_C(1) << 61) - 1)
-
 static gyre_ns period_of(const gyre_timer *timer) {
-    uint64_t period = timer->mode & PERIOD_BITS;
-    return period == PERIOD_BITS ? GYRE_NEVER : (gyre_ns)period;
+    uint64_t period = timer->mode & GYRE__TIMER_PERIOD;
+    return period == GYRE__TIMER_PERIOD ? GYRE_NEVER : (gyre_ns)period;
 }
 
-static void set_period(gyre_timer *timer, gyre_ns period) {
-    timer->mode = (timer->mode & ~PERIOD_BITS) | (uint64_t)gyre__ns_min(period, PERIOD_BITS);
+static bool is_background(const gyre_timer *timer) {
+    return (timer->mode & GYRE__TIMER_BACKGROUND) != 0;
+}
+
+static bool is_internal(const gyre_timer *timer) {
+    return (timer->mode & GYRE__TIMER_INTERNAL) != 0;
 }
 
 static void count_in(struct gyre__timers *timers, const gyre_timer *timer) {
     gyre__count_up(&timers->pending, 1);
-    timers->in_background += (timer->mode & BACKGROUND) != 0;
+    timers->in_background += is_background(timer);
 }
 
 static void count_out(struct gyre__timers *timers, const gyre_timer *timer) {
     gyre__count_down(&timers->pending, 1);
-    timers->in_background -= (timer->mode & BACKGROUND) != 0;
+    timers->in_background -= is_background(timer);
 }
 
 static gyre_timer *timer_of(struct gyre__link *link) {
@@ -50,43 +43,55 @@ gyre_ns gyre__timers_next_tick(const gyre_loop *loop) {
     return gyre__ns_after(gyre__timers_this_tick(loop), loop->options.tick);
 }
 
-/* The timer is about to go into a list. */
-static void prepare_to_file(gyre_loop *loop, gyre_timer *timer, gyre_ns deadline) {
+/* Leaves the timer counted as pending, set to fire once, and ready to be filed. */
+static inline void prepare_to_start(gyre_loop *loop, gyre_timer *timer, gyre_ns deadline) {
     if (is_pending(timer)) {
-        gyre__unlink(&timer->entry.link);
+        gyre__entry_remove(&timer->entry);
     } else {
         count_in(&loop->timers, timer);
     }
+    timer->mode &= ~(GYRE__TIMER_WALL | GYRE__TIMER_PERIOD);
     timer->entry.deadline = deadline;
+    gyre__timer_budget_note_start(&loop->timers.budget, loop->running);
     gyre__loop_nudge(loop);
 }
 
-static void file_in_wheel(gyre_loop *loop, gyre_timer *timer, gyre_ns deadline) {
-    prepare_to_file(loop, timer, deadline);
+static void file_as_overdue(struct gyre__timers *timers, gyre_timer *timer) {
+    gyre__list_append(&timers->overdue_next, &timer->entry.link);
+    gyre__hierarchy_pin_until(&timers->wheel, timer->entry.deadline);
+}
+
+/* This and the next are out of line so that an extension has no registers to save. */
+__attribute__((noinline)) static void start_in_wheel(gyre_loop *loop, gyre_timer *timer,
+                                                     gyre_ns deadline) {
+    prepare_to_start(loop, timer, deadline);
     gyre__hierarchy_add(&loop->timers.wheel, &timer->entry);
 }
 
-static void file_as_overdue(gyre_loop *loop, gyre_timer *timer, gyre_ns deadline) {
-    prepare_to_file(loop, timer, deadline);
-    gyre__list_append(&loop->timers.overdue_next, &timer->entry.link);
-    loop->timers.overdue_end = gyre__ns_max(loop->timers.overdue_end, deadline);
+__attribute__((noinline)) static void start_as_due(gyre_loop *loop, gyre_timer *timer,
+                                                   gyre_ns deadline) {
+    if (loop->timers.firing && loop->clock.is_virtual) {
+        /* Or a timer that restarts itself would keep virtual time from ever moving. */
+        start_in_wheel(loop, timer, gyre__timers_next_tick(loop));
+        return;
+    }
+    /* Counts as due now, or timers restarted in the past would always overtake the wheel. */
+    prepare_to_start(loop, timer, gyre__ns_max(deadline, loop->now));
+    file_as_overdue(&loop->timers, timer);
+    loop->timers.started_overdue++;
+}
+
+static inline bool extend(gyre_loop *loop, gyre_timer *timer, gyre_ns deadline) {
+    return is_pending(timer) && (timer->mode & (GYRE__TIMER_WALL | GYRE__TIMER_PERIOD)) == 0 &&
+           gyre__hierarchy_extend(&loop->timers.wheel, &timer->entry, deadline);
 }
 
 /* `now` is the latest that the caller knows of the time. */
 static inline void schedule(gyre_loop *loop, gyre_timer *timer, gyre_ns deadline, gyre_ns now) {
-    struct gyre__timers *timers = &loop->timers;
-    if (deadline > now) {
-        bool in_wheel = is_pending(timer) && timer->entry.deadline > timers->overdue_end;
-        if (!in_wheel || !gyre__hierarchy_extend(&timers->wheel, &timer->entry, deadline)) {
-            file_in_wheel(loop, timer, deadline);
-        }
-    } else if (timers->firing && loop->clock.is_virtual) {
-        /* Or a timer that restarts itself would keep virtual time from ever moving. */
-        file_in_wheel(loop, timer, gyre__timers_next_tick(loop));
-    } else {
-        /* Counts as due now, or timers restarted in the past would always overtake the wheel. */
-        file_as_overdue(loop, timer, gyre__ns_max(deadline, loop->now));
-        timers->started_overdue++;
+    if (deadline <= now) {
+        start_as_due(loop, timer, deadline);
+    } else if (!extend(loop, timer, deadline)) {
+        start_in_wheel(loop, timer, deadline);
     }
 }
 
@@ -95,7 +100,7 @@ void gyre_timer_init(gyre_timer *timer, gyre_timer_fn *fn, void *data) {
 }
 
 void gyre__timer_init_internal(gyre_timer *timer, gyre_timer_fn *fn, void *data) {
-    *timer = (gyre_timer){.data = data, .fn = fn, .mode = INTERNAL};
+    *timer = (gyre_timer){.data = data, .fn = fn, .mode = GYRE__TIMER_INTERNAL};
 }
 
 void gyre_timer_set_background(gyre_loop *loop, gyre_timer *timer, bool background) {
@@ -103,7 +108,8 @@ void gyre_timer_set_background(gyre_loop *loop, gyre_timer *timer, bool backgrou
     if (counted) {
         count_out(&loop->timers, timer);
     }
-    timer->mode = background ? timer->mode | BACKGROUND : timer->mode & ~BACKGROUND;
+    timer->mode =
+        background ? timer->mode | GYRE__TIMER_BACKGROUND : timer->mode & ~GYRE__TIMER_BACKGROUND;
     if (counted) {
         count_in(&loop->timers, timer);
     }
@@ -111,24 +117,34 @@ void gyre_timer_set_background(gyre_loop *loop, gyre_timer *timer, bool backgrou
 
 void gyre_timer_start(gyre_loop *loop, gyre_timer *timer, gyre_ns delay) {
     gyre_ns now = gyre__clock_read(&loop->clock);
-    set_period(timer, 0);
     schedule(loop, timer, gyre__ns_after(now, delay), now);
 }
 
 void gyre_timer_start_at(gyre_loop *loop, gyre_timer *timer, gyre_ns deadline) {
-    set_period(timer, 0);
     schedule(loop, timer, deadline, loop->now);
 }
 
 void gyre_timer_repeat(gyre_loop *loop, gyre_timer *timer, gyre_ns first, gyre_ns period) {
     gyre_timer_start(loop, timer, first);
-    set_period(timer, period > 0 ? period : loop->options.tick);
+    period = period > 0 ? period : loop->options.tick;
+    timer->mode |= (uint64_t)gyre__ns_min(period, GYRE__TIMER_PERIOD);
+}
+
+void gyre_timer_start_wall(gyre_loop *loop, gyre_timer *timer, gyre_ns time) {
+    gyre_ns now = gyre_loop_wall_time(loop);
+    if (time <= now) {
+        gyre_timer_start(loop, timer, 0);
+        return;
+    }
+    prepare_to_start(loop, timer, time);
+    timer->mode |= GYRE__TIMER_WALL;
+    gyre__wall_add(loop, &timer->entry, now);
 }
 
 void gyre_timer_stop(gyre_loop *loop, gyre_timer *timer) {
     if (is_pending(timer)) {
-        gyre__unlink(&timer->entry.link);
         count_out(&loop->timers, timer);
+        gyre__entry_remove(&timer->entry);
     }
 }
 
@@ -150,24 +166,36 @@ static uint64_t repeat(gyre_loop *loop, gyre_timer *timer) {
         missed = (tick_start - deadline) / period_of(timer);
     }
     deadline = gyre__ns_after(deadline + missed * period_of(timer), period_of(timer));
+    timer->entry.deadline = deadline;
     if (deadline > tick_start) {
-        file_in_wheel(loop, timer, deadline);
+        gyre__hierarchy_add(&loop->timers.wheel, &timer->entry);
     } else {
-        file_as_overdue(loop, timer, deadline);
+        file_as_overdue(&loop->timers, timer);
     }
     return (uint64_t)missed;
 }
 
-/* Merges the wheel and the overdue list by deadline, so that neither can starve the other. */
-static gyre_timer *take_due(gyre_loop *loop, size_t *moves) {
+static void collect_wall_timers(gyre_loop *loop) {
     struct gyre__timers *timers = &loop->timers;
+    struct gyre__link *before = timers->overdue.prev;
+    size_t moves = timers->budget.moves; /* a budget of their own, or they could starve the wheel */
+    gyre__wall_collect(loop, &timers->overdue, timers->budget.firings, &moves);
+    for (struct gyre__link *link = before->next; link != &timers->overdue; link = link->next) {
+        timer_of(link)->mode &= ~GYRE__TIMER_WALL;
+    }
+    gyre__hierarchy_pin_until(&timers->wheel, loop->now);
+}
+
+/* Merges the wheel and the overdue list by deadline, so that neither can starve the other. */
+static gyre_timer *take_due(gyre_loop *loop) {
+    struct gyre__timers *timers = &loop->timers;
+    size_t *moves = &timers->budget.moves;
     gyre_ns overdue_at = gyre__list_empty(&timers->overdue)
                              ? GYRE_NEVER
                              : timer_of(timers->overdue.next)->entry.deadline;
     struct gyre__wheel_entry *entry =
         gyre__hierarchy_take(&timers->wheel, gyre__ns_min(overdue_at, loop->now), moves);
     if (entry) {
-        gyre__count_peak(&timers->worst_lateness, loop->now - entry->deadline);
         return timer_of(&entry->link);
     }
     if (*moves > 0 && overdue_at <= loop->now) {
@@ -176,26 +204,41 @@ static gyre_timer *take_due(gyre_loop *loop, size_t *moves) {
     return NULL;
 }
 
+static void fire(gyre_loop *loop, gyre_timer *timer) {
+    struct gyre__timers *timers = &loop->timers;
+    gyre__count_peak(&timers->worst_lateness, loop->now - timer->entry.deadline);
+    gyre__count_up(&timers->fired, 1);
+    if (timer->mode & GYRE__TIMER_PERIOD) {
+        timers->missed = repeat(loop, timer);
+    } else {
+        timers->missed = 0;
+        count_out(timers, timer);
+    }
+    if (loop->slow.hook && !is_internal(timer)) {
+        GYRE__TIMED(loop, "timer", timer->fn, timer->fn(loop, timer));
+    } else {
+        timer->fn(loop, timer);
+    }
+}
+
 size_t gyre__timers_run(gyre_loop *loop) {
     struct gyre__timers *timers = &loop->timers;
+    gyre__timer_budget_begin(&timers->budget, &loop->clock);
+    if (timers->wall.may_have_timers) {
+        collect_wall_timers(loop);
+    }
     gyre__list_splice(&timers->overdue, &timers->overdue_next);
-    size_t moves = MOVE_BUDGET;
-    size_t count = 0;
+    size_t fired = 0;
     timers->firing = true;
-    for (; count < FIRE_BUDGET; count++) {
-        gyre_timer *timer = take_due(loop, &moves);
-        if (!timer) {
-            break;
-        }
-        count_out(timers, timer);
-        gyre__count_up(&timers->fired, 1);
-        timers->missed = period_of(timer) > 0 ? repeat(loop, timer) : 0;
-        timer->fn(loop, timer);
+    for (gyre_timer *timer;
+         gyre__timer_budget_allows(&timers->budget, fired) && (timer = take_due(loop)); fired++) {
+        fire(loop, timer);
     }
     timers->firing = false;
     timers->missed = 0;
-    gyre__hierarchy_prepare(&timers->wheel, &moves);
-    return count;
+    gyre__hierarchy_prepare(&timers->wheel, &timers->budget.moves);
+    gyre__timer_budget_end(&timers->budget, &loop->clock, fired);
+    return fired;
 }
 
 gyre_ns gyre__timers_next(gyre_loop *loop) {
@@ -203,7 +246,42 @@ gyre_ns gyre__timers_next(gyre_loop *loop) {
     if (!gyre__list_empty(&timers->overdue) || !gyre__list_empty(&timers->overdue_next)) {
         return loop->now;
     }
-    return gyre__hierarchy_next(&timers->wheel);
+    return gyre__ns_min(gyre__hierarchy_next(&timers->wheel), gyre__wall_next(loop));
+}
+
+struct visit {
+    gyre_loop *loop;
+    gyre__timer_visitor *visitor;
+    void *context;
+};
+
+static void visit_entry(void *context, const struct gyre__wheel_entry *entry) {
+    const struct visit *visit = context;
+    const gyre_timer *timer = (const void *)((const char *)entry - offsetof(gyre_timer, entry));
+    struct gyre__timer_view view = {"timer", (gyre_any_fn *)timer->fn, timer->data, timer,
+                                    entry->deadline};
+    if (is_background(timer) || (is_internal(timer) && !gyre__call_describe(&view, timer))) {
+        return;
+    }
+    if (gyre__timer_is_wall(timer) && view.deadline != GYRE_NEVER) {
+        gyre_ns left = view.deadline - gyre_loop_wall_time(visit->loop);
+        view.deadline = gyre__ns_after(gyre__loop_clock(visit->loop), left);
+    }
+    visit->visitor(visit->context, &view);
+}
+
+static void visit_list(struct gyre__link *list, struct visit *visit) {
+    for (struct gyre__link *link = list->next; link != list; link = link->next) {
+        visit_entry(visit, gyre__entry_of(link));
+    }
+}
+
+void gyre__timers_visit(gyre_loop *loop, gyre__timer_visitor *visit, void *context) {
+    struct visit each = {loop, visit, context};
+    visit_list(&loop->timers.overdue, &each);
+    visit_list(&loop->timers.overdue_next, &each);
+    gyre__hierarchy_visit(&loop->timers.wheel, visit_entry, &each);
+    gyre__wall_visit(&loop->timers.wall, visit_entry, &each);
 }
 
 void gyre__timers_init(gyre_loop *loop) {
@@ -213,10 +291,10 @@ void gyre__timers_init(gyre_loop *loop) {
 }
 
 void gyre__timers_clear(struct gyre__timers *timers) {
-    gyre__list_splice(&timers->overdue, &timers->overdue_next);
-    gyre__hierarchy_clear(&timers->wheel, &timers->overdue);
-    while (gyre__list_pop(&timers->overdue)) {
-        gyre__count_down(&timers->pending, 1);
-    }
+    gyre__list_clear(&timers->overdue);
+    gyre__list_clear(&timers->overdue_next);
+    gyre__hierarchy_clear(&timers->wheel);
+    gyre__wall_clear(&timers->wall);
+    gyre__count_down(&timers->pending, gyre__count(&timers->pending));
     timers->in_background = 0;
 }

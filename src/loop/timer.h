@@ -1,11 +1,20 @@
-/* The loop's timers: the wheel, and those that were already due when they were started. */
+/* The loop's timers: the wheel, those that wait for the wall clock, and those that are due already.
+ */
 #ifndef GYRE_LOOP_TIMER_H
 #define GYRE_LOOP_TIMER_H
 
 #include "base/counter.h"
-#include "wheel/hierarchy.h"
+#include "loop/timer_budget.h"
+#include "loop/wall.h"
 
+#include <gyre/inspect.h>
 #include <gyre/timer.h>
+
+/* A timer's `mode` is its period, or 0, below these marks. */
+#define GYRE__TIMER_BACKGROUND (UINT64_C(1) << 63)
+#define GYRE__TIMER_INTERNAL (UINT64_C(1) << 62)
+#define GYRE__TIMER_WALL (UINT64_C(1) << 61)
+#define GYRE__TIMER_PERIOD (GYRE__TIMER_WALL - 1)
 
 struct gyre__timers {
     gyre__counter pending;
@@ -17,19 +26,37 @@ struct gyre__timers {
      * timer phase, so that one which restarts itself cannot hold up a turn. */
     struct gyre__link overdue;
     struct gyre__link overdue_next;
-    gyre_ns overdue_end;      /* nothing in those lists has a later deadline */
     uint64_t started_overdue; /* how many were ever put there by a start, rather than a repeat */
 
     bool firing;
     uint64_t missed; /* by the timer that is firing */
+    struct gyre__timer_budget budget;
     struct gyre__hierarchy wheel;
+    struct gyre__wall wall;
 };
+
+/* A timer or delayed call of the user's. */
+struct gyre__timer_view {
+    const char *kind; /* "timer" or "call" */
+    gyre_any_fn *fn;
+    void *data;
+    const gyre_timer *timer; /* NULL for a call */
+    gyre_ns deadline;        /* on the loop's clock */
+};
+
+/* Must not start or stop timers. */
+typedef void gyre__timer_visitor(void *context, const struct gyre__timer_view *view);
 
 /* For the library's own timers, which neither the slow hook nor a walk reports: their owners do. */
 void gyre__timer_init_internal(gyre_timer *timer, gyre_timer_fn *fn, void *data);
 
-/* On the loop's clock, and not rounded. In the callback of a timer that does not repeat, and until
- * it is started again, the deadline that it fired for. */
+/* Whether a pending timer is waiting for the wall clock. */
+static inline bool gyre__timer_is_wall(const gyre_timer *timer) {
+    return (timer->mode & GYRE__TIMER_WALL) != 0;
+}
+
+/* Not rounded, and on the loop's clock unless gyre__timer_is_wall. In the callback of a timer that
+ * does not repeat, and until it is started again, the deadline that it fired for. */
 static inline gyre_ns gyre__timer_deadline(const gyre_timer *timer) {
     return timer->entry.deadline;
 }
@@ -49,6 +76,12 @@ gyre_ns gyre__timers_next(gyre_loop *loop);
 /* When the tick of loop->now began, and when the one after it begins. */
 gyre_ns gyre__timers_this_tick(const gyre_loop *loop);
 gyre_ns gyre__timers_next_tick(const gyre_loop *loop);
+
+/* Visits the user's timers and calls that keep the loop alive, in no particular order. */
+void gyre__timers_visit(gyre_loop *loop, gyre__timer_visitor *visit, void *context);
+
+/* If the timer is that of a call that is still to be made, describes the call and returns true. */
+bool gyre__call_describe(struct gyre__timer_view *view, const gyre_timer *timer);
 
 /* Leaves every timer not pending. */
 void gyre__timers_clear(struct gyre__timers *timers);

@@ -1,8 +1,8 @@
 /* The hierarchical timing wheel. It has no clock and calls nothing: time is an argument.
  *
- * A slot of level 0 spans one tick, and a slot of each further level 64 times more. Every level
- * has 128 slots, so it covers both the current and the *next* slot of the level above. That next
- * slot can therefore be drained downwards early, a batch at a time, long before anything in it is
+ * A slot of level 0 spans one tick, and a slot of each further level 256 times more. Every level
+ * has 512 slots, so it covers both the current and the *next* slot of the level above. That next
+ * slot can therefore cascade downwards early, a batch at a time, long before anything in it is
  * due; a classic wheel has to move all of it at the moment it comes up.
  *
  * The cursor is the tick being served. It follows the time given to gyre__hierarchy_take, and
@@ -11,49 +11,49 @@
 #ifndef GYRE_WHEEL_HIERARCHY_H
 #define GYRE_WHEEL_HIERARCHY_H
 
-#include "base/list.h"
-#include "wheel/hints.h"
+#include "base/ns.h"
+#include "wheel/slot.h"
 #include "wheel/tick.h"
 
 enum {
-    GYRE__HIERARCHY_LEVELS = 11, /* 63 bits of ticks */
-    GYRE__HIERARCHY_SLOTS = 128,
-    /* Draining a slot is bound by cache misses. Spread over several lists, it has several misses
-     * under way at once. One tick always uses one lane, which keeps the order within it. */
-    GYRE__HIERARCHY_LANES = 8,
+    GYRE__HIERARCHY_LEVELS = 8, /* 63 bits of ticks */
+    GYRE__HIERARCHY_SLOTS = 512,
 };
 
 struct gyre__hierarchy {
     struct gyre__tick_length tick;
+    gyre_ns pinned_until; /* an entry that is due by then cannot be extended where it is */
     uint64_t cursor;
-    gyre_ns near_end;  /* no entry of level 0 has a later deadline */
-    unsigned levels;   /* those from here up have never been used */
-    unsigned draining; /* a bit for each level whose next slot may have entries */
-    /* A bit for each slot, and each lane, that may have entries. Removing leaves them set; searches
-     * clear them. */
-    uint64_t occupied[GYRE__HIERARCHY_LEVELS][2];
-    uint8_t used_lanes[GYRE__HIERARCHY_LEVELS][GYRE__HIERARCHY_SLOTS];
-    struct gyre__link near[GYRE__HIERARCHY_SLOTS];
-    struct gyre__link far[GYRE__HIERARCHY_LEVELS - 1][GYRE__HIERARCHY_SLOTS][GYRE__HIERARCHY_LANES];
-    struct gyre__hints hints;
+    unsigned levels;    /* those from here up have never been used, and are not initialised */
+    unsigned cascading; /* a bit for each level whose next slot may have entries */
+    struct gyre__tray_pool trays;
+    /* A bit for each slot that may have entries. Removing leaves them set; searches clear them. */
+    uint64_t occupied[GYRE__HIERARCHY_LEVELS][GYRE__HIERARCHY_SLOTS / 64];
+    struct gyre__slot slots[GYRE__HIERARCHY_LEVELS][GYRE__HIERARCHY_SLOTS];
 };
 
 /* `tick` is positive. Here and below, `now` is from 0 to GYRE_NEVER - 1. */
 void gyre__hierarchy_init(struct gyre__hierarchy *wheel, gyre_ns tick, gyre_ns now);
 
 /* Files an entry that is in no list under its deadline, rounded up to a tick. One that is behind
- * the cursor joins the cursor's tick. To remove an entry, gyre__unlink it. */
+ * the cursor joins the cursor's tick. gyre__entry_remove takes it out again. */
 void gyre__hierarchy_add(struct gyre__hierarchy *wheel, struct gyre__wheel_entry *entry);
 
-/* Moves a filed entry later with one store, leaving it to be filed anew when its slot is drained.
- * False, and nothing is done, if `deadline` is earlier or the entry may be past that stage. */
+/* Moves a filed entry later with one store, leaving it to be filed anew when its slot cascades.
+ * False, and nothing is done, if `deadline` is earlier, or the entry may be past that stage, or in
+ * a slot so crowded that its cascade might not end in time. Then remove and add it. */
 static inline bool gyre__hierarchy_extend(const struct gyre__hierarchy *wheel,
                                           struct gyre__wheel_entry *entry, gyre_ns deadline) {
-    if (deadline < entry->deadline || entry->deadline <= wheel->near_end) {
+    if (deadline < entry->deadline || entry->deadline <= wheel->pinned_until) {
         return false;
     }
     entry->deadline = deadline;
     return true;
+}
+
+/* Has gyre__hierarchy_extend refuse every entry that is due by `time`. */
+static inline void gyre__hierarchy_pin_until(struct gyre__hierarchy *wheel, gyre_ns time) {
+    wheel->pinned_until = gyre__ns_max(wheel->pinned_until, time);
 }
 
 /* Removes and returns the first entry due by `now`. Each move between levels takes one from
@@ -61,14 +61,24 @@ static inline bool gyre__hierarchy_extend(const struct gyre__hierarchy *wheel,
 struct gyre__wheel_entry *gyre__hierarchy_take(struct gyre__hierarchy *wheel, gyre_ns now,
                                                size_t *moves);
 
-/* Spends up to `*moves` on draining slots ahead of their time. */
+/* Spends up to `*moves` on cascading slots ahead of their time. */
 void gyre__hierarchy_prepare(struct gyre__hierarchy *wheel, size_t *moves);
 
 /* When take or prepare will next have work: never after the first entry's tick, and not in the
  * future if there is work already. GYRE_NEVER if the wheel is empty. */
 gyre_ns gyre__hierarchy_next(struct gyre__hierarchy *wheel);
 
-/* Moves every entry to `list`, in no particular order. */
-void gyre__hierarchy_clear(struct gyre__hierarchy *wheel, struct gyre__link *list);
+/* Begins again at `now`, which may be earlier than before. The entries go to `evicted`, those of
+ * one tick in their order, at a cost that does not depend on their number. They hold memory of the
+ * wheel's until they are taken from there. */
+void gyre__hierarchy_restart(struct gyre__hierarchy *wheel, gyre_ns now,
+                             struct gyre__slot *evicted);
+
+/* Visits every entry, in no particular order. */
+void gyre__hierarchy_visit(const struct gyre__hierarchy *wheel, gyre__entry_visitor *visit,
+                           void *context);
+
+/* Leaves every entry in no list, and the wheel holding no memory. */
+void gyre__hierarchy_clear(struct gyre__hierarchy *wheel);
 
 #endif

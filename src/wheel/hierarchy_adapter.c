@@ -27,22 +27,24 @@ static gyre_wheel *create(const gyre_wheel_options *options) {
 }
 
 static void destroy(gyre_wheel *wheel) {
-    struct gyre__link left;
-    gyre__list_init(&left);
-    gyre__hierarchy_clear(hierarchy_of(wheel), &left);
-    gyre__list_clear(&left);
+    gyre__hierarchy_clear(hierarchy_of(wheel));
     free(wheel);
 }
 
 static int add(gyre_wheel *wheel, gyre_wheel_entry *entry, gyre_ns deadline) {
-    entry->place.filed.deadline = deadline;
+    entry->place.filed.deadline = gyre__ns_max(deadline, 0); /* never GYRE__TRAY_MARK */
     gyre__hierarchy_add(hierarchy_of(wheel), &entry->place.filed);
     return 0;
 }
 
+static void take_out(gyre_wheel *wheel, gyre_wheel_entry *entry) {
+    (void)wheel;
+    gyre__entry_remove(&entry->place.filed);
+}
+
 static void move(gyre_wheel *wheel, gyre_wheel_entry *entry, gyre_ns deadline) {
     if (!gyre__hierarchy_extend(hierarchy_of(wheel), &entry->place.filed, deadline)) {
-        gyre__listed_remove(wheel, entry);
+        take_out(wheel, entry);
         (void)add(wheel, entry, deadline);
     }
 }
@@ -67,7 +69,7 @@ const struct gyre__structure gyre__hierarchical_wheel = {
     .destroy = destroy,
     .add = add,
     .move = move,
-    .remove = gyre__listed_remove,
+    .remove = take_out,
     .take = take,
     .next = next,
 };

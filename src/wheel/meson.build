@@ -1,9 +1,12 @@
 gyre_sources += files(
+  'calendar.c',
   'hashed.c',
   'heap.c',
   'heap_4ary.c',
   'heap_binary.c',
   'hierarchy.c',
   'hierarchy_adapter.c',
+  'slot.c',
+  'tray.c',
   'wheel.c',
 )

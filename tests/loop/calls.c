@@ -116,6 +116,42 @@ static void a_background_call_does_not_keep_the_loop_going_but_its_release_does(
     gyre_loop_free(loop);
 }
 
+struct reports {
+    size_t count;
+    const char *kinds[4];
+    gyre_any_fn *functions[4];
+};
+
+static void note_report(gyre_loop *loop, const char *kind, gyre_any_fn *fn, gyre_ns took) {
+    (void)took;
+    struct reports *reports = gyre_loop_data(loop);
+    require(reports->count < COUNT_OF(reports->kinds));
+    reports->kinds[reports->count] = kind;
+    reports->functions[reports->count++] = fn;
+}
+
+static void the_slow_hook_names_the_functions_of_the_user_and_no_other(void **state) {
+    (void)state;
+    gyre_loop *loop = new_loop(GYRE_CLOCK_VIRTUAL);
+    struct reports reports = {0};
+    gyre_loop_set_data(loop, &reports);
+    gyre_loop_on_slow(loop, -1, note_report);
+    struct errand errand;
+    struct probe probe;
+    plan(&errand, loop, 0);
+    gyre_timer_start(loop, probe_timer(&probe, NULL, NULL), 0);
+    require_ok(gyre_loop_run(loop));
+    static const char *const kinds[] = {"call", "release", "timer"};
+    gyre_any_fn *const functions[] = {(gyre_any_fn *)run_errand, (gyre_any_fn *)release_errand,
+                                      (gyre_any_fn *)probe.timer.fn};
+    assert_int_equal(reports.count, COUNT_OF(kinds));
+    for (size_t i = 0; i < COUNT_OF(kinds); i++) {
+        assert_string_equal(reports.kinds[i], kinds[i]);
+        assert_true(reports.functions[i] == functions[i]);
+    }
+    gyre_loop_free(loop);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_call_runs_once_at_its_time_and_is_then_released),
@@ -124,6 +160,7 @@ int main(void) {
         cmocka_unit_test(a_refused_call_leaves_the_data_with_the_caller),
         cmocka_unit_test(freeing_the_loop_releases_every_call_once_and_makes_none),
         cmocka_unit_test(a_background_call_does_not_keep_the_loop_going_but_its_release_does),
+        cmocka_unit_test(the_slow_hook_names_the_functions_of_the_user_and_no_other),
     };
     return RUN_SUITE(tests);
 }

@@ -1,6 +1,8 @@
 loop_programs = {
   'timers': {},
   'stalls': {'link_args': '-Wl,--wrap=clock_gettime'},
+  'timer_load': {'link_args': '-Wl,--wrap=clock_gettime'},
+  'wall': {},
   'clocks': {},
   'calls': {},
   'setup': {'link_args': '-Wl,--wrap=io_uring_queue_init_params'},

@@ -97,7 +97,8 @@ static void rounding_is_not_counted_as_a_missed_period(void **state) {
 
 static void after_a_jump_timers_fire_late_and_in_order_at_any_uptime(void **state) {
     (void)state;
-    static const gyre_ns uptimes[] = {0, GYRE_MS(INT64_C(1) << 32) - 1, GYRE_NEVER / 2};
+    const gyre_ns end = sizeof(time_t) < 8 ? GYRE_SEC(INT32_MAX) : GYRE_NEVER - 1;
+    const gyre_ns uptimes[] = {0, GYRE_MS(INT64_C(1) << 32) - 1, end / 2};
     static struct probe probes[5000];
     for (size_t u = 0; u < COUNT_OF(uptimes); u++) {
         gyre_loop *loop = new_loop_at(uptimes[u]);
@@ -106,7 +107,7 @@ static void after_a_jump_timers_fire_late_and_in_order_at_any_uptime(void **stat
             gyre_timer_start(loop, probe_timer(&probes[i], NULL, NULL), delay);
         }
         for (int turn = 0; turn < 50; turn++) {
-            turn_at(loop, GYRE_NEVER - 1);
+            turn_at(loop, end);
         }
         assert_false(gyre_loop_alive(loop));
         for (size_t i = 0; i < COUNT_OF(probes); i++) {

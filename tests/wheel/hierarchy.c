@@ -52,7 +52,7 @@ static gyre_ns random_deadline(struct model *model) {
 
 static void forget(struct item *item) {
     if (item->pending) {
-        gyre__unlink(&item->entry.link);
+        gyre__entry_remove(&item->entry);
         item->pending = false;
     }
 }
@@ -135,7 +135,7 @@ static void random_operations_agree_with_a_naive_model(void **state) {
     model.seed = test_seed();
     for (int run = 0; run < RUNS; run++) {
         model.tick = ticks[random_below(&model.seed, COUNT_OF(ticks))];
-        model.span_bits = 7 + (unsigned)random_below(&model.seed, run % 4 ? 16 : 50);
+        model.span_bits = 9 + (unsigned)random_below(&model.seed, run % 4 ? 18 : 48);
         gyre_ns uptime = random_span(&model.seed, 62);
         model.now = run % 8 == 1 ? GYRE_NEVER - 1 - uptime : uptime;
         gyre__hierarchy_init(&model.wheel, model.tick, model.now);
@@ -151,6 +151,7 @@ static void random_operations_agree_with_a_naive_model(void **state) {
             model.items[i].entry.deadline = 0;
         }
         require(gyre__hierarchy_next(&model.wheel) == GYRE_NEVER);
+        gyre__hierarchy_clear(&model.wheel);
     }
     require(model.taken > 0 && model.extensions > 0 && model.lags > 0);
 }
@@ -165,16 +166,22 @@ struct crowd {
     struct gyre__wheel_entry entries[CROWD];
 };
 
-/* Ticks are 1 ns long. */
+/* The arguments are in ticks. */
 static struct crowd *new_crowd(gyre_ns first, gyre_ns spread) {
     struct crowd *crowd = calloc(1, sizeof *crowd);
     require(crowd);
-    gyre__hierarchy_init(&crowd->wheel, 1, 0);
+    gyre__hierarchy_init(&crowd->wheel, GYRE_MS(1), 0);
     for (gyre_ns i = 0; i < CROWD; i++) {
-        crowd->entries[i].deadline = first + i * 7919 % spread;
+        crowd->entries[i].deadline = GYRE_MS(first + i * 7919 % spread);
         gyre__hierarchy_add(&crowd->wheel, &crowd->entries[i]);
     }
     return crowd;
+}
+
+static void free_crowd(struct crowd *crowd) {
+    gyre__hierarchy_clear(&crowd->wheel);
+    require(crowd->wheel.trays.slabs == 0);
+    free(crowd);
 }
 
 /* Calls only when asked to, and allows no moves at all for taking. Returns the moves made. */
@@ -188,7 +195,7 @@ static size_t serve_on_time(struct crowd *crowd) {
              (entry = gyre__hierarchy_take(&crowd->wheel, now, &moves)); taken++) {
             require(entry->deadline == now);
         }
-        require(crowd->wheel.cursor == (uint64_t)now);
+        require(crowd->wheel.cursor == (uint64_t)(now / GYRE_MS(1)));
         moves = BATCH;
         gyre__hierarchy_prepare(&crowd->wheel, &moves);
         total += BATCH - moves;
@@ -200,19 +207,19 @@ static void all_moves_are_made_ahead_of_the_deadlines(void **state) {
     (void)state;
     struct crowd *crowd = new_crowd(1 << 20, 30000);
     assert_in_range(serve_on_time(crowd), CROWD, 3 * CROWD);
-    free(crowd);
+    free_crowd(crowd);
 }
 
 static void extending_many_times_costs_one_more_move(void **state) {
     (void)state;
     struct crowd *crowd = new_crowd(1000, 1);
-    for (gyre_ns deadline = 1100; deadline <= 2000; deadline += 100) {
+    for (gyre_ns deadline = GYRE_MS(1100); deadline <= GYRE_MS(2000); deadline += GYRE_MS(100)) {
         for (size_t i = 0; i < CROWD; i++) {
             require(gyre__hierarchy_extend(&crowd->wheel, &crowd->entries[i], deadline));
         }
     }
     assert_int_equal(serve_on_time(crowd), 2 * CROWD);
-    free(crowd);
+    free_crowd(crowd);
 }
 
 static void after_a_jump_moves_stay_within_the_budget(void **state) {
@@ -226,7 +233,7 @@ static void after_a_jump_moves_stay_within_the_budget(void **state) {
     }
     assert_int_equal(calls, CROWD / BATCH + 1);
     assert_ptr_equal(first, &crowd->entries[0]);
-    free(crowd);
+    free_crowd(crowd);
 }
 
 int main(void) {

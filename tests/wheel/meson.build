@@ -1,3 +1,3 @@
-foreach name : ['tick', 'hierarchy', 'conformance', 'differential']
+foreach name : ['tick', 'slot', 'hierarchy', 'conformance', 'differential']
   test_programs += {'name': 'wheel/' + name, 'sources': files(name + '.c'), 'backends': false}
 endforeach

@@ -1,0 +1,43 @@
+/* How much one turn may do for the timers.
+ *
+ * A fixed batch keeps a crowd that comes due from holding up I/O, but on its own would let input
+ * start timers faster than they fire. So the batch grows by the timers that were started since the
+ * last one, and, while work is left over, with the time that the rest of the loop takes. Either way
+ * a turn that is long for its timers was long already. */
+#ifndef GYRE_LOOP_TIMER_BUDGET_H
+#define GYRE_LOOP_TIMER_BUDGET_H
+
+#include <gyre/base.h>
+
+/* A zeroed one is ready. */
+struct gyre__timer_budget {
+    size_t started[2]; /* since the batch began: [true] while the loop ran, [false] between runs */
+    size_t firings;    /* in the batch under way; see gyre__timer_budget_allows */
+    size_t follow_ups;
+    size_t moves;
+    size_t host_started; /* the last `started[false]` that was not 0 */
+    bool is_behind;      /* the last batch used up its firings or its moves */
+    gyre_ns ended;       /* when that was */
+    gyre_ns last_gap;    /* between it and the batch before, if that was behind too */
+};
+
+static inline void gyre__timer_budget_note_start(struct gyre__timer_budget *budget,
+                                                 bool loop_is_running) {
+    budget->started[loop_is_running]++;
+}
+
+/* These go around a batch. */
+struct gyre__clock;
+void gyre__timer_budget_begin(struct gyre__timer_budget *budget, const struct gyre__clock *clock);
+void gyre__timer_budget_end(struct gyre__timer_budget *budget, const struct gyre__clock *clock,
+                            size_t fired);
+
+/* Whether one more may fire. A timer whose callback starts a timer has retired nothing, so some of
+ * those are not counted. */
+static inline bool gyre__timer_budget_allows(const struct gyre__timer_budget *budget,
+                                             size_t fired) {
+    return fired < budget->firings || (fired - budget->firings < budget->started[true] &&
+                                       fired - budget->firings < budget->follow_ups);
+}
+
+#endif

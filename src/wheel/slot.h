@@ -1,0 +1,125 @@
+/* A slot of the hierarchy: a queue of entries, from which any one can be removed at once.
+ *
+ * It is a list, whose members are entries, or trays that point at up to 64 of them. An entry in the
+ * list needs no memory, so appending cannot fail; but removing it writes to two neighbours, and
+ * following such entries is one cache miss after another. An entry leaves a tray by clearing a bit,
+ * and all of a tray's entries can be fetched together.
+ *
+ * An entry in a tray has the tray for its `next`, and the number of its cell for its `prev`. */
+#ifndef GYRE_WHEEL_SLOT_H
+#define GYRE_WHEEL_SLOT_H
+
+#include "base/list.h"
+#include "wheel/tray.h"
+
+/* In place of a deadline, marks a member of the list as a tray. No entry may have it. */
+#define GYRE__TRAY_MARK INT64_MIN
+
+enum {
+    /* A filled tray with no more entries than this puts them in the list, and is freed. That limits
+     * the memory that the survivors of a crowd can hold. */
+    GYRE__TRAY_SPARSE = 3
+};
+
+struct gyre__slot {
+    struct gyre__link list;
+    struct gyre__tray *open; /* the last of the list, if that is a tray with cells to fill */
+    size_t load;             /* an estimate of how many entries it has, on the high side */
+};
+
+/* Must not add or remove entries. */
+typedef void gyre__entry_visitor(void *context, const struct gyre__wheel_entry *entry);
+
+static inline void gyre__slot_init(struct gyre__slot *slot) {
+    *slot = (struct gyre__slot){0};
+    gyre__list_init(&slot->list);
+}
+
+static inline bool gyre__slot_empty(const struct gyre__slot *slot) {
+    return gyre__list_empty(&slot->list);
+}
+
+/* The slot has no open tray. Leaves it so if memory is short. */
+void gyre__slot_open_tray(struct gyre__slot *slot, struct gyre__tray_pool *pool);
+
+/* Moves all of `from` to the end of `slot`. */
+void gyre__slot_splice(struct gyre__slot *slot, struct gyre__slot *from);
+
+/* Leaves every entry in no slot. */
+void gyre__slot_clear(struct gyre__slot *slot);
+
+void gyre__slot_visit(const struct gyre__slot *slot, gyre__entry_visitor *visit, void *context);
+
+/* For the inline functions below. */
+void gyre__tray_dissolve(struct gyre__tray *tray);
+void gyre__tray_prefetch(struct gyre__tray *tray);
+
+static inline struct gyre__wheel_entry *gyre__entry_of(struct gyre__link *link) {
+    return GYRE__OWNER(link, struct gyre__wheel_entry, link);
+}
+
+static inline struct gyre__tray *gyre__tray_of(struct gyre__link *link) {
+    return GYRE__OWNER(link, struct gyre__tray, node.link);
+}
+
+static inline void gyre__slot_append(struct gyre__slot *slot, struct gyre__wheel_entry *entry) {
+    struct gyre__tray *tray = slot->open;
+    if (!tray) {
+        gyre__list_append(&slot->list, &entry->link);
+        slot->load++;
+        return;
+    }
+    uintptr_t cell = tray->filled++;
+    tray->cells[cell] = entry;
+    tray->present |= UINT64_C(1) << cell;
+    tray->count++;
+    entry->link.next = &tray->node.link;
+    entry->link.prev = (struct gyre__link *)cell; /* NOLINT(performance-no-int-to-ptr) */
+    if (cell == GYRE__TRAY_CELLS - 1) {
+        slot->open = NULL;
+        if (tray->count <= GYRE__TRAY_SPARSE) {
+            gyre__tray_dissolve(tray);
+        }
+    }
+}
+
+/* Takes an entry out of whichever slot, or plain list, it is in. */
+static inline void gyre__entry_remove(struct gyre__wheel_entry *entry) {
+    uintptr_t cell = (uintptr_t)entry->link.prev;
+    if (cell >= GYRE__TRAY_CELLS) {
+        gyre__unlink(&entry->link);
+        return;
+    }
+    struct gyre__tray *tray = gyre__tray_of(entry->link.next);
+    entry->link.next = NULL;
+    tray->present &= ~(UINT64_C(1) << cell);
+    if (--tray->count <= GYRE__TRAY_SPARSE &&
+        (tray->count == 0 || tray->filled == GYRE__TRAY_CELLS)) {
+        gyre__tray_dissolve(tray);
+    }
+}
+
+/* Removes and returns the first entry, or NULL if there is none. */
+static inline struct gyre__wheel_entry *gyre__slot_pop(struct gyre__slot *slot) {
+    if (gyre__slot_empty(slot)) {
+        return NULL;
+    }
+    struct gyre__wheel_entry *first = gyre__entry_of(slot->list.next);
+    if (first->deadline != GYRE__TRAY_MARK) {
+        (void)gyre__list_pop(&slot->list);
+        return first;
+    }
+    struct gyre__tray *tray = gyre__tray_of(&first->link);
+    if (!tray->prefetched) {
+        gyre__tray_prefetch(tray);
+    }
+    first = tray->cells[__builtin_ctzll(tray->present)];
+    first->link.next = NULL;
+    tray->present &= tray->present - 1;
+    if (--tray->count == 0) {
+        gyre__tray_dissolve(tray);
+    }
+    return first;
+}
+
+#endif

@@ -1,0 +1,44 @@
+/* Trays, in which a busy slot keeps its entries, and the pool that they come from. */
+#ifndef GYRE_WHEEL_TRAY_H
+#define GYRE_WHEEL_TRAY_H
+
+#include <gyre/base.h>
+
+enum {
+    GYRE__TRAY_CELLS = 64,
+    GYRE__CACHE_LINE = 64,
+};
+
+/* Cells are filled once each, in order. All that a removal touches is in the first cache line. */
+struct gyre__tray {
+    _Alignas(GYRE__CACHE_LINE) struct gyre__wheel_entry node; /* its place in the slot's list */
+    uint64_t present; /* a bit for each cell whose entry is still here */
+    struct gyre__slot *slot;
+    struct gyre__tray_slab *slab;
+    unsigned count; /* of the bits in `present` */
+    unsigned filled;
+    bool prefetched;
+    struct gyre__wheel_entry *cells[GYRE__TRAY_CELLS];
+};
+
+/* Maps trays a slab at a time, and unmaps slabs that fall empty, but for a few. malloc would keep
+ * the memory of a spike, or give it all back in one long call. */
+struct gyre__tray_pool {
+    struct gyre__link partly_used;
+    struct gyre__link spare;
+    size_t slabs; /* spare or not */
+    size_t spares;
+};
+
+void gyre__tray_pool_init(struct gyre__tray_pool *pool);
+
+/* Unmaps the spare slabs, which is all of them once every tray is back. */
+void gyre__tray_pool_trim(struct gyre__tray_pool *pool);
+
+/* An empty tray that is in no slot, or NULL if memory is short. */
+struct gyre__tray *gyre__tray_new(struct gyre__tray_pool *pool);
+
+/* The tray is in no list. */
+void gyre__tray_free(struct gyre__tray *tray);
+
+#endif
