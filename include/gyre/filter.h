@@ -34,10 +34,10 @@ struct gyre_filter {
     void (*on_start)(gyre_layer *layer);
 
     /* Lends you bytes from below, as on_data does: return how many you consumed, and the rest comes
-     * again, within max_input. Between calls the connection applies back-pressure, so deliver a
+     * again, up to 128 KiB. Between calls the connection applies back-pressure, so deliver a
      * bounded amount in each. Without it, input passes as it is.
      *
-     * Layers that are not ready share 2 ms of each turn, and otherwise wait in line. */
+     * For on_start and this, layers that are not ready share 2 ms of each turn, in order. */
     size_t (*on_input)(gyre_layer *layer, const void *bytes, size_t len);
 
     /* No more will come from below, and on_input has taken all it will; `left` bytes were not.

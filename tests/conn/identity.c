@@ -120,7 +120,7 @@ static void facts_outlast_a_reset(void **state) {
 
 static void every_reason_has_a_name_of_its_own(void **state) {
     (void)state;
-    const gyre_close_reason unknown = GYRE_CLOSE_DRAIN_TIMEOUT + 1;
+    const gyre_close_reason unknown = GYRE_CLOSE_TRUNCATED + 1;
     assert_string_equal(gyre_close_reason_name(GYRE_CLOSE_IDLE_TIMEOUT), "idle_timeout");
     assert_string_equal(gyre_close_reason_name(unknown), "unknown");
     for (gyre_close_reason a = GYRE_CLOSE_DONE; a < unknown; a++) {

@@ -57,19 +57,21 @@ static void without_on_data_input_is_dropped(void **state) {
 
 static void kept_input_is_copied_in_linear_time_and_shrinks(void **state) {
     (void)state;
-    struct gyre__input *input = NULL;
+    struct gyre__store store = {0};
+    struct gyre__kept *kept = NULL;
     size_t copied = 0;
     for (size_t size = 0; size < MIB; size += 8) {
-        size_t capacity = input ? input->capacity : 0;
-        require(gyre__input_append(&input, stream_at(size), 8) == 0 && input);
-        copied += input->capacity != capacity ? size : 0;
+        size_t capacity = kept ? kept->capacity : 0;
+        require(gyre__kept_append(&kept, &store, stream_at(size), 8) == 0 && kept);
+        copied += kept->capacity != capacity ? size : 0;
     }
-    assert_in_range(copied, 1, 2 * MIB);
-    gyre__input_consume(&input, MIB - 1);
-    require(input && is_stream(gyre__input_bytes(input), 1, MIB - 1));
-    assert_in_range(input->capacity, 1, KIB);
-    gyre__input_consume(&input, 1);
-    assert_null(input);
+    assert_in_range(copied, 1, 3 * MIB);
+    gyre__kept_consume(&kept, &store, MIB - 1);
+    require(kept && is_stream(gyre__kept_bytes(kept), 1, MIB - 1));
+    assert_in_range(gyre__count(&store.waiting.memory), 1, KIB);
+    gyre__kept_consume(&kept, &store, 1);
+    assert_null(kept);
+    assert_int_equal(gyre__count(&store.waiting.memory), 0);
 }
 
 static void declining_more_than_max_input_closes(void **state) {

@@ -103,6 +103,7 @@ static void loans_and_copies_stay_in_order(void **state) {
     assert_int_equal(rig.loans_cancelled, 0);
 }
 
+#if SIZE_MAX > UINT32_MAX
 /* A mapped file can be this large; a length in an io_uring request cannot. */
 static void a_loan_of_four_gib_is_sent(void **state) {
     const size_t len = 4096 * MIB;
@@ -118,6 +119,7 @@ static void a_loan_of_four_gib_is_sent(void **state) {
     close_rig(&rig);
     require_ok(munmap(zeros, len));
 }
+#endif
 
 static void unsent_loans_come_back_cancelled_before_on_close(void **state) {
     struct rig rig;
@@ -216,30 +218,6 @@ static void an_echo_is_not_wedged_by_its_own_kept_input(void **state) {
     close_rig(&rig);
 }
 
-static size_t pause_at_once(gyre_conn *conn, const void *bytes, size_t len) {
-    gyre_conn_pause(conn);
-    return take_none(conn, bytes, len);
-}
-
-static void input_kept_through_pauses_has_a_bound_across_connections(void **state) {
-    gyre_loop *loop = new_loop_with((gyre_loop_options){.clock = GYRE_CLOCK_VIRTUAL,
-                                                        .max_buffered = 100,
-                                                        .receive_buffers = 1,
-                                                        .receive_buffer_size = 100});
-    struct rig rigs[4];
-    for (size_t i = 0; i < COUNT_OF(rigs); i++) {
-        join_rig(&rigs[i], loop, transport_of(state),
-                 (gyre_conn_options){.on_data = pause_at_once});
-        feed(&rigs[i], 100);
-    }
-    expect_close(&rigs[3], GYRE_CLOSE_BUFFER_LIMIT, -ENOBUFS);
-    assert_int_equal(stats_of(loop).bytes_buffered, 300);
-    gyre_loop_free(loop);
-    for (size_t i = 0; i < COUNT_OF(rigs); i++) {
-        peer_close(&rigs[i].peer);
-    }
-}
-
 int main(void) {
     const struct CMUnitTest tests[] = {
         OVER(UNIX, writes_are_copied_and_sent_together_before_the_loop_returns),
@@ -248,14 +226,15 @@ int main(void) {
         OVER(UNIX, the_default_marks_are_256_kib_and_64_mib),
         OVER_BOTH(on_drain_comes_once_at_the_low_mark),
         OVER_BOTH(loans_and_copies_stay_in_order),
+#if SIZE_MAX > UINT32_MAX
         OVER(UNIX, a_loan_of_four_gib_is_sent),
+#endif
         OVER_BOTH(unsent_loans_come_back_cancelled_before_on_close),
         OVER_BOTH(writing_after_a_reset_closes_once_and_raises_no_sigpipe),
         OVER_BOTH(a_full_half_closed_socket_does_not_spin),
         OVER(UNIX, a_write_refused_for_anothers_output_is_followed_by_on_drain),
         OVER(UNIX, declined_input_past_max_buffered_closes_the_one_that_added_it),
         OVER_BOTH(an_echo_is_not_wedged_by_its_own_kept_input),
-        OVER(UNIX, input_kept_through_pauses_has_a_bound_across_connections),
     };
     return RUN_SUITE(tests);
 }

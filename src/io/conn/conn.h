@@ -1,188 +1,274 @@
 /* The inside of a connection.
  *
  * Public calls and completions only record what has happened and unsettle the connection. At the
- * end of the turn, conn.c looks at the whole state, runs the callbacks that have become due and
+ * end of the turn, life.c looks at the whole state, runs the callbacks that have become due and
  * tells the backend what is wanted. So no callback runs inside a call, and a connection is freed
  * in exactly one place. Only fresh input goes to the user straight away, while its buffer is lent.
  *
- *   conn.c          birth, settling, endings      conn_timeout.c  the timeouts
- *   conn_read.c     from the socket to on_data    conn_call.c     delayed calls
- *   conn_write.c    from a write to the socket    conn_facts.c    accessors */
+ *     socket -> read.c -> stack.c -> offer.c -> on_data, or relay.c
+ *     socket <- send.c <- stack.c <- queue.c <- write.c */
 #ifndef GYRE_IO_CONN_CONN_H
 #define GYRE_IO_CONN_CONN_H
 
 #include "io/conn/kept.h"
-#include "io/conn/ledger.h"
-#include "io/net/dial.h"
+#include "io/conn/medium.h"
+#include "io/conn/profile.h"
+#include "io/conn/queue.h"
+#include "io/conn/states.h"
 
-#include <gyre/conn.h>
+#include <errno.h>
 
-/* Connections that share their options: all of a listener's, or a single other one. */
-struct gyre__family {
-    gyre_loop *loop;
-    struct gyre__io *io;
-    gyre_conn_options options; /* with defaults filled in, apart from idle_timeout */
-    size_t members;
-    bool throttles;
-    void (*member_left)(struct gyre__family *family); /* after its on_close */
+/* Why input is held up; any number of these. */
+enum {
+    GYRE__PAUSED = 1 << 0,
+    GYRE__THROTTLED = 1 << 1,
+    GYRE__RELAY_FULL = 1 << 2,
 };
 
-struct gyre__conn_times {
-    gyre_ns length[GYRE_TIMEOUT_WRITE + 1]; /* an idle length of 0 is the default */
-    gyre_ns since[GYRE_TIMEOUT_WRITE + 1];
-    gyre_ns deadline;
-    gyre_ns linger;
-};
-
-/* An outgoing connection, while it has no socket. */
-struct gyre__connecting {
-    struct gyre__dial *dial;
-    gyre_ns deadline;
+/* What the next settling has to do; any number of these. */
+enum {
+    GYRE__DUE_OPEN = 1 << 0,
+    GYRE__DUE_READY = 1 << 1,
+    GYRE__DUE_OFFER = 1 << 2,  /* the kept input has not been declined as it stands */
+    GYRE__DUE_RELIEF = 1 << 3, /* the congestion is over: on_drain */
+    GYRE__DUE_DRAIN_NOTICE = 1 << 4,
+    GYRE__DUE_CUT_OFF = 1 << 5,
+    GYRE__DUE_CLOSE_WHEN_IDLE = 1 << 6,
 };
 
 struct gyre__conn_call;
+struct gyre__dial;
+struct gyre__stack;
+
+/* What few connections need. Made on first use. */
+struct gyre__extra {
+    gyre_conn *conn;
+    struct gyre__lengths lengths; /* in place of the profile's */
+
+    struct gyre__dial *dial; /* while it has no socket */
+    gyre_ns dial_deadline;
+
+    struct gyre__conn_call *calls;
+    struct gyre__stack *stack;
+
+    gyre_conn *relay; /* the other side, until either has ended */
+    bool is_relayed;
+    bool splices; /* its input, into the other side's output */
+
+    int32_t drain_allowance; /* input that may still come before on_draining; see roster.c */
+
+    /* The time that the bytes so far would have taken until, at the minimum rates. */
+    gyre_ns read_paid_until;
+    gyre_ns write_paid_until;
+
+    struct gyre__link room_link; /* among the waiters, after a write of this much was refused */
+    size_t room_wanted;
+};
 
 struct gyre_conn {
     struct gyre__handle handle; /* its id is the connection's */
-    gyre_timer timer;           /* serves all the timeouts; its `data` is the user's pointer */
-    struct gyre__family *family;
-    struct gyre__connecting *connecting;
-    struct gyre__input *input;
-    struct gyre__output output;
-    struct gyre__conn_call *calls;
-    struct gyre__conn_times times;
-    uint32_t holds;
-    uint32_t in_kernel; /* no more output than this is still in the kernel's buffer */
+    struct gyre__profile *profile;
+    struct gyre__extra *extra;
+    struct gyre__kept *kept;
+    struct gyre__queue *queue;
 
-    int16_t error;  /* with `reason` once ended, and see `broken` */
-    uint8_t reason; /* a gyre_close_reason */
-    bool is_tcp : 1;
-    bool open_due : 1; /* on_open has yet to run */
-    bool closing : 1;  /* gyre_conn_close was called */
-    bool ended : 1;    /* only the cleaning up and on_close are left */
+    uint8_t life, input, output, sender; /* see states.h */
+    uint8_t medium;                      /* an enum gyre__medium */
+    uint8_t held_up;
+    uint8_t due;
+    uint8_t refused_by; /* a gyre_limit */
 
-    /* Input */
-    bool paused : 1;
-    bool throttled : 1;
-    bool offer_due : 1;  /* the kept input has not been declined as it stands */
-    bool declined : 1;   /* the kept input counts as buffered, not as waiting */
-    bool eof_seen : 1;   /* from the socket */
-    bool eof_passed : 1; /* to the user, all input having been offered */
-
-    /* Output */
-    bool wrote : 1;   /* since on_data was last called */
-    bool sending : 1; /* a send is with the backend */
-    bool broken : 1;  /* a send failed with `error`; the input from before that is being read */
-    bool blocked : 1; /* until the socket is writable */
-    bool lagging : 1; /* the last look found output in the kernel's buffer */
     bool congested : 1;
-    bool awaits_room : 1; /* under the loop's max_buffered */
-    bool drain_due : 1;
-    bool shut_down : 1; /* no more writes; FIN follows the output */
-    bool fin_sent : 1;
-    bool lingering : 1; /* closing, and the peer has everything */
+    bool wrote : 1;      /* since on_data was last called */
+    bool heard : 1;      /* any input for the user, ever */
+    bool lagging : 1;    /* the last look found output in the kernel's buffer */
+    bool backlogged : 1; /* the last send left output behind */
+    bool fetched : 1;    /* a job has just read the file that is next */
+    bool resets : 1;     /* it has ended, and will send nothing more */
+    uint8_t reason;      /* a gyre_close_reason, once it has ended */
+    int16_t error;       /* with `reason`; before that, of the send that broke it */
+    uint32_t holds;
+
+    gyre_ns since[GYRE_TIMEOUT_WRITE + 1]; /* the last progress of each kind */
+    gyre_ns deadline;
+    uint32_t in_kernel; /* no more output than this is still in the kernel's buffer */
+    gyre_timer timer;   /* serves all the timeouts; its `data` is the user's pointer */
 };
 
-_Static_assert(sizeof(gyre_conn) <= 216, "this is all that an idle connection costs");
+_Static_assert(sizeof(gyre_conn) <= 168, "this is all that an idle connection costs");
 
 static inline gyre_conn *gyre__conn_of(struct gyre__handle *handle) {
     return GYRE__OWNER(handle, gyre_conn, handle);
 }
 
 static inline gyre_loop *gyre__conn_loop(const gyre_conn *conn) {
-    return conn->family->loop;
+    return conn->profile->loop;
 }
 
+static inline struct gyre__ledger *gyre__conn_ledger(const gyre_conn *conn) {
+    return conn->profile->ledger;
+}
+
+static inline struct gyre__store *gyre__conn_store(const gyre_conn *conn) {
+    return &conn->profile->ledger->store;
+}
+
+/* Any callback may replace these, so do not keep the pointer across one. */
 static inline const gyre_conn_options *gyre__conn_options(const gyre_conn *conn) {
-    return &conn->family->options;
+    return &conn->profile->options;
 }
 
-/* Once a connection has ended, it is unsettled already, awaits a send's result or is being freed.
- */
+/* NULL without filters. */
+static inline struct gyre__stack *gyre__conn_stack(const gyre_conn *conn) {
+    return conn->extra ? conn->extra->stack : NULL;
+}
+
+static inline bool gyre__conn_is_dialling(const gyre_conn *conn) {
+    return conn->extra && conn->extra->dial;
+}
+
+static inline bool gyre__conn_is_relayed(const gyre_conn *conn) {
+    return conn->extra && conn->extra->is_relayed;
+}
+
+static inline bool gyre__conn_is_open(const gyre_conn *conn) {
+    return conn->life == GYRE__LIFE_OPEN;
+}
+
+static inline bool gyre__conn_has_ended(const gyre_conn *conn) {
+    return conn->life >= GYRE__LIFE_ENDED;
+}
+
+/* Whether the flag was due. It is not any more. */
+static inline bool gyre__conn_take_due(gyre_conn *conn, unsigned flag) {
+    bool was_due = conn->due & flag;
+    conn->due &= (uint8_t)~flag;
+    return was_due;
+}
+
+/* One that has ended is unsettled already, awaits a send's result or is being freed. */
 static inline void gyre__conn_unsettle(gyre_conn *conn) {
-    if (!conn->ended) {
+    if (!gyre__conn_has_ended(conn)) {
         gyre__handle_unsettle(gyre__conn_loop(conn), &conn->handle);
     }
 }
 
-/* Whether the socket is being read. A closing connection reads in order to discard. Kept input is
- * offered first, or on_data could pause again and each resume would add to it. */
-static inline bool gyre__conn_receiving(const gyre_conn *conn) {
-    bool held_up = conn->paused || conn->throttled || (conn->input && conn->offer_due);
-    return !conn->eof_seen && (conn->closing || !held_up);
-}
+/* Runs a callback of the options that takes just the connection, if it is set. */
+#define GYRE__CONN_TELL(conn, callback)                                                            \
+    gyre__conn_tell(conn, #callback, gyre__conn_options(conn)->callback)
+void gyre__conn_tell(gyre_conn *conn, const char *kind, void (*callback)(gyre_conn *conn));
 
-/* ---- conn.c ---- */
+/* ---- life.c ---- */
 
-/* Checks and copies a caller's options. */
-int gyre__family_init(struct gyre__family *family, gyre_loop *loop,
-                      const gyre_conn_options *options, size_t options_size);
-
-/* A connection with no socket yet, and no callback due. */
-int gyre__conn_new(gyre_conn **out, struct gyre__family *family);
+/* A connection with no socket yet, and no callback due. It takes a reference to the profile. */
+int gyre__conn_new(gyre_conn **out, struct gyre__profile *profile);
 
 /* Undoes gyre__conn_new. */
 void gyre__conn_destroy(gyre_conn *conn);
 
-/* Gives the connection its socket. on_open follows. */
-void gyre__conn_attach(gyre_conn *conn, int fd, bool is_tcp);
+/* Gives the connection its descriptor. on_open follows. */
+void gyre__conn_attach(gyre_conn *conn, int fd, enum gyre__medium medium);
 
-/* Runs on_open now, if it is due. */
+/* Runs on_open and on_ready now, as far as they are due. */
 void gyre__conn_announce(gyre_conn *conn);
 
 /* Ends the connection at the end of the turn, without waiting for the peer. The first call wins. */
 void gyre__conn_end(gyre_conn *conn, gyre_close_reason reason, int error);
 
+/* Does now what the end of the turn would. Inside a turn, and not from a callback of its own. */
+void gyre__conn_settle_now(gyre_conn *conn);
+
 /* Iterates as gyre__handle_next does. */
 gyre_conn *gyre__conn_next(const gyre_loop *loop, uint32_t *cursor);
 
-/* ---- conn_read.c ---- */
+/* ---- options.c ---- */
 
+/* Makes conn->extra if need be. NULL without memory. */
+struct gyre__extra *gyre__conn_extra(gyre_conn *conn);
+
+/* Frees conn->extra if nothing in it is in use. */
+void gyre__conn_trim_extra(gyre_conn *conn);
+
+/* Makes what the options need of conn->extra. -ENOMEM. */
+int gyre__conn_provide_for(gyre_conn *conn, const gyre_conn_options *options);
+
+void gyre__conn_apply_notsent_lowat(const gyre_conn *conn);
+
+/* ---- read.c ---- */
+
+/* Whether the socket is being read. */
+bool gyre__conn_receiving(const gyre_conn *conn);
+
+/* The backend's completion, and its like for a descriptor that the connection reads itself. */
 void gyre__conn_received(struct gyre__handle *handle, const void *bytes, ssize_t result);
+void gyre__conn_readable(gyre_conn *conn);
+
+/* Counts `len` bytes as having left the socket. */
+void gyre__conn_count_received(gyre_conn *conn, size_t len);
+
+/* Whether a read would find bytes or an ending, or one has and the loop has yet to hear of it. */
+bool gyre__conn_input_has_arrived(gyre_conn *conn);
+
+/* Keeps what the kernel still has for a connection that has ended, for on_close to see. */
+void gyre__conn_rescue_input(gyre_conn *conn);
+
+/* ---- offer.c ---- */
+
+/* Whether fresh input would go straight to the user. */
+static inline bool gyre__conn_takes_input(const gyre_conn *conn) {
+    return gyre__conn_is_open(conn) && !conn->held_up &&
+           !(conn->kept && conn->due & GYRE__DUE_OFFER);
+}
+
+/* Whether it ended by an error while paused, so that on_close is shown the rest of its input. */
+static inline bool gyre__conn_keeps_last_input(const gyre_conn *conn) {
+    return conn->life == GYRE__LIFE_ENDED && conn->reason == GYRE_CLOSE_ERROR &&
+           conn->held_up & GYRE__PAUSED && conn->error != -ENOMEM;
+}
+
+/* Input that has passed the filters. */
+void gyre__conn_offer(gyre_conn *conn, const void *bytes, size_t len);
 
 /* Offers kept input, and then EOF, as far as they are due. */
-void gyre__conn_deliver_input(gyre_conn *conn);
+void gyre__conn_offer_due(gyre_conn *conn);
+
+/* Takes away one reason for holding input up. */
+void gyre__conn_let_input_go(gyre_conn *conn, unsigned reason);
 
 void gyre__conn_drop_input(gyre_conn *conn);
 
-/* ---- conn_write.c ---- */
+/* ---- write.c ---- */
+
+/* Takes `len` sent bytes off the queue. */
+void gyre__conn_output_sent(gyre_conn *conn, uint64_t len);
+
+/* Something has given way, so the congestion may be over. */
+void gyre__conn_check_congestion(gyre_conn *conn);
+
+/* The marks have changed. */
+void gyre__conn_apply_marks(gyre_conn *conn);
+
+/* Runs the callbacks of sent pieces, and on_drain, as far as they are due. */
+void gyre__conn_report_output(gyre_conn *conn);
+
+/* Hands everything that was lent back, and empties the queue. */
+void gyre__conn_drop_output(gyre_conn *conn);
+
+/* ---- send.c ---- */
+
+/* Sends a share of the output, and the FIN once it is due. True if anything moved. For a connection
+ * that has ended, sends what the socket takes at once. */
+bool gyre__conn_send(gyre_conn *conn);
 
 void gyre__conn_sent(struct gyre__handle *handle, ssize_t result);
 
-/* Starts the next send, or sends the FIN once it is due. */
-void gyre__conn_send(gyre_conn *conn);
+/* ---- file.c ---- */
 
-/* Runs the callbacks of sent loans, and on_drain, as far as they are due. */
-void gyre__conn_report_output(gyre_conn *conn);
+/* Whether the next `len` bytes of a file can be read without waiting for a disk. If not, a job is
+ * fetching them, and unsettles the connection when it is done. */
+bool gyre__conn_file_is_at_hand(gyre_conn *conn, const struct gyre__piece *file, size_t len);
 
-/* Sends what the socket takes at once, for a connection that has ended. */
-void gyre__conn_send_last_words(gyre_conn *conn);
-
-/* Hands all loans back and empties the queue. */
-void gyre__conn_drop_output(gyre_conn *conn);
-
-/* The loop is under max_buffered again. */
-void gyre__conn_room_returned(gyre_conn *conn);
-
-/* ---- conn_timeout.c ---- */
-
-void gyre__conn_init_times(gyre_conn *conn);
-
-/* Starts the period of the idle timeout, and of the read timeout, afresh. */
-void gyre__conn_restart_idle_and_read(gyre_conn *conn);
-
-/* A send is about to start; the kernel has taken `len` bytes of it; the FIN has been sent. */
-void gyre__conn_time_send(gyre_conn *conn);
-void gyre__conn_time_sent(gyre_conn *conn, size_t len);
-void gyre__conn_time_fin(gyre_conn *conn);
-
-/* Acts on the timeouts that have run out. */
-void gyre__conn_check_timeouts(gyre_conn *conn);
-
-/* Starts or ends the lingering when that is due, and sets the timer for the next timeout. */
-void gyre__conn_set_timer(gyre_conn *conn);
-
-/* ---- conn_call.c ---- */
+/* ---- call.c ---- */
 
 /* Releases the data of all delayed calls, without making them. */
 void gyre__conn_drop_calls(gyre_conn *conn);

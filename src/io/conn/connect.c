@@ -1,44 +1,38 @@
 /* Connections that come from no listener: outgoing and adopted ones. */
 #include "base/ns.h"
+#include "io/conn/adopt.h"
 #include "io/conn/conn.h"
+#include "io/conn/timeout.h"
+#include "io/net/dial.h"
 #include "io/net/socket.h"
 
-#include <errno.h>
-#include <stdlib.h>
-
-static void free_family(struct gyre__family *family) {
-    free(family);
-}
+#include <fcntl.h>
 
 static int new_lone_conn(gyre_conn **out, gyre_loop *loop, const gyre_conn_options *options,
-                         size_t options_size) {
-    struct gyre__family *family = malloc(sizeof *family);
-    if (!family) {
-        return -ENOMEM;
-    }
-    int error = gyre__family_init(family, loop, options, options_size);
+                         struct gyre__origin origin) {
+    struct gyre__profile *profile;
+    int error = gyre__profile_get(&profile, loop, options, origin);
     if (error == 0) {
-        family->member_left = free_family;
-        error = gyre__conn_new(out, family);
-    }
-    if (error != 0) {
-        free(family);
+        error = gyre__conn_new(out, profile);
+        gyre__profile_release(profile);
     }
     return error;
 }
 
+/* ---- Outgoing ---- */
+
 static void dialled(void *owner, struct gyre__dial_result result) {
     gyre_conn *conn = owner;
-    free(conn->connecting);
-    conn->connecting = NULL;
+    conn->extra->dial = NULL;
     if (result.fd < 0) {
         gyre__conn_end(conn, result.lookup_failed ? GYRE_CLOSE_LOOKUP_FAILED : GYRE_CLOSE_ERROR,
                        result.error);
-    } else if (conn->ended) {
+    } else if (gyre__conn_has_ended(conn)) {
         gyre__socket_close_with_reset(result.fd, result.is_tcp);
     } else {
+        gyre__conn_trim_extra(conn);
         gyre__conn_restart_idle_and_read(conn);
-        gyre__conn_attach(conn, result.fd, result.is_tcp);
+        gyre__conn_attach(conn, result.fd, result.is_tcp ? GYRE__TCP : GYRE__UNIX);
     }
 }
 
@@ -47,20 +41,21 @@ static bool can_be_dialled(const struct gyre__endpoint *endpoint) {
            (endpoint->kind != GYRE__ENDPOINT_EVERY_INTERFACE && endpoint->port != 0);
 }
 
-static int start_dialling(gyre_conn *conn, const struct gyre__endpoint *endpoint) {
+static int start_dialling(gyre_conn *conn, const struct gyre__endpoint *endpoint,
+                          const gyre_address *local) {
     gyre_loop *loop = gyre__conn_loop(conn);
-    struct gyre__connecting *connecting = malloc(sizeof *connecting);
-    if (!connecting) {
-        return -ENOMEM;
-    }
-    int error = gyre__dial_start(&connecting->dial, loop, endpoint, dialled, conn);
+    struct gyre__extra *extra = gyre__conn_extra(conn);
+    int error = extra ? gyre__dial_start(&extra->dial, loop, endpoint, dialled, conn) : -ENOMEM;
     if (error < 0) {
-        free(connecting);
         return error;
     }
-    connecting->deadline =
-        gyre__ns_after(gyre__clock_read(&loop->clock), gyre__conn_options(conn)->connect_timeout);
-    conn->connecting = connecting;
+    error = local ? gyre__dial_bind(extra->dial, local) : 0;
+    if (error < 0) {
+        gyre__dial_abandon(extra->dial);
+        return error;
+    }
+    extra->dial_deadline =
+        gyre__ns_after(gyre__loop_clock(loop), gyre__conn_options(conn)->connect_timeout);
     gyre__conn_unsettle(conn);
     return 0;
 }
@@ -68,24 +63,44 @@ static int start_dialling(gyre_conn *conn, const struct gyre__endpoint *endpoint
 int gyre_connect_sized(gyre_conn **out, gyre_loop *loop, const char *address,
                        const gyre_conn_options *conn, size_t conn_size) {
     struct gyre__endpoint endpoint;
+    gyre_conn_options options;
+    gyre_address local;
     int error = gyre__endpoint_parse(&endpoint, address);
-    if (error < 0) {
-        return error;
+    if (error == 0) {
+        error = can_be_dialled(&endpoint) ? gyre__options_read(&options, conn, conn_size) : -EINVAL;
     }
-    if (!can_be_dialled(&endpoint)) {
-        return -EINVAL;
+    bool binds = error == 0 && options.local_address;
+    if (binds) {
+        error = gyre_address_parse(&local, options.local_address);
     }
     gyre_conn *made;
-    error = new_lone_conn(&made, loop, conn, conn_size);
+    if (error == 0) {
+        error = new_lone_conn(&made, loop, &options,
+                              (struct gyre__origin){.host = endpoint.host, .is_outgoing = true});
+    }
     if (error != 0) {
         return error;
     }
-    made->family->throttles = false; /* if both ends throttled, each could wait for the other */
-    error = start_dialling(made, &endpoint);
+    error = start_dialling(made, &endpoint, binds ? &local : NULL);
     if (error < 0) {
         gyre__conn_destroy(made);
     } else if (out) {
         *out = made;
+    }
+    return error;
+}
+
+/* ---- Adopted ---- */
+
+static int adopt(gyre_conn **out, gyre_loop *loop, int fd, enum gyre__medium medium,
+                 const gyre_conn_options *given, size_t given_size) {
+    gyre_conn_options options;
+    int error = gyre__options_read(&options, given, given_size);
+    if (error == 0) {
+        error = new_lone_conn(out, loop, &options, (struct gyre__origin){0});
+    }
+    if (error == 0) {
+        gyre__conn_attach(*out, fd, medium);
     }
     return error;
 }
@@ -99,20 +114,32 @@ int gyre_conn_adopt_sized(gyre_conn **out, gyre_loop *loop, int fd, const gyre_c
     if (error == 0) {
         error = gyre__socket_peer_address(&peer, fd);
     }
-    if (error == 0) {
-        error = new_lone_conn(&made, loop, conn, conn_size);
-    }
     if (error != 0) {
         return error;
     }
     bool is_tcp = gyre__address_family(&local) != AF_UNIX;
+    error = adopt(&made, loop, fd, is_tcp ? GYRE__TCP : GYRE__UNIX, conn, conn_size);
+    if (error != 0) {
+        return error;
+    }
     gyre__socket_take_over(fd);
     if (is_tcp) {
-        gyre__socket_set_tcp_defaults(fd);
+        gyre__socket_add_tcp_defaults(fd);
     }
-    gyre__conn_attach(made, fd, is_tcp);
     if (out) {
         *out = made;
     }
     return 0;
+}
+
+int gyre__conn_adopt_pipe(gyre_conn **out, gyre_loop *loop, int fd,
+                          const gyre_conn_options *options, size_t options_size) {
+    int mode = fcntl(fd, F_GETFL) & O_ACCMODE;
+    int error = adopt(out, loop, fd, GYRE__PIPE, options, options_size);
+    if (error == 0 && mode == O_RDONLY) {
+        GYRE__MOVE(*out, output, GYRE__OUTPUT_FINISHED);
+    } else if (error == 0 && mode == O_WRONLY) {
+        GYRE__MOVE(*out, input, GYRE__INPUT_ABSENT);
+    }
+    return error;
 }

@@ -1,8 +1,7 @@
 /* What a user can ask of a connection. */
 #include "io/conn/conn.h"
+#include "io/conn/stack.h"
 #include "io/net/socket.h"
-
-#include <errno.h>
 
 gyre_loop *gyre_conn_loop(const gyre_conn *conn) {
     return gyre__conn_loop(conn);
@@ -28,14 +27,29 @@ int gyre_conn_fd(const gyre_conn *conn) {
     return conn->handle.fd >= 0 ? conn->handle.fd : -ENOTCONN;
 }
 
-int gyre_conn_local_address(gyre_address *out, const gyre_conn *conn) {
+void gyre_conn_set_background(gyre_conn *conn, bool background) {
+    gyre__handle_set_background(gyre__conn_loop(conn), &conn->handle, background);
+}
+
+static int get_address(gyre_address *out, const gyre_conn *conn, bool local) {
+    const struct gyre__stack *stack = gyre__conn_stack(conn);
+    if (stack && stack->addresses) {
+        *out = stack->addresses[local];
+        return 0;
+    }
     int fd = gyre_conn_fd(conn);
-    return fd < 0 ? fd : gyre__socket_local_address(out, fd);
+    if (fd < 0) {
+        return fd;
+    }
+    return local ? gyre__socket_local_address(out, fd) : gyre__socket_peer_address(out, fd);
+}
+
+int gyre_conn_local_address(gyre_address *out, const gyre_conn *conn) {
+    return get_address(out, conn, true);
 }
 
 int gyre_conn_peer_address(gyre_address *out, const gyre_conn *conn) {
-    int fd = gyre_conn_fd(conn);
-    return fd < 0 ? fd : gyre__socket_peer_address(out, fd);
+    return get_address(out, conn, false);
 }
 
 const char *gyre_close_reason_name(gyre_close_reason reason) {
@@ -53,6 +67,10 @@ const char *gyre_close_reason_name(gyre_close_reason reason) {
         [GYRE_CLOSE_INPUT_LIMIT] = "input_limit",
         [GYRE_CLOSE_BUFFER_LIMIT] = "buffer_limit",
         [GYRE_CLOSE_DRAIN_TIMEOUT] = "drain_timeout",
+        [GYRE_CLOSE_TOO_SLOW] = "too_slow",
+        [GYRE_CLOSE_HANDSHAKE_TIMEOUT] = "handshake_timeout",
+        [GYRE_CLOSE_FILTER] = "filter",
+        [GYRE_CLOSE_TRUNCATED] = "truncated",
     };
     _Static_assert(sizeof names / sizeof *names <= GYRE_STATS_CLOSE_REASONS, "all are counted");
     return (size_t)reason < sizeof names / sizeof *names ? names[reason] : "unknown";

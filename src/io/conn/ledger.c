@@ -1,53 +1,96 @@
 #include "io/conn/ledger.h"
-#include "io/conn/conn.h"
+#include "base/sized.h"
+#include "io/conn/room.h"
+#include "io/conn/stack.h"
 
 #include <errno.h>
 #include <stdlib.h>
+#include <string.h>
 
-static struct gyre__io *io_of(struct gyre__handle *handle) {
-    return GYRE__OWNER(handle, struct gyre__io, handle);
+#define SPARE_PIPE_LIFE GYRE_MS(100)
+
+static struct gyre__ledger *ledger_of(struct gyre__handle *handle) {
+    return GYRE__OWNER(handle, struct gyre__ledger, handle);
 }
 
-void gyre__io_await_room(struct gyre__io *io, size_t len) {
-    /* Finding the waiters means visiting every connection, so wait for an eighth at least. */
-    size_t limit = io->loop->options.max_buffered;
-    size_t room_at = limit - (len > limit / 8 ? len : limit / 8);
-    if (!io->room_awaited || room_at > io->room_at) {
-        io->room_at = room_at;
-    }
-    io->room_awaited = true;
+static void close_spare_pipe(gyre_loop *loop, gyre_timer *timer) {
+    (void)loop;
+    gyre__store_stop_keeping_pipe(timer->data);
 }
 
-static void announce_room(struct gyre__handle *handle) {
-    struct gyre__io *io = io_of(handle);
-    io->room_awaited = false;
-    gyre_conn *conn;
-    for (uint32_t cursor = 0; (conn = gyre__conn_next(io->loop, &cursor));) {
-        gyre__conn_room_returned(conn);
-    }
+void gyre__ledger_keep_pipe(struct gyre__ledger *ledger) {
+    ledger->store.keeps_pipe = true;
+    gyre_timer_start_at(ledger->loop, &ledger->pipe_timer,
+                        gyre_loop_now(ledger->loop) + SPARE_PIPE_LIFE);
+}
+
+static void settle(struct gyre__handle *handle) {
+    gyre__room_settle(ledger_of(handle));
+    gyre__handshakes_serve_line(ledger_of(handle));
 }
 
 static void discard(struct gyre__handle *handle) {
-    struct gyre__io *io = io_of(handle);
-    gyre__chunk_cache_clear(&io->chunks);
-    free(io);
+    if (ledger_of(handle)->latest_profile) { /* a listener may be discarded later */
+        ledger_of(handle)->latest_profile->is_latest = false;
+    }
+    gyre__store_destroy(&ledger_of(handle)->store);
+    free(ledger_of(handle));
 }
 
-static const struct gyre__handle_type io_type = {.settle = announce_room, .discard = discard};
+static const struct gyre__handle_type ledger_type = {.settle = settle, .discard = discard};
 
-int gyre__io_get(struct gyre__io **out, gyre_loop *loop) {
-    if (loop->freeing) {
+static int attach_ledger(gyre_loop *loop) {
+    struct gyre__ledger *ledger = malloc(sizeof *ledger);
+    if (!ledger) {
+        return -ENOMEM;
+    }
+    memset(ledger, 0, offsetof(struct gyre__ledger, scratch));
+    if (gyre__handle_add(loop, &ledger->handle, &ledger_type, -1) < 0) {
+        free(ledger);
+        return -ENOMEM;
+    }
+    size_t max_buffered = gyre__loop_options(loop)->max_buffered;
+    ledger->loop = loop;
+    gyre__store_init(&ledger->store, max_buffered);
+    gyre__room_init(&ledger->room, max_buffered);
+    gyre__list_init(&ledger->handshakes.line);
+    gyre_timer_init(&ledger->pipe_timer, close_spare_pipe, &ledger->store);
+    gyre_timer_set_background(loop, &ledger->pipe_timer, true);
+    gyre__loop_attach(loop, GYRE__ATTACHED_LEDGER, &ledger->handle);
+    return 0;
+}
+
+int gyre__ledger_get(struct gyre__ledger **out, gyre_loop *loop) {
+    if (gyre__loop_is_freeing(loop)) {
         return -ECANCELED;
     }
-    if (!gyre__loop_attached(loop, GYRE__ATTACHED_LEDGER)) {
-        struct gyre__io *io = calloc(1, sizeof *io);
-        if (!io || gyre__handle_add(loop, &io->handle, &io_type, -1) < 0) {
-            free(io);
-            return -ENOMEM;
-        }
-        io->loop = loop;
-        gyre__loop_attach(loop, GYRE__ATTACHED_LEDGER, &io->handle);
+    if (!gyre__loop_attached(loop, GYRE__ATTACHED_LEDGER) && attach_ledger(loop) < 0) {
+        return -ENOMEM;
     }
-    *out = io_of(gyre__loop_attached(loop, GYRE__ATTACHED_LEDGER));
+    *out = ledger_of(gyre__loop_attached(loop, GYRE__ATTACHED_LEDGER));
     return 0;
+}
+
+static void add_stats(gyre_stats *stats, const struct gyre__ledger *ledger) {
+    const struct gyre__store *store = &ledger->store;
+    stats->connections = gyre__count(&ledger->connections);
+    stats->bytes_received = gyre__count(&ledger->bytes_received);
+    stats->bytes_sent = gyre__count(&ledger->bytes_sent);
+    stats->bytes_buffered = gyre__count(&store->held.bytes) + gyre__count(&store->waiting.bytes);
+    stats->buffer_memory = gyre__count(&store->held.memory) + gyre__count(&store->waiting.memory) +
+                           gyre__count(&store->spare_memory);
+    stats->accept_errors = gyre__count(&ledger->accept_errors);
+    for (size_t reason = 0; reason < GYRE_STATS_CLOSE_REASONS; reason++) {
+        stats->closes[reason] = gyre__count(&ledger->closes[reason]);
+    }
+}
+
+void gyre_loop_stats_sized(gyre_stats *out, size_t out_size, const gyre_loop *loop) {
+    gyre_stats stats = {0};
+    gyre__loop_add_stats(&stats, loop);
+    struct gyre__handle *ledger = gyre__loop_attached(loop, GYRE__ATTACHED_LEDGER);
+    if (ledger) {
+        add_stats(&stats, ledger_of(ledger));
+    }
+    gyre__sized_copy(out, out_size, &stats, sizeof stats);
 }

@@ -1,124 +1,150 @@
 /* A connection's life: its birth, its end-of-turn settling, and its endings. */
-#include "base/sized.h"
 #include "io/conn/conn.h"
-#include "io/net/socket.h"
+#include "io/conn/relay.h"
+#include "io/conn/room.h"
+#include "io/conn/roster.h"
+#include "io/conn/stack.h"
+#include "io/conn/timeout.h"
+#include "io/net/dial.h"
 
 #include <errno.h>
 #include <stdlib.h>
+#include <unistd.h>
 
-/* ---- Options ---- */
-
-static gyre_ns time_or(gyre_ns given, gyre_ns standard) {
-    return given != 0 ? given : standard;
-}
-
-static size_t size_or(size_t given, size_t standard) {
-    return given != 0 ? given : standard;
-}
-
-static void fill_defaults(gyre_conn_options *options) {
-    const size_t kib = 1024;
-    options->read_timeout = time_or(options->read_timeout, GYRE_NEVER);
-    options->write_timeout = time_or(options->write_timeout, GYRE_SEC(60));
-    options->connect_timeout = time_or(options->connect_timeout, GYRE_SEC(30));
-    options->deadline = time_or(options->deadline, GYRE_NEVER);
-    options->linger_timeout = time_or(options->linger_timeout, GYRE_SEC(5));
-    options->max_input = size_or(options->max_input, kib * kib);
-    options->max_output = size_or(options->max_output, 64 * kib * kib);
-    options->high_mark = size_or(options->high_mark,
-                                 options->max_output < 256 * kib ? options->max_output : 256 * kib);
-    options->low_mark = size_or(options->low_mark, options->high_mark / 4);
-}
-
-static bool consistent(const gyre_conn_options *options) {
-    return options->idle_timeout >= 0 && options->read_timeout > 0 && options->write_timeout > 0 &&
-           options->connect_timeout > 0 && options->deadline > 0 && options->linger_timeout > 0 &&
-           options->low_mark < options->high_mark && options->high_mark <= options->max_output;
-}
-
-int gyre__family_init(struct gyre__family *family, gyre_loop *loop,
-                      const gyre_conn_options *options, size_t options_size) {
-    *family = (struct gyre__family){.loop = loop};
-    int error = GYRE__PADDED_OPTIONS(&family->options, options, options_size);
-    if (error < 0) {
-        return error;
+void gyre__conn_tell(gyre_conn *conn, const char *kind, void (*callback)(gyre_conn *conn)) {
+    if (callback) {
+        GYRE__TIMED(gyre__conn_loop(conn), kind, callback, callback(conn));
     }
-    fill_defaults(&family->options);
-    if (!options || !consistent(&family->options)) {
-        return -EINVAL;
-    }
-    family->throttles = !family->options.no_throttle;
-    return gyre__io_get(&family->io, loop);
 }
 
 /* ---- Endings ---- */
 
+static bool is_abrupt(gyre_close_reason reason) {
+    return reason == GYRE_CLOSE_ABORTED || reason == GYRE_CLOSE_ERROR ||
+           reason == GYRE_CLOSE_WRITE_TIMEOUT || reason == GYRE_CLOSE_DRAIN_TIMEOUT;
+}
+
 void gyre__conn_end(gyre_conn *conn, gyre_close_reason reason, int error) {
-    if (!conn->ended) {
-        gyre__conn_unsettle(conn);
-        conn->ended = true;
-        conn->reason = (uint8_t)reason;
-        conn->error = (int16_t)error;
+    if (gyre__conn_has_ended(conn)) {
+        return;
+    }
+    gyre__conn_unsettle(conn);
+    GYRE__MOVE(conn, life, GYRE__LIFE_ENDED);
+    conn->resets = is_abrupt(reason);
+    conn->reason = (uint8_t)reason;
+    conn->error = (int16_t)error;
+    if (gyre__conn_stack(conn)) {
+        gyre__stack_amend_ending(gyre__conn_stack(conn));
     }
 }
 
 void gyre_conn_shutdown(gyre_conn *conn) {
-    conn->shut_down = true;
+    if (conn->output == GYRE__OUTPUT_OPEN) {
+        GYRE__MOVE(conn, output, GYRE__OUTPUT_SHUT);
+    }
     gyre__conn_unsettle(conn);
 }
 
 void gyre_conn_close(gyre_conn *conn) {
-    conn->closing = true;
-    gyre_conn_shutdown(conn);
+    if (gyre__conn_is_open(conn)) {
+        GYRE__MOVE(conn, life, GYRE__LIFE_CLOSING);
+        gyre_conn_shutdown(conn);
+        gyre__relay_pass_close(conn);
+    }
+}
+
+void gyre_conn_close_when_idle(gyre_conn *conn) {
+    conn->due |= GYRE__DUE_CLOSE_WHEN_IDLE;
+    gyre__conn_unsettle(conn);
 }
 
 void gyre_conn_abort(gyre_conn *conn) {
     gyre__conn_end(conn, GYRE_CLOSE_ABORTED, 0);
 }
 
-static bool ends_abruptly(const gyre_conn *conn) {
-    return conn->reason == GYRE_CLOSE_ABORTED || conn->reason == GYRE_CLOSE_ERROR ||
-           conn->reason == GYRE_CLOSE_WRITE_TIMEOUT || conn->reason == GYRE_CLOSE_DRAIN_TIMEOUT;
+static bool is_between_requests(gyre_conn *conn) {
+    return gyre__conn_takes_input(conn) && conn->holds == 0 && !conn->kept && !conn->queue &&
+           !gyre__conn_is_dialling(conn) && !gyre__stack_is_busy(gyre__conn_stack(conn)) &&
+           gyre__conn_first_request_end(conn) <= gyre_loop_now(gyre__conn_loop(conn)) &&
+           !gyre__conn_input_has_arrived(conn);
+}
+
+/* Whether both directions have run their course. A pipe has no reset for lingering to prevent. */
+static bool is_done(const gyre_conn *conn) {
+    if (conn->output != GYRE__OUTPUT_FINISHED) {
+        return false;
+    }
+    if (gyre__conn_is_open(conn)) {
+        return conn->input == GYRE__INPUT_PASSED || conn->input == GYRE__INPUT_ABSENT;
+    }
+    return conn->input != GYRE__INPUT_OPEN || conn->medium == GYRE__PIPE;
+}
+
+static void release_memory(gyre_conn *conn) {
+    gyre__handle_remove(gyre__conn_loop(conn), &conn->handle);
+    gyre__profile_release(conn->profile);
+    free(conn);
 }
 
 void gyre__conn_destroy(gyre_conn *conn) {
-    struct gyre__family *family = conn->family;
-    gyre_timer_stop(family->loop, &conn->timer);
-    gyre__handle_remove(family->loop, &conn->handle);
-    free(conn);
-    gyre__count_down(&family->io->connections, 1);
-    family->members--;
-    family->member_left(family);
+    gyre_loop *loop = gyre__conn_loop(conn);
+    gyre__stack_free(gyre__conn_stack(conn));
+    gyre__room_stop_awaiting(conn);
+    gyre__room_freed(gyre__conn_ledger(conn));
+    free(conn->extra);
+    conn->extra = NULL;
+    gyre_timer_stop(loop, &conn->timer);
+    gyre__count_down(&gyre__conn_ledger(conn)->connections, 1);
+    if (conn->profile->origin.roster) {
+        gyre__roster_member_left(conn->profile->origin.roster);
+    }
+    if (conn->handle.unsettled && !gyre__loop_is_freeing(loop)) {
+        GYRE__MOVE(conn, life, GYRE__LIFE_GONE);
+        gyre__handle_set_active(loop, &conn->handle, false);
+    } else {
+        release_memory(conn);
+    }
+}
+
+static void run_on_close(gyre_conn *conn) {
+    void (*on_close)(gyre_conn *, gyre_close_reason, int) = gyre__conn_options(conn)->on_close;
+    gyre__count_up(&gyre__conn_ledger(conn)->closes[conn->reason], 1);
+    if (on_close) {
+        gyre__conn_rescue_input(conn);
+        GYRE__TIMED(gyre__conn_loop(conn), "on_close", on_close,
+                    on_close(conn, (gyre_close_reason)conn->reason, conn->error));
+    }
 }
 
 static void finish(gyre_conn *conn) {
     gyre__conn_announce(conn);
-    if (conn->connecting) {
-        gyre__dial_abandon(conn->connecting->dial);
-        free(conn->connecting);
-        conn->connecting = NULL;
+    if (gyre__conn_is_dialling(conn)) {
+        gyre__dial_abandon(conn->extra->dial);
+        conn->extra->dial = NULL;
     }
     int fd = conn->handle.fd;
+    /* Then the peer has our FIN and can send no more, so closing needs no precautions. */
+    bool is_spent = conn->output == GYRE__OUTPUT_FINISHED && conn->input != GYRE__INPUT_OPEN &&
+                    !gyre__conn_stack(conn);
     gyre__handle_forget_fd(gyre__conn_loop(conn), &conn->handle);
-    if (fd >= 0 && !ends_abruptly(conn)) {
-        gyre__conn_send_last_words(conn);
+    if (fd >= 0 && !conn->resets) {
+        gyre_conn_shutdown(conn);
+        (void)gyre__conn_send(conn);
     }
     /* A FIN after dropped output would pass a truncated stream off as whole. */
-    bool resets = ends_abruptly(conn) || conn->output.size > 0;
+    conn->resets |= gyre__stack_has_unsent(conn);
+    gyre__relay_pass_ending(conn);
     gyre__conn_drop_output(conn);
     gyre__conn_drop_calls(conn);
-
-    gyre__count_up(&conn->family->io->closes[conn->reason], 1);
-    if (gyre__conn_options(conn)->on_close) {
-        gyre__conn_options(conn)->on_close(conn, (gyre_close_reason)conn->reason, conn->error);
-    }
+    run_on_close(conn);
 
     gyre__conn_drop_input(conn);
+    gyre__stack_stop(gyre__conn_stack(conn));
     conn->handle.fd = -1;
-    if (fd >= 0 && resets) {
-        gyre__socket_close_with_reset(fd, conn->is_tcp);
+    if (fd >= 0 && is_spent && !conn->resets) {
+        close(fd);
     } else if (fd >= 0) {
-        gyre__socket_close_with_fin(fd, conn->is_tcp);
+        gyre__medium_close(fd, conn->medium, conn->resets);
     }
     gyre__conn_destroy(conn);
 }
@@ -126,69 +152,112 @@ static void finish(gyre_conn *conn) {
 /* ---- Settling ---- */
 
 static unsigned wishes(const gyre_conn *conn) {
-    unsigned wanted = gyre__conn_receiving(conn) ? GYRE__DATA : GYRE__FAILED | GYRE__EDGE;
-    return conn->blocked ? wanted | GYRE__WRITABLE | GYRE__EDGE : wanted;
+    unsigned writable = conn->sender == GYRE__SENDER_BLOCKED ? GYRE__WRITABLE : 0;
+    if (!gyre__conn_receiving(conn)) {
+        return GYRE__FAILED | GYRE__EDGE | writable;
+    }
+    if (conn->medium == GYRE__PIPE || gyre__relay_splices(conn)) {
+        return GYRE__READABLE | writable;
+    }
+    return writable ? GYRE__DATA | GYRE__WRITABLE | GYRE__EDGE : GYRE__DATA;
 }
 
 static bool flush(struct gyre__handle *handle) {
     gyre_conn *conn = gyre__conn_of(handle);
-    if (conn->ended || conn->connecting) {
+    if (gyre__conn_has_ended(conn) || gyre__conn_is_dialling(conn)) {
         return false;
     }
-    size_t unsent = conn->sending ? 0 : conn->output.size;
-    gyre__conn_send(conn);
-    if (conn->broken && (conn->closing || !gyre__conn_receiving(conn))) {
+    bool moved = gyre__conn_send(conn);
+    if (conn->sender == GYRE__SENDER_BROKEN &&
+        (!gyre__conn_is_open(conn) || !gyre__conn_receiving(conn))) {
         gyre__conn_end(conn, GYRE_CLOSE_ERROR, conn->error);
     }
-    if (conn->fin_sent && (conn->closing ? conn->eof_seen : conn->eof_passed)) {
+    if (is_done(conn)) {
         gyre__conn_end(conn, GYRE_CLOSE_DONE, 0);
     }
-    if (!conn->ended && wishes(conn) != handle->wanted) {
-        int error = gyre__handle_want(gyre__conn_loop(conn), handle, wishes(conn));
+    unsigned wanted = wishes(conn);
+    if (!gyre__conn_has_ended(conn) && wanted != handle->wanted) {
+        int error = gyre__handle_want(gyre__conn_loop(conn), handle, wanted);
         if (error < 0) {
             gyre__conn_end(conn, GYRE_CLOSE_ERROR, error);
         }
     }
-    return unsent > 0 && (conn->sending || conn->output.size < unsent);
+    return moved;
+}
+
+/* Whatever ends the connection in here also unsettles it for the next pass. */
+static void bring_up_to_date(gyre_conn *conn) {
+    gyre__conn_announce(conn);
+    gyre__conn_report_output(conn);
+    gyre__conn_offer_due(conn);
+    if (gyre__conn_stack(conn)) {
+        gyre__stack_settle(gyre__conn_stack(conn));
+        gyre__conn_announce(conn);
+        gyre__conn_offer_due(conn);
+    }
+    gyre__roster_settle_member(conn);
+    if (conn->due & GYRE__DUE_CLOSE_WHEN_IDLE && is_between_requests(conn)) {
+        gyre_conn_close(conn);
+    }
+    gyre__conn_check_timeouts(conn);
+    (void)flush(&conn->handle);
+    gyre__conn_set_timer(conn);
+}
+
+/* The result of a send, one turn away, decides between FIN and reset. */
+static bool can_finish(const gyre_conn *conn) {
+    return conn->life == GYRE__LIFE_ENDED && (conn->sender != GYRE__SENDER_SENDING || conn->resets);
 }
 
 static void settle(struct gyre__handle *handle) {
     gyre_conn *conn = gyre__conn_of(handle);
-    if (conn->ended) {
-        /* The result of a send, one turn away, decides between FIN and reset. */
-        if (!conn->sending || ends_abruptly(conn)) {
-            finish(conn);
-        }
-        return;
+    if (conn->life == GYRE__LIFE_GONE) {
+        release_memory(conn);
+    } else if (can_finish(conn)) {
+        finish(conn);
+    } else if (!gyre__conn_has_ended(conn)) {
+        bring_up_to_date(conn);
     }
-    /* Whatever ends the connection from here on also unsettles it for the next pass. */
-    gyre__conn_announce(conn);
-    gyre__conn_report_output(conn);
-    gyre__conn_deliver_input(conn);
-    gyre__conn_check_timeouts(conn);
-    flush(handle);
-    gyre__conn_set_timer(conn);
+}
+
+void gyre__conn_settle_now(gyre_conn *conn) {
+    if (!gyre__conn_has_ended(conn)) {
+        bring_up_to_date(conn);
+    }
+    if (can_finish(conn)) {
+        finish(conn);
+    }
 }
 
 static void ready(struct gyre__handle *handle, unsigned events) {
     gyre_conn *conn = gyre__conn_of(handle);
+    if (gyre__conn_has_ended(conn)) {
+        return;
+    }
     /* While receiving, an error is left to the receive, which delivers earlier input first. */
-    if (events & GYRE__FAILED && !(handle->wanted & GYRE__DATA)) {
-        int error = gyre__socket_error(handle->fd);
+    if (events & GYRE__FAILED && !(handle->wanted & (GYRE__DATA | GYRE__READABLE))) {
+        int error = gyre__medium_error(handle->fd, conn->medium);
         if (error < 0) {
             gyre__conn_end(conn, GYRE_CLOSE_ERROR, error);
         }
     }
-    if (events & GYRE__WRITABLE) {
-        conn->blocked = false;
+    if (events & GYRE__WRITABLE && conn->sender == GYRE__SENDER_BLOCKED) {
+        GYRE__MOVE(conn, sender, GYRE__SENDER_FREE);
         gyre__conn_unsettle(conn);
+    }
+    if (events & GYRE__READABLE) {
+        gyre__conn_readable(conn);
     }
 }
 
 static void tear_down(struct gyre__handle *handle) {
     gyre_conn *conn = gyre__conn_of(handle);
-    gyre__conn_end(conn, GYRE_CLOSE_LOOP_FREED, -ECANCELED);
-    finish(conn);
+    if (conn->life == GYRE__LIFE_GONE) {
+        release_memory(conn);
+    } else {
+        gyre__conn_end(conn, GYRE_CLOSE_LOOP_FREED, -ECANCELED);
+        finish(conn);
+    }
 }
 
 static const struct gyre__handle_type conn_type = {
@@ -203,38 +272,51 @@ static const struct gyre__handle_type conn_type = {
 
 /* ---- Birth ---- */
 
-int gyre__conn_new(gyre_conn **out, struct gyre__family *family) {
+int gyre__conn_new(gyre_conn **out, struct gyre__profile *profile) {
     gyre_conn *conn = malloc(sizeof *conn);
     if (!conn) {
         return -ENOMEM;
     }
-    *conn = (gyre_conn){.family = family};
-    int error = gyre__handle_add(family->loop, &conn->handle, &conn_type, -1);
+    *conn = (gyre_conn){.profile = profile};
+    int error = gyre__conn_provide_for(conn, &profile->options);
+    for (size_t i = 0; i < GYRE_MAX_FILTERS && error == 0; i++) {
+        error =
+            profile->options.filters[i] ? gyre__stack_add(conn, profile->options.filters[i]) : 0;
+    }
+    if (error == 0) {
+        error = gyre__handle_add(profile->loop, &conn->handle, &conn_type, -1);
+    }
     if (error < 0) {
+        gyre__stack_free(gyre__conn_stack(conn));
+        free(conn->extra);
         free(conn);
         return error;
     }
+    profile->references++;
     gyre__conn_init_times(conn);
-    family->members++;
-    gyre__count_up(&family->io->connections, 1);
-    gyre__handle_set_active(family->loop, &conn->handle, true);
+    gyre__count_up(&profile->ledger->connections, 1);
+    gyre__handle_set_active(profile->loop, &conn->handle, true);
     *out = conn;
     return 0;
 }
 
-void gyre__conn_attach(gyre_conn *conn, int fd, bool is_tcp) {
+void gyre__conn_attach(gyre_conn *conn, int fd, enum gyre__medium medium) {
     conn->handle.fd = fd;
-    conn->is_tcp = is_tcp;
-    conn->open_due = true;
+    conn->medium = (uint8_t)medium;
+    conn->due |= gyre__conn_stack(conn) ? GYRE__DUE_OPEN : GYRE__DUE_OPEN | GYRE__DUE_READY;
+    if (gyre__conn_options(conn)->notsent_lowat != 0) {
+        gyre__conn_apply_notsent_lowat(conn);
+    }
+    gyre__conn_time_handshake(conn);
     gyre__conn_unsettle(conn);
 }
 
 void gyre__conn_announce(gyre_conn *conn) {
-    if (conn->open_due) {
-        conn->open_due = false;
-        if (gyre__conn_options(conn)->on_open) {
-            gyre__conn_options(conn)->on_open(conn);
-        }
+    if (gyre__conn_take_due(conn, GYRE__DUE_OPEN)) {
+        GYRE__CONN_TELL(conn, on_open);
+    }
+    if (gyre__conn_take_due(conn, GYRE__DUE_READY) && gyre__conn_is_open(conn)) {
+        GYRE__CONN_TELL(conn, on_ready);
     }
 }
 
@@ -246,9 +328,6 @@ gyre_conn *gyre__conn_next(const gyre_loop *loop, uint32_t *cursor) {
 }
 
 gyre_conn *gyre_conn_find(gyre_loop *loop, uint64_t id) {
-    struct gyre__handle *handle = gyre__id_find(&loop->handles, id);
-    if (!handle || handle->type != &conn_type || gyre__conn_of(handle)->ended) {
-        return NULL;
-    }
-    return gyre__conn_of(handle);
+    struct gyre__handle *handle = gyre__handle_find(loop, &conn_type, id);
+    return handle && !gyre__conn_has_ended(gyre__conn_of(handle)) ? gyre__conn_of(handle) : NULL;
 }

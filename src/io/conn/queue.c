@@ -1,169 +1,286 @@
 #include "io/conn/queue.h"
+#include "base/lesser.h"
 
 #include <errno.h>
-#include <stdlib.h>
 #include <string.h>
 
 enum {
-    CHUNK_SIZE = 16 * 1024,
     SMALLEST_CHUNK = 128,
-    MAX_CACHED_CHUNKS = 256,
+    LEASE_MEMORY = 128, /* the lease, its bucket, and the header of the bytes */
 };
 
-struct gyre__chunk {
-    struct gyre__chunk *next;
-    const unsigned char *bytes; /* `storage`, or the lender's */
-    size_t start, end;
-    size_t capacity; /* of `storage`; 0 for a loan */
-    struct gyre__loan loan;
-    unsigned char storage[];
-};
+_Static_assert(sizeof(struct gyre__piece) <= GYRE__RECORD_SIZE &&
+                   sizeof(struct gyre__queue) <= GYRE__RECORD_SIZE,
+               "each takes one record");
 
-static size_t lesser(size_t a, size_t b) {
-    return a < b ? a : b;
+static unsigned char *storage_of(const struct gyre__piece *piece) {
+    return (unsigned char *)piece + GYRE__RECORD_SIZE;
 }
 
-static struct gyre__chunk *new_chunk(struct gyre__chunk_cache *cache, size_t capacity) {
-    struct gyre__chunk *chunk = cache->first;
-    if (chunk && capacity == CHUNK_SIZE) {
-        cache->first = chunk->next;
-        cache->count--;
-    } else {
-        chunk = malloc(sizeof *chunk + capacity);
-    }
-    if (chunk) {
-        *chunk = (struct gyre__chunk){.bytes = chunk->storage, .capacity = capacity};
-        cache->in_use += capacity == CHUNK_SIZE;
-    }
-    return chunk;
-}
-
-static void push(struct gyre__output *output, struct gyre__chunk *chunk) {
-    if (output->last) {
-        output->last->next = chunk;
-    } else {
-        output->first = chunk;
-    }
-    output->last = chunk;
-}
-
-static void drop_first(struct gyre__output *output, struct gyre__chunk_cache *cache) {
-    struct gyre__chunk *chunk = output->first;
-    output->first = chunk->next;
-    if (!output->first) {
-        output->last = NULL;
-    }
-    cache->in_use -= chunk->capacity == CHUNK_SIZE;
-    if (chunk->capacity == CHUNK_SIZE && cache->count < MAX_CACHED_CHUNKS) {
-        chunk->next = cache->first;
-        cache->first = chunk;
-        cache->count++;
-    } else {
-        free(chunk);
+const unsigned char *gyre__piece_bytes(const struct gyre__piece *piece) {
+    switch (piece->kind) {
+    case GYRE__PIECE_COPY:
+        return storage_of(piece) + piece->start;
+    case GYRE__PIECE_LOAN:
+        return piece->lent + piece->start;
+    case GYRE__PIECE_SHARED:
+        return (const unsigned char *)piece->lease->bytes->data + piece->start;
+    default:
+        return NULL;
     }
 }
 
-static void drop_spent_copies(struct gyre__output *output, struct gyre__chunk_cache *cache) {
-    while (output->first && output->first->start == output->first->end &&
-           !output->first->loan.done) {
-        drop_first(output, cache);
+/* ---- Counting ---- */
+
+/* Shared bytes are counted with their lease. */
+static bool counts_for_loop(const struct gyre__queue *queue, const struct gyre__piece *piece) {
+    return !queue->is_filtered && piece->kind != GYRE__PIECE_FILE &&
+           piece->kind != GYRE__PIECE_SHARED;
+}
+
+static void lengthen(struct gyre__queue *queue, struct gyre__store *store,
+                     struct gyre__piece *piece, uint64_t len) {
+    piece->end += len;
+    queue->size += len;
+    queue->held += piece->kind == GYRE__PIECE_FILE ? 0 : (size_t)len;
+    gyre__count_up(&store->held.bytes, counts_for_loop(queue, piece) ? len : 0);
+}
+
+static void count_gone(struct gyre__queue *queue, struct gyre__store *store,
+                       const struct gyre__piece *piece, uint64_t len) {
+    queue->size -= len;
+    queue->held -= piece->kind == GYRE__PIECE_FILE ? 0 : (size_t)len;
+    gyre__count_down(&store->held.bytes, counts_for_loop(queue, piece) ? len : 0);
+}
+
+static struct gyre__lease *take_lease(struct gyre__store *store, gyre_bytes *bytes) {
+    struct gyre__lease *lease = gyre__lease_take(&store->leases, bytes);
+    if (lease && lease->holders == 1) {
+        gyre__count_up(&store->held.bytes, bytes->len);
+        gyre__count_up(&store->held.memory, bytes->len + LEASE_MEMORY);
+    }
+    return lease;
+}
+
+static void drop_lease(struct gyre__store *store, struct gyre__lease *lease) {
+    if (lease->holders == 1) {
+        gyre__count_down(&store->held.bytes, lease->bytes->len);
+        gyre__count_down(&store->held.memory, lease->bytes->len + LEASE_MEMORY);
+    }
+    gyre__lease_drop(&store->leases, lease);
+}
+
+/* ---- Removing ---- */
+
+static void destroy_piece(struct gyre__queue *queue, struct gyre__store *store,
+                          struct gyre__piece *piece) {
+    count_gone(queue, store, piece, piece->end - piece->start);
+    if (piece->kind == GYRE__PIECE_SHARED) {
+        drop_lease(store, piece->lease);
+    } else if (piece->kind == GYRE__PIECE_PIPE) {
+        gyre__store_give_back_pipe(store, piece->pipe, piece->start == piece->end);
+    }
+    queue->memory -= gyre__block_memory(piece->capacity);
+    gyre__store_give_back(store, piece, piece->capacity);
+}
+
+static void close_if_empty(struct gyre__queue **queue, struct gyre__store *store) {
+    if (!(*queue)->first) {
+        gyre__store_give_back(store, *queue, 0);
+        *queue = NULL;
     }
 }
 
-/* Chunks start small after a loan, and when a crowd of connections has taken the usual ones. Short
- * headers between loans, or a line sent to everyone, would otherwise take 16 KiB each. */
-static size_t capacity_after(const struct gyre__chunk *last, const struct gyre__chunk_cache *cache,
-                             size_t len) {
-    size_t capacity = SMALLEST_CHUNK;
-    if (last) {
-        capacity = lesser(2 * last->capacity + SMALLEST_CHUNK, CHUNK_SIZE);
-    } else if (cache->in_use < MAX_CACHED_CHUNKS) {
-        capacity = CHUNK_SIZE;
+static void drop_spent(struct gyre__queue **queue, struct gyre__store *store) {
+    for (struct gyre__piece *piece;
+         (piece = (*queue)->first) && piece->start == piece->end && !piece->receipt.done;) {
+        (*queue)->first = piece->next;
+        destroy_piece(*queue, store, piece);
     }
-    return len > capacity ? len : capacity;
+    close_if_empty(queue, store);
 }
 
-static void fill(struct gyre__chunk *chunk, const unsigned char *bytes, size_t len) {
-    memcpy(chunk->storage + chunk->end, bytes, len);
-    chunk->end += len;
+void gyre__queue_consume(struct gyre__queue **queue, struct gyre__store *store, uint64_t len) {
+    if (!*queue) {
+        return;
+    }
+    for (struct gyre__piece *piece = (*queue)->first; len > 0; piece = piece->next) {
+        uint64_t taken = gyre__lesser(piece->end - piece->start, len);
+        count_gone(*queue, store, piece, taken);
+        piece->start += taken;
+        len -= taken;
+    }
+    drop_spent(queue, store);
 }
 
-int gyre__output_copy(struct gyre__output *output, struct gyre__chunk_cache *cache,
-                      const void *bytes, size_t len) {
-    struct gyre__chunk *last = output->last;
-    size_t fits = last && !last->loan.done ? lesser(last->capacity - last->end, len) : 0;
-    if (fits < len) {
-        struct gyre__chunk *chunk = new_chunk(cache, capacity_after(last, cache, len - fits));
+void gyre__queue_abandon(struct gyre__queue **queue, struct gyre__store *store) {
+    for (struct gyre__piece *piece = *queue ? (*queue)->first : NULL; piece; piece = piece->next) {
+        if (piece->kind == GYRE__PIECE_PIPE) {
+            gyre__store_stop_keeping_pipe(store); /* this one may have bytes left in it */
+        }
+    }
+    gyre__queue_consume(queue, store, gyre__queue_size(*queue));
+}
+
+size_t gyre__queue_receipts_due(const struct gyre__queue *queue) {
+    size_t count = 0;
+    for (const struct gyre__piece *piece = queue ? queue->first : NULL;
+         piece && piece->start == piece->end; piece = piece->next) {
+        count += piece->receipt.done != NULL;
+    }
+    return count;
+}
+
+struct gyre__receipt gyre__queue_take_receipt(struct gyre__queue **queue,
+                                              struct gyre__store *store) {
+    struct gyre__receipt receipt = (*queue)->first->receipt;
+    (*queue)->first->receipt.done = NULL;
+    drop_spent(queue, store);
+    return receipt;
+}
+
+/* ---- Adding ---- */
+
+static struct gyre__piece *push(struct gyre__queue *queue, struct gyre__store *store,
+                                enum gyre__piece_kind kind, size_t capacity) {
+    struct gyre__piece *piece = gyre__store_take(store, capacity);
+    if (piece) {
+        *piece = (struct gyre__piece){.kind = kind, .capacity = (uint32_t)capacity};
+        *(queue->first ? &queue->last->next : &queue->first) = piece;
+        queue->last = piece;
+        queue->memory += gyre__block_memory(capacity);
+    }
+    return piece;
+}
+
+/* Chunks come in reusable sizes while memory is plentiful. In a crowd they fit their bytes and
+ * double from there, or a line sent to everyone would take a whole chunk each. */
+static size_t capacity_for(const struct gyre__queue *queue, const struct gyre__store *store,
+                           size_t len) {
+    size_t doubled = queue->first ? 2 * (size_t)queue->last->capacity : 0;
+    size_t fitting = (size_t)gyre__lesser(len > doubled ? len : doubled, GYRE__LARGE_CHUNK);
+    size_t reusable = fitting <= GYRE__SMALL_CHUNK ? GYRE__SMALL_CHUNK : GYRE__LARGE_CHUNK;
+    if (gyre__count(&store->held.memory) + reusable <= store->plenty) {
+        return reusable;
+    }
+    return fitting > SMALLEST_CHUNK ? fitting : SMALLEST_CHUNK;
+}
+
+static int add_copy(struct gyre__queue *queue, struct gyre__store *store,
+                    const unsigned char *bytes, size_t len) {
+    while (len > 0) {
+        struct gyre__piece *chunk = queue->first ? queue->last : NULL;
+        if (!chunk || chunk->kind != GYRE__PIECE_COPY || chunk->end == chunk->capacity) {
+            chunk = push(queue, store, GYRE__PIECE_COPY, capacity_for(queue, store, len));
+        }
         if (!chunk) {
             return -ENOMEM;
         }
-        fill(chunk, (const unsigned char *)bytes + fits, len - fits);
-        push(output, chunk);
+        size_t fits = (size_t)gyre__lesser(chunk->capacity - chunk->end, len);
+        memcpy(storage_of(chunk) + chunk->end, bytes, fits);
+        lengthen(queue, store, chunk, fits);
+        bytes += fits;
+        len -= fits;
     }
-    if (fits > 0) {
-        fill(last, bytes, fits);
-    }
-    output->size += len;
     return 0;
 }
 
-int gyre__output_lend(struct gyre__output *output, const void *bytes, size_t len,
-                      struct gyre__loan loan) {
-    struct gyre__chunk *chunk = malloc(sizeof *chunk);
-    if (!chunk) {
+static int add_piece(struct gyre__queue *queue, struct gyre__store *store,
+                     const gyre_piece *given) {
+    bool is_copy = given->kind == GYRE_PIECE_COPY;
+    if (is_copy && add_copy(queue, store, given->bytes, (size_t)given->len) < 0) {
         return -ENOMEM;
     }
-    *chunk = (struct gyre__chunk){.bytes = bytes, .end = len, .loan = loan};
-    push(output, chunk);
-    output->size += len;
+    uint64_t len = is_copy ? 0 : gyre__piece_len(given);
+    if (len == 0 && !given->done) {
+        return 0;
+    }
+    /* Where only the receipt is left to queue, an empty loan carries it. */
+    struct gyre__piece *piece = push(queue, store, GYRE__PIECE_LOAN, 0);
+    if (!piece) {
+        return -ENOMEM;
+    }
+    piece->receipt = (struct gyre__receipt){given->done, given->data};
+    if (given->kind == GYRE_PIECE_SHARED) {
+        piece->lease = take_lease(store, given->shared);
+        if (!piece->lease) {
+            return -ENOMEM;
+        }
+        piece->kind = GYRE__PIECE_SHARED;
+    } else if (given->kind == GYRE_PIECE_FILE) {
+        piece->kind = GYRE__PIECE_FILE;
+        piece->fd = given->fd;
+        piece->start = piece->end = given->offset;
+    } else {
+        piece->lent = given->bytes;
+    }
+    lengthen(queue, store, piece, len);
     return 0;
 }
 
-size_t gyre__output_gather(struct iovec *pieces, size_t max, const struct gyre__output *output) {
-    size_t count = 0;
-    for (const struct gyre__chunk *chunk = output->first; chunk && count < max;
-         chunk = chunk->next) {
-        if (chunk->start < chunk->end) {
-            pieces[count++] = (struct iovec){.iov_base = (void *)(chunk->bytes + chunk->start),
-                                             .iov_len = chunk->end - chunk->start};
+/* Takes back all that was added since `last` was the last piece and ended at `end`. */
+static void roll_back(struct gyre__queue *queue, struct gyre__store *store,
+                      struct gyre__piece *last, uint64_t end) {
+    struct gyre__piece **rest = last ? &last->next : &queue->first;
+    for (struct gyre__piece *piece; (piece = *rest);) {
+        *rest = piece->next;
+        destroy_piece(queue, store, piece);
+    }
+    queue->last = last;
+    if (last) {
+        count_gone(queue, store, last, last->end - end);
+        last->end = end;
+    }
+}
+
+static int open_queue(struct gyre__queue **queue, struct gyre__store *store, bool is_filtered) {
+    if (!*queue) {
+        *queue = gyre__store_take(store, 0);
+        if (!*queue) {
+            return -ENOMEM;
         }
+        **queue = (struct gyre__queue){.is_filtered = is_filtered};
     }
-    return count;
+    return 0;
 }
 
-void gyre__output_consume(struct gyre__output *output, struct gyre__chunk_cache *cache,
-                          size_t len) {
-    output->size -= len;
-    for (struct gyre__chunk *chunk = output->first; len > 0; chunk = chunk->next) {
-        size_t taken = lesser(chunk->end - chunk->start, len);
-        chunk->start += taken;
-        len -= taken;
+int gyre__queue_add(struct gyre__queue **queue, struct gyre__store *store, const gyre_piece *pieces,
+                    size_t count, size_t stride) {
+    int error = open_queue(queue, store, false);
+    if (error < 0) {
+        return error;
     }
-    drop_spent_copies(output, cache);
+    struct gyre__piece *last = (*queue)->last;
+    uint64_t end = last ? last->end : 0;
+    for (size_t i = 0; i < count && error == 0; i++) {
+        error = add_piece(*queue, store, gyre__piece_at(pieces, i, stride));
+    }
+    if (error < 0) {
+        roll_back(*queue, store, last, end);
+    }
+    close_if_empty(queue, store);
+    return error;
 }
 
-size_t gyre__output_spent_loans(const struct gyre__output *output) {
-    size_t count = 0;
-    for (const struct gyre__chunk *chunk = output->first; chunk && chunk->start == chunk->end;
-         chunk = chunk->next) {
-        count += chunk->loan.done != NULL;
-    }
-    return count;
+int gyre__queue_add_filtered(struct gyre__queue **queue, struct gyre__store *store,
+                             const void *bytes, size_t len) {
+    int error = open_queue(queue, store, true);
+    return error < 0
+               ? error
+               : gyre__queue_add(queue, store, &(gyre_piece){.bytes = bytes, .len = len}, 1, 0);
 }
 
-struct gyre__loan gyre__output_take_loan(struct gyre__output *output,
-                                         struct gyre__chunk_cache *cache) {
-    struct gyre__loan loan = output->first->loan;
-    drop_first(output, cache);
-    drop_spent_copies(output, cache);
-    return loan;
-}
-
-void gyre__chunk_cache_clear(struct gyre__chunk_cache *cache) {
-    while (cache->first) {
-        struct gyre__chunk *chunk = cache->first;
-        cache->first = chunk->next;
-        free(chunk);
+int gyre__queue_add_pipe(struct gyre__queue **queue, struct gyre__store *store,
+                         struct gyre__pipe pipe, size_t len) {
+    if (open_queue(queue, store, false) < 0) {
+        return -ENOMEM;
     }
-    cache->count = 0;
+    struct gyre__piece *piece = push(*queue, store, GYRE__PIECE_PIPE, 0);
+    if (!piece) {
+        close_if_empty(queue, store);
+        return -ENOMEM;
+    }
+    piece->pipe = pipe;
+    lengthen(*queue, store, piece, len);
+    return 0;
 }

@@ -1,50 +1,98 @@
-/* A connection's queue of output: copied chunks and loans, in order. A zeroed queue is empty, and
- * an empty one holds no memory. Queued bytes never move, so more can be added during a send. */
+/* A queue of output: pieces of any kind, in order. NULL is the empty queue, so an idle connection
+ * holds none. Queued bytes never move, so more can be added during a send. */
 #ifndef GYRE_IO_CONN_QUEUE_H
 #define GYRE_IO_CONN_QUEUE_H
+
+#include "io/conn/store.h"
 
 #include <gyre/conn.h>
 #include <sys/uio.h>
 
-struct gyre__chunk;
-
-struct gyre__output {
-    struct gyre__chunk *first, *last;
-    size_t size;
+enum gyre__piece_kind {
+    GYRE__PIECE_COPY = GYRE_PIECE_COPY, /* its bytes lie behind it */
+    GYRE__PIECE_LOAN = GYRE_PIECE_LOAN,
+    GYRE__PIECE_SHARED = GYRE_PIECE_SHARED,
+    GYRE__PIECE_FILE = GYRE_PIECE_FILE,
+    GYRE__PIECE_PIPE, /* what a relay has spliced in */
 };
 
-/* Spare chunks of one loop, so that steady traffic allocates nothing. At most 4 MiB. */
-struct gyre__chunk_cache {
-    struct gyre__chunk *first;
-    size_t count;
-    size_t in_use; /* chunks of the same size that are in queues */
-};
-
-/* A borrowed buffer's way back to its owner. */
-struct gyre__loan {
+/* The way back to whoever waits for a piece to be sent. */
+struct gyre__receipt {
     gyre_written_fn *done;
     void *data;
 };
 
-/* These two queue everything or, with -ENOMEM, nothing. */
-int gyre__output_copy(struct gyre__output *output, struct gyre__chunk_cache *cache,
-                      const void *bytes, size_t len);
-int gyre__output_lend(struct gyre__output *output, const void *bytes, size_t len,
-                      struct gyre__loan loan);
+struct gyre__piece {
+    struct gyre__piece *next;
+    uint64_t start, end; /* what is left to send */
+    enum gyre__piece_kind kind;
+    uint32_t capacity; /* of a copy */
+    union {
+        const unsigned char *lent;
+        struct gyre__lease *lease;
+        int fd;
+        struct gyre__pipe pipe;
+    };
+    struct gyre__receipt receipt; /* a spent piece that has one stays until it is taken */
+};
 
-/* Describes the front of the queue in up to `max` pieces, and returns how many. */
-size_t gyre__output_gather(struct iovec *pieces, size_t max, const struct gyre__output *output);
+struct gyre__queue {
+    struct gyre__piece *first, *last;
+    uint64_t size;    /* bytes left to send */
+    size_t held;      /* those of them that are not in files */
+    size_t memory;    /* of its own blocks */
+    bool is_filtered; /* it repeats bytes that another queue has counted */
+};
 
-/* Drops `len` bytes from the front. Loans among them stay until they are taken. */
-void gyre__output_consume(struct gyre__output *output, struct gyre__chunk_cache *cache, size_t len);
+static inline uint64_t gyre__queue_size(const struct gyre__queue *queue) {
+    return queue ? queue->size : 0;
+}
 
-/* How many loans at the front of the queue have nothing left to send. */
-size_t gyre__output_spent_loans(const struct gyre__output *output);
+static inline size_t gyre__queue_held(const struct gyre__queue *queue) {
+    return queue ? queue->held : 0;
+}
 
-/* Removes the first of those. */
-struct gyre__loan gyre__output_take_loan(struct gyre__output *output,
-                                         struct gyre__chunk_cache *cache);
+static inline size_t gyre__queue_memory(const struct gyre__queue *queue) {
+    return queue ? queue->memory : 0;
+}
 
-void gyre__chunk_cache_clear(struct gyre__chunk_cache *cache);
+/* These queue everything or, with -ENOMEM, nothing. `pieces` are valid, and `stride` apart. */
+int gyre__queue_add(struct gyre__queue **queue, struct gyre__store *store, const gyre_piece *pieces,
+                    size_t count, size_t stride);
+int gyre__queue_add_filtered(struct gyre__queue **queue, struct gyre__store *store,
+                             const void *bytes, size_t len);
+int gyre__queue_add_pipe(struct gyre__queue **queue, struct gyre__store *store,
+                         struct gyre__pipe pipe, size_t len);
+
+static inline const gyre_piece *gyre__piece_at(const gyre_piece *pieces, size_t index,
+                                               size_t stride) {
+    return (const void *)((const char *)pieces + index * stride);
+}
+
+static inline uint64_t gyre__piece_len(const gyre_piece *piece) {
+    return piece->kind == GYRE_PIECE_SHARED ? piece->shared->len : piece->len;
+}
+
+/* The first piece from `piece` on that has bytes left, or NULL. */
+static inline struct gyre__piece *gyre__piece_unspent(struct gyre__piece *piece) {
+    while (piece && piece->start == piece->end) {
+        piece = piece->next;
+    }
+    return piece;
+}
+
+/* The bytes that are left; NULL for a file or a pipe. */
+const unsigned char *gyre__piece_bytes(const struct gyre__piece *piece);
+
+/* Drops `len` bytes from the front. */
+void gyre__queue_consume(struct gyre__queue **queue, struct gyre__store *store, uint64_t len);
+
+/* Drops all that is left to send. */
+void gyre__queue_abandon(struct gyre__queue **queue, struct gyre__store *store);
+
+/* How many spent pieces at the front have a receipt, and the first of those, which is removed. */
+size_t gyre__queue_receipts_due(const struct gyre__queue *queue);
+struct gyre__receipt gyre__queue_take_receipt(struct gyre__queue **queue,
+                                              struct gyre__store *store);
 
 #endif

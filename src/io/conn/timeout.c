@@ -1,14 +1,11 @@
-/* All of a connection's timeouts, on its one timer.
- *
- * Activity only notes the time. The timer is set when the connection settles, and if it turns out
- * to have been set too early, that merely leads to another settling. */
+/* Which of a connection's timeouts run, until when, and what happens then. */
+#include "io/conn/timeout.h"
 #include "base/ns.h"
-#include "io/conn/conn.h"
-#include "io/net/socket.h"
-
-#include <errno.h>
+#include "io/conn/stack.h"
+#include "io/net/dial.h"
 
 #define IDLE_AFTER_EOF GYRE_SEC(60)
+#define FIRST_REQUEST_WAIT GYRE_SEC(1)
 
 enum {
     SLACK_DIVISOR = 64,
@@ -26,63 +23,12 @@ struct expiry {
 
 static const struct expiry no_expiry = {GYRE_NEVER, 0};
 
-/* Never the turn's cached time, which can be older than the activity. */
-static gyre_ns clock_now(const gyre_conn *conn) {
-    return gyre__clock_read(&gyre__conn_loop(conn)->clock);
+static const struct gyre__lengths *lengths_of(const gyre_conn *conn) {
+    return conn->extra ? &conn->extra->lengths : &conn->profile->lengths;
 }
 
 static bool on_virtual_clock(const gyre_conn *conn) {
-    return gyre__conn_loop(conn)->clock.is_virtual;
-}
-
-/* Output that is merely queued is not yet the peer's to take. */
-static bool output_outstanding(const gyre_conn *conn) {
-    return conn->sending || conn->blocked || (conn->is_tcp && conn->in_kernel > 0);
-}
-
-/* ---- Noting activity ---- */
-
-void gyre__conn_restart_idle_and_read(gyre_conn *conn) {
-    gyre_ns now = clock_now(conn);
-    conn->times.since[GYRE_TIMEOUT_IDLE] = now;
-    conn->times.since[GYRE_TIMEOUT_READ] = now;
-}
-
-void gyre__conn_time_send(gyre_conn *conn) {
-    if (!output_outstanding(conn)) {
-        conn->times.since[GYRE_TIMEOUT_WRITE] = clock_now(conn);
-    }
-}
-
-static void add_to_kernel(gyre_conn *conn, size_t len) {
-    conn->in_kernel =
-        len < UINT32_MAX - conn->in_kernel ? conn->in_kernel + (uint32_t)len : UINT32_MAX;
-}
-
-void gyre__conn_time_sent(gyre_conn *conn, size_t len) {
-    gyre_ns now = clock_now(conn);
-    conn->times.since[GYRE_TIMEOUT_IDLE] = now;
-    /* A Unix send goes straight to the peer, whose queue is measured with unknown overhead. */
-    if (!conn->is_tcp || conn->in_kernel == 0) {
-        conn->times.since[GYRE_TIMEOUT_WRITE] = now;
-    }
-    add_to_kernel(conn, conn->is_tcp ? len : UINT32_MAX);
-}
-
-void gyre__conn_time_fin(gyre_conn *conn) {
-    gyre__conn_time_send(conn);
-    add_to_kernel(conn, 1); /* TCP counts it as a byte */
-}
-
-void gyre_conn_hold(gyre_conn *conn) {
-    conn->holds++;
-}
-
-void gyre_conn_release(gyre_conn *conn) {
-    if (conn->holds > 0 && --conn->holds == 0) {
-        gyre__conn_restart_idle_and_read(conn);
-        gyre__conn_unsettle(conn);
-    }
+    return gyre__loop_is_virtual(gyre__conn_loop(conn));
 }
 
 /* ---- Which timeouts run, and until when ---- */
@@ -91,36 +37,73 @@ static struct expiry after(gyre_ns since, gyre_ns length) {
     return (struct expiry){gyre__ns_after(since, length), length};
 }
 
-static struct expiry period_expiry(const gyre_conn *conn, gyre_timeout which) {
-    bool awaits_peer = conn->holds == 0 && !conn->paused && !conn->closing;
-    bool runs = awaits_peer;
-    gyre_ns length = conn->times.length[which];
-    if (which == GYRE_TIMEOUT_WRITE) {
-        runs = output_outstanding(conn);
-    } else if (which == GYRE_TIMEOUT_READ) {
-        runs = awaits_peer && !conn->throttled && !conn->eof_seen;
-    } else if (length == 0) {
-        length = conn->eof_seen ? IDLE_AFTER_EOF : GYRE_NEVER;
-    }
-    return runs && !conn->connecting ? after(conn->times.since[which], length) : no_expiry;
+static bool awaits_peer(const gyre_conn *conn) {
+    const struct gyre__stack *stack = gyre__conn_stack(conn);
+    return conn->holds == 0 && !(conn->held_up & (GYRE__PAUSED | GYRE__RELAY_FULL)) &&
+           gyre__conn_is_open(conn) && conn->handle.fd >= 0 &&
+           !(stack && gyre__linked(&stack->line));
 }
 
-/* Once lingering, the write period stands still at the moment that the peer had everything, and
- * the read period goes on noting late input. */
+static bool runs(const gyre_conn *conn, gyre_timeout which) {
+    switch (which) {
+    case GYRE_TIMEOUT_IDLE:
+        return awaits_peer(conn) && conn->sender != GYRE__SENDER_FETCHING;
+    case GYRE_TIMEOUT_READ:
+        return awaits_peer(conn) && !conn->held_up && conn->input == GYRE__INPUT_OPEN;
+    default:
+        return gyre__conn_output_outstanding(conn);
+    }
+}
+
+static struct expiry period_expiry(const gyre_conn *conn, gyre_timeout which) {
+    gyre_ns length = lengths_of(conn)->period[which];
+    if (length == 0) {
+        bool saw_eof = conn->input != GYRE__INPUT_OPEN && conn->input != GYRE__INPUT_ABSENT;
+        length = saw_eof ? IDLE_AFTER_EOF : GYRE_NEVER;
+    }
+    return length != GYRE_NEVER && runs(conn, which) ? after(conn->since[which], length)
+                                                     : no_expiry;
+}
+
+static struct expiry rate_expiry(const gyre_conn *conn, gyre_timeout which) {
+    const gyre_conn_options *options = gyre__conn_options(conn);
+    bool reads = which == GYRE_TIMEOUT_READ;
+    if ((reads ? options->min_read_rate : options->min_write_rate) == 0 || !runs(conn, which)) {
+        return no_expiry;
+    }
+    return after(reads ? conn->extra->read_paid_until : conn->extra->write_paid_until,
+                 options->rate_grace);
+}
+
+static gyre_ns handshake_end(const gyre_conn *conn) {
+    const struct gyre__stack *stack = gyre__conn_stack(conn);
+    return gyre__stack_is_handshaking(stack) && conn->handle.fd >= 0 ? stack->deadline : GYRE_NEVER;
+}
+
+gyre_ns gyre__conn_first_request_end(const gyre_conn *conn) {
+    return conn->heard ? 0 : gyre__ns_after(conn->since[GYRE_TIMEOUT_READ], FIRST_REQUEST_WAIT);
+}
+
+/* Counts from the last input, but within a limit from when the peer took the last output. */
 static gyre_ns linger_end(const gyre_conn *conn) {
-    const struct gyre__conn_times *times = &conn->times;
-    if (!conn->lingering) {
+    if (conn->life != GYRE__LIFE_LINGERING) {
         return GYRE_NEVER;
     }
-    gyre_ns limit = times->linger > GYRE_NEVER / LINGER_LIMIT_FACTOR
-                        ? GYRE_NEVER
-                        : times->linger * LINGER_LIMIT_FACTOR;
-    return gyre__ns_min(gyre__ns_after(times->since[GYRE_TIMEOUT_READ], times->linger),
-                        gyre__ns_after(times->since[GYRE_TIMEOUT_WRITE], limit));
+    gyre_ns linger = lengths_of(conn)->linger;
+    gyre_ns limit =
+        linger > GYRE_NEVER / LINGER_LIMIT_FACTOR ? GYRE_NEVER : linger * LINGER_LIMIT_FACTOR;
+    return gyre__ns_min(gyre__ns_after(conn->since[GYRE_TIMEOUT_READ], linger),
+                        gyre__ns_after(conn->since[GYRE_TIMEOUT_WRITE], limit));
 }
 
 static bool awaits_last_acknowledgement(const gyre_conn *conn) {
-    return conn->closing && conn->fin_sent && !conn->lingering;
+    return conn->life == GYRE__LIFE_CLOSING && conn->output == GYRE__OUTPUT_FINISHED;
+}
+
+/* The first look can wait, within the slack: by then most peers have closed, and need none. */
+static gyre_ns next_look(const gyre_conn *conn) {
+    gyre_ns parts = conn->lagging || on_virtual_clock(conn) ? LOOKS_PER_LINGER : 2 * SLACK_DIVISOR;
+    return gyre__ns_max(lengths_of(conn)->linger / parts, GYRE_MS(1));
 }
 
 /* Rounds up to a power of two within the slack, so that many connections share each wake-up. */
@@ -134,75 +117,54 @@ static gyre_ns with_slack(const gyre_conn *conn, struct expiry expiry) {
     return rounded == GYRE_NEVER ? rounded : rounded & -step;
 }
 
-static void set_timer(gyre_conn *conn) {
-    gyre_loop *loop = gyre__conn_loop(conn);
-    gyre_ns next = gyre__ns_min(conn->times.deadline, linger_end(conn));
+/* Of what only a connection with an extra block has. */
+static gyre_ns next_rare_expiry(const gyre_conn *conn) {
+    gyre_ns next = gyre__ns_min(with_slack(conn, rate_expiry(conn, GYRE_TIMEOUT_READ)),
+                                with_slack(conn, rate_expiry(conn, GYRE_TIMEOUT_WRITE)));
+    return gyre__ns_min(next, gyre__conn_is_dialling(conn) ? conn->extra->dial_deadline
+                                                           : handshake_end(conn));
+}
+
+static gyre_ns next_expiry(const gyre_conn *conn) {
+    gyre_ns now = gyre_loop_now(gyre__conn_loop(conn));
+    gyre_ns next = gyre__ns_min(conn->deadline, linger_end(conn));
     for (gyre_timeout which = GYRE_TIMEOUT_IDLE; which <= GYRE_TIMEOUT_WRITE; which++) {
         next = gyre__ns_min(next, with_slack(conn, period_expiry(conn, which)));
     }
-    if (conn->connecting) {
-        next = gyre__ns_min(next, conn->connecting->deadline);
+    if (conn->extra) {
+        next = gyre__ns_min(next, next_rare_expiry(conn));
     }
-    if (awaits_last_acknowledgement(conn) && conn->times.linger != GYRE_NEVER) {
-        gyre_ns pause = gyre__ns_max(conn->times.linger / LOOKS_PER_LINGER, GYRE_MS(1));
-        next = gyre__ns_min(next, with_slack(conn, after(loop->now, pause)));
+    if (awaits_last_acknowledgement(conn) && lengths_of(conn)->linger != GYRE_NEVER) {
+        next = gyre__ns_min(next, with_slack(conn, after(now, next_look(conn))));
     }
-    if (next == GYRE_NEVER) {
-        gyre_timer_stop(loop, &conn->timer);
-    } else {
-        gyre_timer_start_at(loop, &conn->timer, next);
+    if (conn->due & GYRE__DUE_CLOSE_WHEN_IDLE && gyre__conn_first_request_end(conn) > now) {
+        next = gyre__ns_min(next, gyre__conn_first_request_end(conn));
     }
-}
-
-/* ---- Looking for activity that the loop has not heard of ---- */
-
-static void look_for_input(gyre_conn *conn) {
-    gyre_loop *loop = gyre__conn_loop(conn);
-    struct gyre__handle *handle = &conn->handle;
-    /* In this order, since input moves from the socket to the backend. */
-    if (gyre__conn_receiving(conn) &&
-        (gyre__socket_has_input(handle->fd) || gyre__handle_has_input_in_transit(loop, handle))) {
-        gyre__conn_restart_idle_and_read(conn);
-        /* Settling now starts a fresh receive. Had the old one missed its wake-up, the same input
-         * would renew the timeout for ever. */
-        (void)gyre__handle_want(loop, handle, handle->wanted & ~(unsigned)GYRE__DATA);
-        gyre__conn_unsettle(conn);
-    }
-}
-
-/* The kernel's buffer has run empty at some time since the last look. */
-static void note_last_transmission(gyre_conn *conn) {
-    gyre_ns *idle_since = &conn->times.since[GYRE_TIMEOUT_IDLE];
-    gyre_ns ago = gyre__socket_since_transmission(conn->handle.fd);
-    *idle_since = gyre__ns_max(*idle_since, clock_now(conn) - ago);
-}
-
-static void look_at_output(gyre_conn *conn) {
-    if (conn->in_kernel == 0) {
-        return;
-    }
-    /* Virtual time outruns a delayed acknowledgement, so there what has left counts as taken. */
-    bool real = !on_virtual_clock(conn);
-    uint32_t left = real || !conn->is_tcp ? gyre__socket_unacknowledged(conn->handle.fd)
-                                          : gyre__socket_untransmitted(conn->handle.fd);
-    if (left < conn->in_kernel) {
-        conn->times.since[GYRE_TIMEOUT_WRITE] = clock_now(conn);
-        /* Only TCP can tell when the last of a backlog left. */
-        bool dated = real && conn->is_tcp;
-        if (left > 0 || conn->output.size > 0 || (conn->lagging && !dated)) {
-            conn->times.since[GYRE_TIMEOUT_IDLE] = conn->times.since[GYRE_TIMEOUT_WRITE];
-        } else if (dated) {
-            note_last_transmission(conn);
-        }
-    }
-    conn->in_kernel = left;
-    conn->lagging = left > 0;
+    return next;
 }
 
 /* ---- Expiry ---- */
 
 static bool has_passed(const gyre_conn *conn, gyre_ns time) {
-    return !conn->ended && time <= gyre__conn_loop(conn)->now;
+    return !gyre__conn_has_ended(conn) && time <= gyre_loop_now(gyre__conn_loop(conn));
+}
+
+static bool is_kept_by_user(gyre_conn *conn, gyre_timeout which) {
+    bool (*on_timeout)(gyre_conn *, gyre_timeout) = gyre__conn_options(conn)->on_timeout;
+    bool keeps = false;
+    if (on_timeout) {
+        GYRE__TIMED(gyre__conn_loop(conn), "on_timeout", on_timeout,
+                    keeps = on_timeout(conn, which));
+    }
+    return keeps;
+}
+
+/* A send's result is a turn away, and may be progress; the timer is overdue until then. */
+static bool awaits_send(const gyre_conn *conn, gyre_timeout which) {
+    bool send_due = conn->sender == GYRE__SENDER_FREE && gyre__stack_has_unsent(conn) &&
+                    gyre__stack_is_ready(gyre__conn_stack(conn));
+    return (send_due && which == GYRE_TIMEOUT_IDLE) ||
+           (conn->sender == GYRE__SENDER_SENDING && which != GYRE_TIMEOUT_READ);
 }
 
 static void check_period(gyre_conn *conn, gyre_timeout which) {
@@ -211,40 +173,59 @@ static void check_period(gyre_conn *conn, gyre_timeout which) {
         [GYRE_TIMEOUT_READ] = GYRE_CLOSE_READ_TIMEOUT,
         [GYRE_TIMEOUT_WRITE] = GYRE_CLOSE_WRITE_TIMEOUT,
     };
-    /* A send's result is a turn away, and may be progress; the timer is overdue until then. */
-    bool send_due = conn->output.size > 0 && !conn->blocked && which == GYRE_TIMEOUT_IDLE;
-    bool result_pending = send_due || (conn->sending && which != GYRE_TIMEOUT_READ);
-    if (!has_passed(conn, period_expiry(conn, which).at) || result_pending) {
+    if (!has_passed(conn, period_expiry(conn, which).at) || awaits_send(conn, which)) {
         return;
     }
     if (which != GYRE_TIMEOUT_WRITE) {
-        look_for_input(conn);
+        (void)gyre__conn_look_for_input(conn);
     }
     if (which != GYRE_TIMEOUT_READ) {
-        look_at_output(conn);
+        gyre__conn_look_at_output(conn);
     }
     if (!has_passed(conn, period_expiry(conn, which).at)) {
         return;
     }
-    bool (*on_timeout)(gyre_conn *, gyre_timeout) = gyre__conn_options(conn)->on_timeout;
-    if (on_timeout && on_timeout(conn, which)) {
-        conn->times.since[which] = clock_now(conn);
+    if (is_kept_by_user(conn, which)) {
+        conn->since[which] = gyre__conn_now(conn);
     } else {
         gyre__conn_end(conn, reasons[which], -ETIMEDOUT);
     }
 }
 
-static void check_linger(gyre_conn *conn) {
-    if (awaits_last_acknowledgement(conn) && !conn->ended) {
-        look_at_output(conn);
-        if (!output_outstanding(conn)) {
-            conn->lingering = true;
+static void check_rate(gyre_conn *conn, gyre_timeout which) {
+    bool reads = which == GYRE_TIMEOUT_READ;
+    if (!has_passed(conn, rate_expiry(conn, which).at) || awaits_send(conn, which)) {
+        return;
+    }
+    if (reads && gyre__conn_look_for_input(conn)) {
+        return; /* the timer is overdue until that has been read and counted */
+    }
+    if (!reads) {
+        gyre__conn_look_at_output(conn);
+    }
+    if (!has_passed(conn, rate_expiry(conn, which).at)) {
+        return;
+    }
+    if (is_kept_by_user(conn, which)) {
+        *(reads ? &conn->extra->read_paid_until : &conn->extra->write_paid_until) =
+            gyre__conn_now(conn);
+    } else if (!gyre__conn_has_ended(conn)) {
+        gyre__conn_end(conn, GYRE_CLOSE_TOO_SLOW, -ETIMEDOUT);
+        conn->resets = !reads; /* or the kernel would go on feeding it */
+    }
+}
+
+static void check_linger(gyre_conn *conn, bool timer_has_fired) {
+    if (awaits_last_acknowledgement(conn) && (timer_has_fired || on_virtual_clock(conn))) {
+        gyre__conn_look_at_output(conn);
+        if (!gyre__conn_output_outstanding(conn)) {
+            GYRE__MOVE(conn, life, GYRE__LIFE_LINGERING);
             gyre__conn_restart_idle_and_read(conn);
-            conn->times.since[GYRE_TIMEOUT_WRITE] = conn->times.since[GYRE_TIMEOUT_READ];
+            conn->since[GYRE_TIMEOUT_WRITE] = conn->since[GYRE_TIMEOUT_READ];
         }
     }
     if (has_passed(conn, linger_end(conn))) {
-        look_for_input(conn);
+        (void)gyre__conn_look_for_input(conn);
     }
     if (has_passed(conn, linger_end(conn))) {
         gyre__conn_end(conn, GYRE_CLOSE_DONE, 0);
@@ -256,69 +237,127 @@ void gyre__conn_check_timeouts(gyre_conn *conn) {
     if (gyre_timer_pending(&conn->timer)) {
         return;
     }
-    if (has_passed(conn, conn->times.deadline)) {
+    if (has_passed(conn, conn->deadline)) {
         gyre__conn_end(conn, GYRE_CLOSE_DEADLINE, -ETIMEDOUT);
     }
-    if (conn->connecting && has_passed(conn, conn->connecting->deadline) &&
-        !gyre__dial_has_connected(conn->connecting->dial)) {
+    if (gyre__conn_is_dialling(conn) && has_passed(conn, conn->extra->dial_deadline) &&
+        !gyre__dial_has_connected(conn->extra->dial)) {
         gyre__conn_end(conn, GYRE_CLOSE_CONNECT_TIMEOUT, -ETIMEDOUT);
     }
+    if (has_passed(conn, handshake_end(conn))) {
+        gyre__conn_end(conn, GYRE_CLOSE_HANDSHAKE_TIMEOUT, -ETIMEDOUT);
+    }
     check_period(conn, GYRE_TIMEOUT_WRITE);
+    check_rate(conn, GYRE_TIMEOUT_WRITE);
     check_period(conn, GYRE_TIMEOUT_READ);
+    check_rate(conn, GYRE_TIMEOUT_READ);
     check_period(conn, GYRE_TIMEOUT_IDLE);
+    check_linger(conn, true);
 }
 
 void gyre__conn_set_timer(gyre_conn *conn) {
-    check_linger(conn);
-    if (!conn->ended) {
-        set_timer(conn);
+    check_linger(conn, false);
+    if (gyre__conn_has_ended(conn)) {
+        return;
+    }
+    gyre_ns next = next_expiry(conn);
+    /* One that is set early enough stays, or every settling would put off a look that is due. */
+    bool keeps_look = awaits_last_acknowledgement(conn) && gyre_timer_pending(&conn->timer) &&
+                      gyre__timer_deadline(&conn->timer) <= next && !on_virtual_clock(conn);
+    if (next == GYRE_NEVER) {
+        gyre_timer_stop(gyre__conn_loop(conn), &conn->timer);
+    } else if (!keeps_look) {
+        gyre_timer_start_at(gyre__conn_loop(conn), &conn->timer, next);
     }
 }
 
+/* A timeout does not wait its turn behind a crowd that has output to send. */
 static void timer_fired(gyre_loop *loop, gyre_timer *timer) {
-    (void)loop;
-    gyre__conn_unsettle(GYRE__OWNER(timer, gyre_conn, timer));
+    gyre_conn *conn = GYRE__OWNER(timer, gyre_conn, timer);
+    if (gyre__loop_settling_is_behind(loop)) {
+        gyre__conn_settle_now(conn);
+    } else {
+        gyre__conn_unsettle(conn);
+    }
 }
 
 /* ---- Setting ---- */
 
-void gyre__conn_init_times(gyre_conn *conn) {
+void gyre__conn_time_handshake(gyre_conn *conn) {
+    if (gyre__conn_stack(conn)) {
+        gyre__conn_stack(conn)->deadline =
+            gyre__ns_after(gyre__conn_now(conn), gyre__conn_options(conn)->handshake_timeout);
+    }
+}
+
+void gyre__conn_restart_times(gyre_conn *conn) {
     const gyre_conn_options *options = gyre__conn_options(conn);
-    gyre_ns now = clock_now(conn);
-    conn->times = (struct gyre__conn_times){
-        .length = {options->idle_timeout, options->read_timeout, options->write_timeout},
-        .since = {now, now, now},
-        .deadline = gyre__ns_after(now, options->deadline),
-        .linger = options->linger_timeout,
-    };
+    gyre_ns now = gyre__conn_now(conn);
+    for (gyre_timeout which = GYRE_TIMEOUT_IDLE; which <= GYRE_TIMEOUT_WRITE; which++) {
+        conn->since[which] = now;
+    }
+    conn->deadline = gyre__ns_after(now, options->deadline);
+    if (conn->extra) {
+        conn->extra->lengths = conn->profile->lengths;
+        conn->extra->dial_deadline = gyre__ns_after(now, options->connect_timeout);
+        conn->extra->read_paid_until = conn->extra->write_paid_until = now;
+        gyre__conn_time_handshake(conn);
+    }
+}
+
+void gyre__conn_init_times(gyre_conn *conn) {
     gyre_timer_init(&conn->timer, timer_fired, NULL);
+    /* It is the connection that keeps the loop alive, or does not. */
+    gyre_timer_set_background(gyre__conn_loop(conn), &conn->timer, true);
+    gyre__conn_restart_times(conn);
+}
+
+/* The length of a period or of the lingering. */
+static gyre_ns *length_in(struct gyre__lengths *lengths, gyre_timeout which) {
+    return which == GYRE_TIMEOUT_LINGER ? &lengths->linger : &lengths->period[which];
+}
+
+static void set_length(gyre_conn *conn, gyre_timeout which, gyre_ns length) {
+    if (!conn->extra && *length_in(&conn->profile->lengths, which) == length) {
+        return;
+    }
+    if (gyre__conn_extra(conn)) {
+        *length_in(&conn->extra->lengths, which) = length;
+    } else {
+        gyre__conn_end(conn, GYRE_CLOSE_ERROR, -ENOMEM);
+    }
 }
 
 void gyre_conn_set_timeout(gyre_conn *conn, gyre_timeout which, gyre_ns length) {
-    struct gyre__conn_times *times = &conn->times;
-    gyre_ns now = clock_now(conn);
+    gyre_ns now = gyre__conn_now(conn);
+    bool lingers = conn->life == GYRE__LIFE_LINGERING;
     switch (which) {
     case GYRE_TIMEOUT_IDLE:
     case GYRE_TIMEOUT_READ:
     case GYRE_TIMEOUT_WRITE:
-        if (!conn->lingering) {
-            times->length[which] = gyre__ns_max(length, 1);
-            times->since[which] = now;
+        if (!lingers) {
+            set_length(conn, which, gyre__ns_max(length, 1));
+            conn->since[which] = now;
         }
         break;
     case GYRE_TIMEOUT_DEADLINE:
-        times->deadline = gyre__ns_after(now, length);
+        conn->deadline = gyre__ns_after(now, length);
         break;
     case GYRE_TIMEOUT_CONNECT:
-        if (conn->connecting) {
-            conn->connecting->deadline = gyre__ns_after(now, length);
+        if (gyre__conn_is_dialling(conn)) {
+            conn->extra->dial_deadline = gyre__ns_after(now, length);
+        }
+        break;
+    case GYRE_TIMEOUT_HANDSHAKE:
+        if (gyre__conn_stack(conn)) {
+            gyre__conn_stack(conn)->deadline = gyre__ns_after(now, length);
         }
         break;
     case GYRE_TIMEOUT_LINGER:
-        times->linger = gyre__ns_max(length, 0);
-        if (conn->lingering) {
-            times->since[GYRE_TIMEOUT_READ] = now;
-            times->since[GYRE_TIMEOUT_WRITE] = now;
+        set_length(conn, which, gyre__ns_max(length, 0));
+        if (lingers) {
+            conn->since[GYRE_TIMEOUT_READ] = now;
+            conn->since[GYRE_TIMEOUT_WRITE] = now;
         }
         break;
     }

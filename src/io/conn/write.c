@@ -1,203 +1,193 @@
-/* The way out: from a write to the socket, and congestion. */
+/* The way out, from a write to the queue: limits, congestion and receipts. */
+#include "base/lesser.h"
+#include "base/sized.h"
 #include "io/conn/conn.h"
+#include "io/conn/relay.h"
+#include "io/conn/room.h"
+#include "io/conn/stack.h"
 
-#include <errno.h>
-#include <sys/socket.h>
+/* ---- Congestion ---- */
 
-static struct gyre__io *io_of(const gyre_conn *conn) {
-    return conn->family->io;
-}
-
-/* ---- Writing ---- */
-
-static int admit(gyre_conn *conn, size_t len) {
-    size_t max_output = gyre__conn_options(conn)->max_output;
-    if (conn->shut_down || conn->ended) {
-        return -EPIPE;
-    }
-    if (len > max_output || len > gyre__conn_loop(conn)->options.max_buffered) {
-        return -EMSGSIZE;
-    }
-    conn->wrote = true;
-    if (len <= max_output - conn->output.size) {
-        if (len <= gyre__io_room(io_of(conn))) {
-            return 0;
-        }
-        conn->awaits_room = true;
-        gyre__io_await_room(io_of(conn), len);
-    }
+static void congest(gyre_conn *conn) {
     conn->congested = true;
-    conn->drain_due = false;
-    return -ENOBUFS;
+    conn->due &= (uint8_t)~GYRE__DUE_RELIEF;
 }
 
-static void queued(gyre_conn *conn, size_t len) {
-    gyre__count_up(&io_of(conn)->buffered, len);
-    if (conn->output.size > gyre__conn_options(conn)->high_mark) {
-        conn->congested = true;
-        conn->drain_due = false;
-    }
-    gyre__conn_unsettle(conn);
-}
-
-int gyre_conn_write(gyre_conn *conn, const void *bytes, size_t len) {
-    int error = admit(conn, len);
-    if (error == 0) {
-        error = gyre__output_copy(&conn->output, &io_of(conn)->chunks, bytes, len);
-    }
-    if (error == 0) {
-        queued(conn, len);
-    }
-    return error;
-}
-
-static void nobody_waits(gyre_conn *conn, void *data, int error) {
-    (void)conn;
-    (void)data;
-    (void)error;
-}
-
-int gyre_conn_write_borrowed(gyre_conn *conn, const void *bytes, size_t len, gyre_written_fn *done,
-                             void *data) {
-    struct gyre__loan loan = {done ? done : nobody_waits, data};
-    int error = admit(conn, len);
-    if (error == 0) {
-        error = gyre__output_lend(&conn->output, bytes, len, loan);
-    }
-    if (error == 0) {
-        queued(conn, len);
-    }
-    return error;
-}
-
-bool gyre_conn_congested(const gyre_conn *conn) {
-    return conn->congested && !conn->closing && !conn->ended;
-}
-
-size_t gyre_conn_output_size(const gyre_conn *conn) {
-    return conn->output.size;
-}
-
-/* ---- Sending ---- */
-
-/* Called only when something has given way, or a large refused write would be retried at once. */
-static void check_for_drain(gyre_conn *conn) {
-    if (conn->congested && !conn->awaits_room &&
-        conn->output.size <= gyre__conn_options(conn)->low_mark) {
-        conn->drain_due = true;
+void gyre__conn_check_congestion(gyre_conn *conn) {
+    /* Each splice takes a pipe of its own, so the next waits until the last is empty. */
+    size_t low_mark = gyre__relay_is_spliced_into(conn) ? 0 : gyre__conn_options(conn)->low_mark;
+    if (conn->congested && gyre__queue_size(conn->queue) <= low_mark) {
+        gyre__room_stop_awaiting(conn);
+        conn->due |= GYRE__DUE_RELIEF;
         gyre__conn_unsettle(conn);
     }
 }
 
-void gyre__conn_room_returned(gyre_conn *conn) {
-    if (conn->awaits_room) {
-        conn->awaits_room = false;
-        check_for_drain(conn);
+void gyre__conn_apply_marks(gyre_conn *conn) {
+    if (gyre__queue_size(conn->queue) > gyre__conn_options(conn)->high_mark) {
+        congest(conn);
+    } else {
+        gyre__conn_check_congestion(conn);
     }
 }
 
-static void consume(gyre_conn *conn, size_t len) {
-    gyre__output_consume(&conn->output, &io_of(conn)->chunks, len);
-    gyre__io_unbuffer(io_of(conn), len);
+bool gyre_conn_congested(const gyre_conn *conn) {
+    return conn->congested && gyre__conn_is_open(conn);
 }
 
-static void count_sent(gyre_conn *conn, size_t len) {
-    consume(conn, len);
-    gyre__count_up(&io_of(conn)->bytes_sent, len);
+size_t gyre_conn_output_size(const gyre_conn *conn) {
+    return (size_t)gyre__lesser(gyre__queue_size(conn->queue), SIZE_MAX);
 }
 
-/* A peer that hangs up on our output has often said why first, so its input is still delivered. */
-static void send_failed(gyre_conn *conn, int error) {
-    if (conn->ended || (error != -EPIPE && error != -ECONNRESET)) {
-        gyre__conn_end(conn, GYRE_CLOSE_ERROR, error);
-        return;
+/* ---- Writing ---- */
+
+static int refuse(gyre_conn *conn, gyre_limit limit, int error) {
+    conn->refused_by = (uint8_t)limit;
+    if (error == -ENOBUFS) {
+        conn->wrote = true;
+        congest(conn);
     }
-    conn->broken = true;
-    conn->error = (int16_t)error;
-    (void)shutdown(conn->handle.fd, SHUT_RD); /* so that the input is sure to end */
+    return error;
 }
 
-void gyre__conn_sent(struct gyre__handle *handle, ssize_t result) {
-    gyre_conn *conn = gyre__conn_of(handle);
-    conn->sending = false;
-    if (result >= 0) {
-        count_sent(conn, (size_t)result);
-        gyre__conn_time_sent(conn, (size_t)result);
-        check_for_drain(conn);
-    } else if (result == -EAGAIN) {
-        conn->blocked = true;
-    } else if (result != -EINTR) {
-        send_failed(conn, (int)result);
+static int admit(gyre_conn *conn, struct gyre__demand demand) {
+    size_t max_output = gyre__conn_options(conn)->max_output;
+    if (conn->output != GYRE__OUTPUT_OPEN || gyre__conn_has_ended(conn)) {
+        return -EPIPE;
     }
-    if (conn->output.first || conn->shut_down || conn->ended) {
-        gyre__handle_unsettle(gyre__conn_loop(conn), handle);
+    if (demand.held > max_output) {
+        return refuse(conn, GYRE_LIMIT_MAX_OUTPUT, -EMSGSIZE);
     }
+    if (demand.held > gyre__loop_options(gyre__conn_loop(conn))->max_buffered) {
+        return refuse(conn, GYRE_LIMIT_MAX_BUFFERED, -EMSGSIZE);
+    }
+    if (gyre__queue_held(conn->queue) > max_output - demand.held) {
+        return refuse(conn, GYRE_LIMIT_MAX_OUTPUT, -ENOBUFS);
+    }
+    if (!gyre__room_fits(conn, demand)) {
+        int error = gyre__room_await(conn, (size_t)demand.held);
+        return error < 0 ? error : refuse(conn, GYRE_LIMIT_MAX_BUFFERED, -ENOBUFS);
+    }
+    return 0;
 }
 
-static void send_fin(gyre_conn *conn) {
-    conn->fin_sent = true;
-    /* This fails only after a reset, which is for the receive or the poll to report. */
-    (void)shutdown(conn->handle.fd, SHUT_WR);
-    gyre__conn_time_fin(conn);
-}
-
-void gyre__conn_send(gyre_conn *conn) {
-    if (conn->output.size > 0 && !conn->sending && !conn->blocked && !conn->broken) {
-        struct iovec pieces[GYRE__MAX_SEND_PIECES];
-        size_t count = gyre__output_gather(pieces, GYRE__MAX_SEND_PIECES, &conn->output);
-        gyre__conn_time_send(conn);
-        conn->sending = true;
-        gyre__handle_send(gyre__conn_loop(conn), &conn->handle, pieces, count);
+static int enqueue(gyre_conn *conn, struct gyre__demand demand, const gyre_piece *pieces,
+                   size_t stride) {
+    conn->refused_by = GYRE_LIMIT_NONE;
+    int error = admit(conn, demand);
+    if (error == 0) {
+        error = gyre__queue_add(&conn->queue, gyre__conn_store(conn), pieces, (size_t)demand.pieces,
+                                stride);
     }
-    if (conn->output.size == 0 && conn->shut_down && !conn->fin_sent) {
-        send_fin(conn);
-    }
-}
-
-void gyre__conn_send_last_words(gyre_conn *conn) {
-    /* With a send's result outstanding there is no telling where the stream stands. */
-    while (conn->output.size > 0 && !conn->sending) {
-        struct iovec pieces[GYRE__MAX_SEND_PIECES];
-        struct msghdr message = {
-            .msg_iov = pieces,
-            .msg_iovlen = gyre__output_gather(pieces, GYRE__MAX_SEND_PIECES, &conn->output),
-        };
-        ssize_t sent = sendmsg(conn->handle.fd, &message, MSG_DONTWAIT | MSG_NOSIGNAL);
-        if (sent <= 0) {
-            return;
+    if (error == 0) {
+        conn->wrote = true;
+        if (gyre__queue_size(conn->queue) > gyre__conn_options(conn)->high_mark) {
+            congest(conn);
         }
-        count_sent(conn, (size_t)sent);
+        gyre__conn_unsettle(conn);
     }
+    return error;
+}
+
+int gyre_conn_write(gyre_conn *conn, const void *bytes, size_t len) {
+    const gyre_piece copy = {.kind = GYRE_PIECE_COPY, .bytes = bytes, .len = len};
+    return enqueue(conn, (struct gyre__demand){len, len, 1}, &copy, 0);
+}
+
+int gyre_conn_write_borrowed(gyre_conn *conn, const void *bytes, size_t len, gyre_written_fn *done,
+                             void *data) {
+    const gyre_piece loan = {
+        .kind = GYRE_PIECE_LOAN, .bytes = bytes, .len = len, .done = done, .data = data};
+    return enqueue(conn, (struct gyre__demand){len, len, 1}, &loan, 0);
+}
+
+static bool is_valid(const gyre_piece *piece) {
+    switch (piece->kind) {
+    case GYRE_PIECE_COPY:
+    case GYRE_PIECE_LOAN:
+        return true;
+    case GYRE_PIECE_SHARED:
+        return piece->shared && piece->offset == 0 && piece->len == 0;
+    case GYRE_PIECE_FILE:
+        return piece->fd >= 0 && piece->offset <= INT64_MAX &&
+               piece->len <= INT64_MAX - piece->offset;
+    }
+    return false;
+}
+
+static uint64_t saturating_sum(uint64_t a, uint64_t b) {
+    return a + gyre__lesser(b, UINT64_MAX - a);
+}
+
+int gyre_conn_write_pieces_sized(gyre_conn *conn, const gyre_piece *pieces, size_t count,
+                                 size_t piece_size) {
+    struct gyre__demand demand = {.pieces = count};
+    uint64_t size = gyre__queue_size(conn->queue);
+    for (size_t i = 0; i < count; i++) {
+        const gyre_piece *piece = gyre__piece_at(pieces, i, piece_size);
+        if (piece_size < sizeof *piece || !is_valid(piece)) {
+            return -EINVAL;
+        }
+        if (gyre__sized_unused(piece + 1, piece_size - sizeof *piece) < 0) {
+            return -E2BIG;
+        }
+        uint64_t held = piece->kind == GYRE_PIECE_FILE ? 0 : gyre__piece_len(piece);
+        bool is_counted = piece->kind == GYRE_PIECE_SHARED &&
+                          gyre__lease_find(&gyre__conn_store(conn)->leases, piece->shared);
+        size = saturating_sum(size, gyre__piece_len(piece));
+        demand.held = saturating_sum(demand.held, held);
+        demand.added = saturating_sum(demand.added, is_counted ? 0 : held);
+    }
+    if (size == UINT64_MAX) {
+        return refuse(conn, GYRE_LIMIT_MAX_OUTPUT, -EMSGSIZE);
+    }
+    return enqueue(conn, demand, pieces, piece_size);
+}
+
+gyre_limit gyre_conn_refused_by(const gyre_conn *conn) {
+    return (gyre_limit)conn->refused_by;
 }
 
 /* ---- Telling the user ---- */
 
-static void return_spent_loans(gyre_conn *conn, int error) {
-    /* Empty loans are spent at once, so a callback could otherwise keep this going for ever. */
-    for (size_t left = gyre__output_spent_loans(&conn->output); left > 0; left--) {
-        struct gyre__loan loan = gyre__output_take_loan(&conn->output, &io_of(conn)->chunks);
-        loan.done(conn, loan.data, error);
+void gyre__conn_output_sent(gyre_conn *conn, uint64_t len) {
+    gyre__queue_consume(&conn->queue, gyre__conn_store(conn), len);
+    gyre__room_freed(gyre__conn_ledger(conn));
+    if (gyre__conn_stack(conn)) {
+        gyre__stack_count_passed(gyre__conn_stack(conn), len);
+    }
+    if (conn->congested) {
+        gyre__conn_check_congestion(conn);
+    }
+}
+
+static void give_receipts(gyre_conn *conn, int error) {
+    /* Empty pieces are spent at once, so a callback could otherwise keep this going for ever. */
+    for (size_t left = gyre__queue_receipts_due(conn->queue); left > 0; left--) {
+        struct gyre__receipt receipt =
+            gyre__queue_take_receipt(&conn->queue, gyre__conn_store(conn));
+        gyre__room_freed(gyre__conn_ledger(conn));
+        GYRE__TIMED(gyre__conn_loop(conn), "written", receipt.done,
+                    receipt.done(conn, receipt.data, error));
     }
 }
 
 void gyre__conn_report_output(gyre_conn *conn) {
-    return_spent_loans(conn, 0);
-    if (!conn->drain_due || conn->ended) {
+    give_receipts(conn, 0);
+    if (gyre__conn_has_ended(conn) || !gyre__conn_take_due(conn, GYRE__DUE_RELIEF)) {
         return;
     }
-    conn->drain_due = false;
     conn->congested = false;
-    if (conn->throttled) {
-        conn->throttled = false;
-        gyre__conn_restart_idle_and_read(conn);
-    }
-    if (!conn->closing && gyre__conn_options(conn)->on_drain) {
-        gyre__conn_options(conn)->on_drain(conn);
+    gyre__conn_let_input_go(conn, GYRE__THROTTLED);
+    if (gyre__conn_is_relayed(conn)) {
+        gyre__relay_pass_relief(conn);
+    } else if (gyre__conn_is_open(conn)) {
+        GYRE__CONN_TELL(conn, on_drain);
     }
 }
 
 void gyre__conn_drop_output(gyre_conn *conn) {
-    return_spent_loans(conn, 0);
-    consume(conn, conn->output.size);
-    return_spent_loans(conn, -ECANCELED);
+    give_receipts(conn, 0);
+    gyre__queue_abandon(&conn->queue, gyre__conn_store(conn));
+    give_receipts(conn, -ECANCELED);
 }

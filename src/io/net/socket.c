@@ -1,4 +1,5 @@
 #include "io/net/socket.h"
+#include "base/fd.h"
 #include "base/ns.h"
 #include "io/net/address.h"
 
@@ -13,9 +14,15 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+/* The kernel's own take over two hours, and most NATs forget a connection far sooner. */
+enum {
+    KEEP_ALIVE_IDLE_SECONDS = 300,
+    KEEP_ALIVE_INTERVAL_SECONDS = 30,
+    KEEP_ALIVE_PROBES = 5,
+};
+
 int gyre__socket_open(int family, int type) {
-    int fd = socket(family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    return fd < 0 ? -errno : fd;
+    return gyre__fd_made(socket(family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
 }
 
 int gyre__socket_set(int fd, int level, int option, int value) {
@@ -31,7 +38,18 @@ static int get_option(int fd, int option) {
 
 void gyre__socket_set_tcp_defaults(int fd) {
     (void)gyre__socket_set(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+    (void)gyre__socket_set(fd, IPPROTO_TCP, TCP_KEEPIDLE, KEEP_ALIVE_IDLE_SECONDS);
+    (void)gyre__socket_set(fd, IPPROTO_TCP, TCP_KEEPINTVL, KEEP_ALIVE_INTERVAL_SECONDS);
+    (void)gyre__socket_set(fd, IPPROTO_TCP, TCP_KEEPCNT, KEEP_ALIVE_PROBES);
     (void)gyre__socket_set(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
+}
+
+void gyre__socket_add_tcp_defaults(int fd) {
+    if (get_option(fd, SO_KEEPALIVE) > 0) {
+        (void)gyre__socket_set(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+    } else {
+        gyre__socket_set_tcp_defaults(fd);
+    }
 }
 
 int gyre__socket_inspect_stream(gyre_address *local, int fd) {
@@ -88,9 +106,13 @@ bool gyre__socket_has_input(int fd) {
     return poll(&probe, 1, 0) != 0;
 }
 
-static uint32_t queue_size(int fd, unsigned long request) {
+static uint32_t queue_size(int fd, unsigned short request) {
     int size = 0;
     return ioctl(fd, request, &size) < 0 ? 0 : (uint32_t)size;
+}
+
+uint32_t gyre__socket_unread(int fd) {
+    return queue_size(fd, SIOCINQ);
 }
 
 uint32_t gyre__socket_unacknowledged(int fd) {

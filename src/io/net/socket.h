@@ -10,8 +10,11 @@ int gyre__socket_open(int family, int type);
 
 int gyre__socket_set(int fd, int level, int option, int value);
 
-/* TCP_NODELAY and SO_KEEPALIVE. Accepted sockets inherit them from their listener. */
+/* TCP_NODELAY and a keep-alive. Accepted sockets inherit them from their listener. */
 void gyre__socket_set_tcp_defaults(int fd);
+
+/* The same for a caller's socket, which keeps any keep-alive of its own. */
+void gyre__socket_add_tcp_defaults(int fd);
 
 /* Checks that a caller's descriptor is a TCP or Unix stream socket, and gives its address. */
 int gyre__socket_inspect_stream(gyre_address *local, int fd);
@@ -30,6 +33,9 @@ int gyre__socket_error(int fd);
 
 /* Whether a receive would return something: bytes, EOF or an error. */
 bool gyre__socket_has_input(int fd);
+
+/* Input that is waiting in the kernel. */
+uint32_t gyre__socket_unread(int fd);
 
 /* Output that the peer has not acknowledged (TCP) or read (Unix, where overhead counts too). */
 uint32_t gyre__socket_unacknowledged(int fd);

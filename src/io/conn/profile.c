@@ -1,0 +1,114 @@
+#include "io/conn/profile.h"
+#include "base/lesser.h"
+#include "base/sized.h"
+
+#include <gyre/filter.h>
+
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+
+static gyre_ns time_or(gyre_ns given, gyre_ns standard) {
+    return given != 0 ? given : standard;
+}
+
+static size_t size_or(size_t given, size_t standard) {
+    return given != 0 ? given : standard;
+}
+
+static void fill_defaults(gyre_conn_options *options) {
+    const size_t kib = 1024;
+    options->read_timeout = time_or(options->read_timeout, GYRE_NEVER);
+    options->write_timeout = time_or(options->write_timeout, GYRE_SEC(60));
+    options->connect_timeout = time_or(options->connect_timeout, GYRE_SEC(30));
+    options->deadline = time_or(options->deadline, GYRE_NEVER);
+    options->linger_timeout = time_or(options->linger_timeout, GYRE_SEC(5));
+    options->handshake_timeout = time_or(options->handshake_timeout, GYRE_SEC(10));
+    options->rate_grace = time_or(options->rate_grace, GYRE_SEC(5));
+    options->max_input = size_or(options->max_input, kib * kib);
+    options->max_output = size_or(options->max_output, 64 * kib * kib);
+    options->high_mark =
+        size_or(options->high_mark, (size_t)gyre__lesser(options->max_output, 256 * kib));
+    options->low_mark = size_or(options->low_mark, options->high_mark / 4);
+}
+
+static bool consistent(const gyre_conn_options *options) {
+    return options->idle_timeout >= 0 && options->read_timeout > 0 && options->write_timeout > 0 &&
+           options->connect_timeout > 0 && options->deadline > 0 && options->linger_timeout > 0 &&
+           options->handshake_timeout > 0 && options->rate_grace > 0 &&
+           options->notsent_lowat <= INT_MAX && options->low_mark < options->high_mark &&
+           options->high_mark <= options->max_output;
+}
+
+int gyre__filter_check(const gyre_filter *filter) {
+    if (!filter || filter->size < sizeof *filter) {
+        return -EINVAL;
+    }
+    return gyre__sized_unused(filter + 1, filter->size - sizeof *filter);
+}
+
+int gyre__options_read(gyre_conn_options *out, const gyre_conn_options *given, size_t given_size) {
+    int error = GYRE__PADDED_OPTIONS(out, given, given_size);
+    for (size_t i = 0; i < GYRE_MAX_FILTERS && error == 0; i++) {
+        error = out->filters[i] ? gyre__filter_check(out->filters[i]) : 0;
+    }
+    if (error < 0) {
+        return error;
+    }
+    fill_defaults(out);
+    return given && consistent(out) ? 0 : -EINVAL;
+}
+
+static bool is_like(const struct gyre__profile *profile, const gyre_conn_options *options,
+                    struct gyre__origin origin) {
+    return profile->origin.roster == origin.roster &&
+           profile->origin.is_outgoing == origin.is_outgoing &&
+           strcmp(profile->host, origin.host ? origin.host : "") == 0 &&
+           /* NOLINTNEXTLINE(bugprone-suspicious-memory-comparison): it has no hidden padding */
+           memcmp(&profile->options, options, sizeof *options) == 0;
+}
+
+int gyre__profile_get(struct gyre__profile **out, gyre_loop *loop, const gyre_conn_options *options,
+                      struct gyre__origin origin) {
+    struct gyre__ledger *ledger;
+    int error = gyre__ledger_get(&ledger, loop);
+    if (error < 0) {
+        return error;
+    }
+    struct gyre__profile *profile = ledger->latest_profile;
+    if (!profile || !is_like(profile, options, origin)) {
+        const char *host = origin.host ? origin.host : "";
+        size_t host_size = strlen(host) + 1;
+        profile = malloc(sizeof *profile + host_size);
+        if (!profile) {
+            return -ENOMEM;
+        }
+        *profile = (struct gyre__profile){
+            .loop = loop,
+            .ledger = ledger,
+            .options = *options,
+            .lengths = {{options->idle_timeout, options->read_timeout, options->write_timeout},
+                        options->linger_timeout},
+            .origin = origin,
+            .is_latest = true,
+        };
+        memcpy(profile->host, host, host_size);
+        profile->origin.host = *host ? profile->host : NULL;
+        if (ledger->latest_profile) {
+            ledger->latest_profile->is_latest = false;
+        }
+        ledger->latest_profile = profile;
+    }
+    profile->references++;
+    *out = profile;
+    return 0;
+}
+
+void gyre__profile_release(struct gyre__profile *profile) {
+    if (profile && --profile->references == 0) {
+        if (profile->is_latest) {
+            profile->ledger->latest_profile = NULL;
+        }
+        free(profile);
+    }
+}

@@ -1,0 +1,61 @@
+/* Where one loop's buffers come from, and the count of what they hold. */
+#ifndef GYRE_IO_CONN_STORE_H
+#define GYRE_IO_CONN_STORE_H
+
+#include "base/counter.h"
+#include "io/conn/lease.h"
+
+/* Blocks of these three sizes are kept for reuse, so that steady traffic allocates nothing. */
+enum {
+    GYRE__RECORD_SIZE = 56,
+    GYRE__SMALL_CHUNK = 1024,      /* bytes behind a record */
+    GYRE__LARGE_CHUNK = 16 * 1024, /* the same */
+    GYRE__BLOCK_SIZES = 3,
+    GYRE__MALLOC_OVERHEAD = 16,
+};
+
+struct gyre__pipe {
+    int out, in;
+};
+
+/* `memory` is what holds the `bytes`: capacity, records and the allocator's overhead. */
+struct gyre__tally {
+    gyre__counter bytes;
+    gyre__counter memory;
+};
+
+struct gyre__store {
+    /* Waiting input is counted apart. It can only leave through on_data, which may need to write,
+     * so if it took the room of output the two could wait for each other for ever. */
+    struct gyre__tally held;    /* output, and input that was declined */
+    struct gyre__tally waiting; /* input that is being offered, or waiting out a pause */
+
+    gyre__counter spare_memory;
+    size_t plenty; /* the most memory to keep spare, and to round up to a reusable size */
+    void *spares[GYRE__BLOCK_SIZES];
+
+    struct gyre__leases leases;
+
+    bool keeps_pipe; /* while relays are splicing, one empty pipe stays open */
+    bool has_pipe;
+    struct gyre__pipe pipe;
+};
+
+/* The store is zeroed. */
+void gyre__store_init(struct gyre__store *store, size_t max_buffered);
+void gyre__store_destroy(struct gyre__store *store);
+
+static inline size_t gyre__block_memory(size_t capacity) {
+    return GYRE__RECORD_SIZE + capacity + GYRE__MALLOC_OVERHEAD;
+}
+
+/* A record with `capacity` bytes behind it, counted as held memory. NULL without memory. */
+void *gyre__store_take(struct gyre__store *store, size_t capacity);
+void gyre__store_give_back(struct gyre__store *store, void *block, size_t capacity);
+
+/* A non-blocking pipe, of `size` if the kernel allows that. -EMFILE and the like. */
+int gyre__store_take_pipe(struct gyre__pipe *out, struct gyre__store *store, int size);
+void gyre__store_give_back_pipe(struct gyre__store *store, struct gyre__pipe pipe, bool empty);
+void gyre__store_stop_keeping_pipe(struct gyre__store *store);
+
+#endif
