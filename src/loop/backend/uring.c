@@ -12,8 +12,8 @@
 enum {
     /* From about Linux 6.13 one system call runs no more woken requests than this. */
     RUN_AT_ONCE = 20,
-    /* A batch is made this large even if the pool has run out. */
-    SMALLEST_BATCH = 64,
+    /* Collecting more at once would outgrow the kernel's caches of requests. */
+    GOOD_BATCH = 64,
     BULKY_SIZE = 8 * 1024,
     /* Finding a request to cancel takes the kernel time in proportion to their number. Beyond this
      * many, it is quicker to have it destroy the ring with them in it. */
@@ -112,7 +112,7 @@ static bool reap(struct gyre__uring *uring, bool may_report) {
 static bool could_use_more(const struct gyre__uring *uring, size_t collected) {
     const struct gyre__ring *ring = &uring->ring;
     bool has_buffers = ring->buffer_count - ring->buffers_out >= RUN_AT_ONCE;
-    return has_buffers ? collected < GYRE__BATCH_EVENTS : uring->events.count < SMALLEST_BATCH;
+    return (has_buffers ? collected : uring->events.count) < GOOD_BATCH;
 }
 
 static int collect(struct gyre__backend *backend, gyre_ns timeout) {
