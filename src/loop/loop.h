@@ -84,8 +84,8 @@ static inline size_t gyre__loop_share(const gyre_loop *loop) {
     return gyre__share_size(&loop->options);
 }
 
-/* Lowers the share to `most` bytes, or with 0 restores it. On io_uring the buffers that are in the
- * pool keep their size for one more receive each. */
+/* Lowers the share to `most` bytes, or with 0 restores it. On io_uring the buffers that the kernel
+ * has already keep their size for one more receive each. */
 void gyre__loop_limit_share(gyre_loop *loop, size_t most);
 
 /* Whether more handles are unsettled than this turn will get to. */

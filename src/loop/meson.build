@@ -3,6 +3,7 @@ gyre_sources += files(
   'backend/epoll.c',
   'backend/intake.c',
   'backend/uring.c',
+  'backend/uring_pool.c',
   'backend/uring_request.c',
   'backend/uring_ring.c',
   'call.c',

@@ -10,7 +10,7 @@
  * be still in the processor's cache when they are sent. */
 enum {
     GYRE__BATCH_EVENTS = 256,
-    GYRE__BATCH_BYTES = 256 * 1024,
+    GYRE__BATCH_BYTES = 320 * 1024,
 };
 
 struct gyre__intake {

@@ -10,11 +10,9 @@
 #include <stdlib.h>
 
 enum {
-    /* From about Linux 6.13 one system call runs no more woken requests than this. */
-    RUN_AT_ONCE = 20,
     /* Collecting more at once would outgrow the kernel's caches of requests. */
     GOOD_BATCH = 64,
-    BULKY_SIZE = 8 * 1024,
+    BULK_TRIAL_INTERVAL = 16,
     /* Finding a request to cancel takes the kernel time in proportion to their number. Beyond this
      * many, it is quicker to have it destroy the ring with them in it. */
     MOST_CANCELLED_AT_CLOSE = 4096,
@@ -35,9 +33,21 @@ static bool merely_interrupted(int result) {
     return result == -ECANCELED || result == -EINTR || result == -EAGAIN;
 }
 
+static size_t bytes_in(struct gyre__completion completion) {
+    return completion.flags & IORING_CQE_F_BUFFER && completion.result > 0
+               ? (size_t)completion.result
+               : 0;
+}
+
+static struct gyre__completion next_event(struct gyre__uring *uring) {
+    struct gyre__completion completion = gyre__completions_pop(&uring->events);
+    uring->queued_bytes -= bytes_in(completion);
+    return completion;
+}
+
 /* For a completion whose handle has gone. */
 static void drop(struct gyre__uring *uring, struct gyre__completion completion) {
-    gyre__ring_recycle(&uring->ring, completion);
+    gyre__buffers_recycle(&uring->ring.buffers, completion);
     if (!is_last(completion)) {
         gyre__uring_cancel(uring, completion.tag); /* in case the first one missed it */
     }
@@ -62,7 +72,10 @@ static bool queue_event(struct gyre__uring *uring, struct gyre__completion compl
     if (!gyre__completions_push(&uring->events, completion)) {
         return false;
     }
-    if (gyre__tag_request(completion.tag) == GYRE__RECEIVE && completion.result >= 0) {
+    uring->queued_bytes += bytes_in(completion);
+    if (completion.result == -ENOBUFS && !(handle->in_flight & GYRE__BULKY)) {
+        gyre__buffers_note_shortage(&uring->ring.buffers);
+    } else if (completion.result >= 0 && gyre__tag_request(completion.tag) == GYRE__RECEIVE) {
         handle->in_flight |= GYRE__HOLDS_INPUT;
     }
     return true;
@@ -110,9 +123,9 @@ static bool reap(struct gyre__uring *uring, bool may_report) {
 
 /* A receive that finds the pool empty costs a system call, so it had better wait for a turn. */
 static bool could_use_more(const struct gyre__uring *uring, size_t collected) {
-    const struct gyre__ring *ring = &uring->ring;
-    bool has_buffers = ring->buffer_count - ring->buffers_out >= RUN_AT_ONCE;
-    return (has_buffers ? collected : uring->events.count) < GOOD_BATCH;
+    bool has_buffers = gyre__buffers_available(&uring->ring.buffers) >= GYRE__RUN_AT_ONCE;
+    return (has_buffers ? collected : uring->events.count) < GOOD_BATCH &&
+           uring->queued_bytes < GYRE__BATCH_BYTES;
 }
 
 static int collect(struct gyre__backend *backend, gyre_ns timeout) {
@@ -152,8 +165,8 @@ static bool receives(const struct gyre__handle *handle) {
 static void limit_share(struct gyre__backend *backend, size_t most) {
     struct gyre__uring *uring = gyre__uring_of(backend);
     uring->intake.share = most;
-    uring->ring.offered_size =
-        most < uring->ring.buffer_size ? (uint32_t)most : uring->ring.buffer_size;
+    struct gyre__buffer_pool *pool = &uring->ring.buffers;
+    pool->usable_size = most < pool->size ? (uint32_t)most : pool->size;
 }
 
 static bool busy(struct gyre__backend *backend) {
@@ -164,17 +177,26 @@ static bool busy(struct gyre__backend *backend) {
 
 /* ---- Dispatching ---- */
 
+/* Not every kind of socket says that more is waiting, so now and then a full buffer is enough. */
+static bool suggests_bulk(struct gyre__uring *uring, struct gyre__completion completion) {
+    return bytes_in(completion) == uring->intake.slice &&
+           (completion.flags & IORING_CQE_F_SOCK_NONEMPTY ||
+            ++uring->full_receives % BULK_TRIAL_INTERVAL == 0);
+}
+
 static void complete_receive(struct gyre__uring *uring, struct gyre__handle *handle,
                              struct gyre__completion completion) {
-    size_t len = completion.result > 0 ? (size_t)completion.result : 0;
+    struct gyre__intake *intake = &uring->intake;
+    bool bulky = false;
     handle->in_flight &= (uint8_t) ~(GYRE__HOLDS_INPUT | GYRE__BULKY);
     if (completion.result == -ENOBUFS) {
-        len = gyre__intake_receive(&uring->intake, handle);
+        bulky = gyre__intake_receive(intake, handle) > intake->slice;
     } else if (!merely_interrupted(completion.result)) {
-        gyre__intake_deliver(&uring->intake, handle, gyre__ring_bytes(&uring->ring, completion),
+        bulky = suggests_bulk(uring, completion);
+        gyre__intake_deliver(intake, handle, gyre__buffers_bytes(&uring->ring.buffers, completion),
                              completion.result);
     }
-    if (len >= BULKY_SIZE || len >= uring->intake.slice) {
+    if (bulky) {
         handle->in_flight |= GYRE__BULKY;
     }
 }
@@ -207,7 +229,7 @@ static void complete(struct gyre__uring *uring, struct gyre__completion completi
     }
     if (request == GYRE__RECEIVE) {
         complete_receive(uring, handle, completion);
-        gyre__ring_recycle(&uring->ring, completion);
+        gyre__buffers_recycle(&uring->ring.buffers, completion);
     } else if (request == GYRE__AWAIT_CLIENTS) {
         gyre__intake_accept(&uring->intake, handle);
     } else {
@@ -226,7 +248,7 @@ static size_t dispatch(struct gyre__backend *backend) {
     /* What `holds_input` adds meanwhile may be a handle's second share, and is for the next turn.
      */
     for (size_t left = uring->events.count; left > 0 && gyre__intake_has_room(intake); left--) {
-        complete(uring, gyre__completions_pop(&uring->events));
+        complete(uring, next_event(uring));
         intake->events++;
     }
     return intake->events;
@@ -251,7 +273,7 @@ static void cancel_everything(struct gyre__uring *uring) {
 
 static void discard_events(struct gyre__uring *uring) {
     while (uring->events.count > 0) {
-        drop(uring, gyre__completions_pop(&uring->events));
+        drop(uring, next_event(uring));
     }
 }
 

@@ -27,7 +27,7 @@ enum gyre__request {
 /* handle->in_flight has a bit for each of the first four, and these. */
 enum {
     GYRE__HOLDS_INPUT = 1 << 4,    /* the result of its receive has been collected */
-    GYRE__BULKY = 1 << 5,          /* its last receive was a large one */
+    GYRE__BULKY = 1 << 5,          /* it has more to receive than a buffer holds */
     GYRE__POLL_OVERSHOOT = 1 << 6, /* its poll keeps reporting something that it did not ask for */
 };
 
@@ -49,6 +49,8 @@ struct gyre__uring {
     struct gyre__intake intake;
     struct gyre__completion_queue events;
     struct gyre__completion_queue sends; /* results that came when `sent` could not be called */
+    size_t queued_bytes;                 /* of the events */
+    unsigned full_receives;              /* wraps */
 
     /* By descriptor, modulo the size: ring.submissions when a request last named it. */
     uint16_t named_in[GYRE__FD_CLASSES];

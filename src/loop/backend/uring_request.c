@@ -73,7 +73,8 @@ static void arm_receive(struct gyre__uring *uring, struct gyre__handle *handle) 
     io_uring_prep_recv(sqe, handle->fd, NULL, 0, 0);
     sqe->ioprio = IORING_RECVSEND_POLL_FIRST;
     sqe->flags = IOSQE_BUFFER_SELECT;
-    sqe->buf_group = handle->in_flight & GYRE__BULKY ? GYRE__RING_NO_POOL : GYRE__RING_POOL;
+    sqe->buf_group =
+        handle->in_flight & GYRE__BULKY ? GYRE__EMPTY_BUFFER_GROUP : GYRE__BUFFER_GROUP;
     launch(uring, sqe, handle, GYRE__RECEIVE);
 }
 

@@ -5,7 +5,6 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <sched.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 enum {
@@ -67,60 +66,11 @@ static int open_death_fd(struct gyre__ring *ring) {
     return error;
 }
 
-static unsigned char *buffer_at(const struct gyre__ring *ring, uint32_t index) {
-    return ring->buffers + (size_t)index * ring->buffer_size;
-}
-
-static void recycle(struct gyre__ring *ring, uint32_t index) {
-    io_uring_buf_ring_add(ring->buffer_ring, buffer_at(ring, index), ring->offered_size,
-                          (unsigned short)index, io_uring_buf_ring_mask(ring->buffer_count),
-                          ring->recycled++);
-}
-
-static size_t index_size(const struct gyre__ring *ring) {
-    return ring->buffer_count * sizeof(struct io_uring_buf);
-}
-
-static size_t pool_size(const struct gyre__ring *ring) {
-    return (size_t)ring->buffer_count * ring->buffer_size;
-}
-
-static void *map(size_t size, int sharing) {
-    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, sharing | MAP_ANONYMOUS, -1, 0);
-    return memory == MAP_FAILED ? NULL : memory;
-}
-
-static int open_buffers(struct gyre__ring *ring) {
-    /* The kernel pins the index, so a forked child's private copy would be one that it never sees.
-     */
-    ring->buffer_ring = map(index_size(ring), MAP_SHARED);
-    bool fits = ring->buffer_size <= SIZE_MAX / ring->buffer_count;
-    ring->buffers = fits ? map(pool_size(ring), MAP_PRIVATE) : NULL;
-    if (!ring->buffer_ring || !ring->buffers) {
-        return -ENOMEM;
-    }
-    io_uring_buf_ring_init(ring->buffer_ring);
-    for (uint32_t index = 0; index < ring->buffer_count; index++) {
-        recycle(ring, index);
-    }
-    struct io_uring_buf_reg registration = {
-        .ring_addr = (uintptr_t)ring->buffer_ring,
-        .ring_entries = ring->buffer_count,
-        .bgid = GYRE__RING_POOL,
-    };
-    return io_uring_register_buf_ring(&ring->io, &registration, 0);
-}
-
 static void release_resources(struct gyre__ring *ring) {
     if (ring->death_fd >= 0) {
         close(ring->death_fd);
     }
-    if (ring->buffer_ring) {
-        munmap(ring->buffer_ring, index_size(ring));
-    }
-    if (ring->buffers) {
-        munmap(ring->buffers, pool_size(ring));
-    }
+    gyre__buffers_close(&ring->buffers);
 }
 
 int gyre__ring_open(struct gyre__ring *ring, const gyre_loop_options *options) {
@@ -128,9 +78,6 @@ int gyre__ring_open(struct gyre__ring *ring, const gyre_loop_options *options) {
         .embedded = options->embedded,
         .enabled = options->embedded,
         .death_fd = -1,
-        .buffer_count = options->receive_buffers,
-        .buffer_size = options->receive_buffer_size,
-        .offered_size = options->receive_buffer_size,
     };
     int error = options->embedded ? create_embedded(&ring->io, options->ring_entries)
                                   : create(&ring->io, options->ring_entries, OWN_WAIT_FLAGS);
@@ -139,7 +86,7 @@ int gyre__ring_open(struct gyre__ring *ring, const gyre_loop_options *options) {
     }
     error = open_death_fd(ring);
     if (error == 0) {
-        error = open_buffers(ring);
+        error = gyre__buffers_open(&ring->buffers, &ring->io, options);
     }
     if (error < 0) {
         io_uring_queue_exit(&ring->io);
@@ -211,8 +158,7 @@ struct io_uring_sqe *gyre__ring_next_request(struct gyre__ring *ring) {
 }
 
 void gyre__ring_wait(struct gyre__ring *ring, gyre_ns timeout) {
-    io_uring_buf_ring_advance(ring->buffer_ring, ring->recycled);
-    ring->recycled = 0;
+    gyre__buffers_offer(&ring->buffers);
     ring->false_alarm = false;
     /* Embedded rings share their thread's list of woken requests, and only one gets the flag. */
     bool pointless = timeout == 0 && !ring->embedded && io_uring_sq_ready(&ring->io) == 0 &&
@@ -224,23 +170,10 @@ void gyre__ring_wait(struct gyre__ring *ring, gyre_ns timeout) {
     }
 }
 
-const void *gyre__ring_bytes(const struct gyre__ring *ring, struct gyre__completion completion) {
-    return completion.flags & IORING_CQE_F_BUFFER
-               ? buffer_at(ring, completion.flags >> IORING_CQE_BUFFER_SHIFT)
-               : NULL;
-}
-
-void gyre__ring_recycle(struct gyre__ring *ring, struct gyre__completion completion) {
-    if (completion.flags & IORING_CQE_F_BUFFER) {
-        recycle(ring, completion.flags >> IORING_CQE_BUFFER_SHIFT);
-        ring->buffers_out--;
-    }
-}
-
 void gyre__ring_close(struct gyre__ring *ring) {
     /* Either this succeeds, or the ring is another thread's and receives only when that thread
      * waits on it, which it never will again. Both ways the buffers are ours. */
-    (void)io_uring_unregister_buf_ring(&ring->io, GYRE__RING_POOL);
+    (void)io_uring_unregister_buf_ring(&ring->io, GYRE__BUFFER_GROUP);
     io_uring_queue_exit(&ring->io);
     if (ring->enabled && ring->in_flight > 0) {
         struct pollfd death = {.fd = ring->death_fd};

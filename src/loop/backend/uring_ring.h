@@ -3,15 +3,7 @@
 #ifndef GYRE_LOOP_BACKEND_URING_RING_H
 #define GYRE_LOOP_BACKEND_URING_RING_H
 
-#include "loop/backend/completion_queue.h"
-
-#include <gyre/loop.h>
-#include <liburing.h>
-
-enum {
-    GYRE__RING_POOL = 0,    /* the buffer group of the pool */
-    GYRE__RING_NO_POOL = 1, /* one that never has a buffer */
-};
+#include "loop/backend/uring_pool.h"
 
 struct gyre__ring {
     struct io_uring io;
@@ -23,14 +15,7 @@ struct gyre__ring {
     uint16_t submissions; /* how often the queue has run empty; wraps */
     int death_fd;         /* hangs up when the kernel has destroyed the ring */
     struct io_uring_sqe sink;
-
-    struct io_uring_buf_ring *buffer_ring;
-    unsigned char *buffers;
-    uint32_t buffer_count;
-    uint32_t buffer_size;
-    uint32_t offered_size; /* how much of a recycled buffer the kernel may fill */
-    uint32_t buffers_out;  /* taken with a completion, and not yet recycled */
-    int recycled;          /* added to the buffer ring, but not yet shown to the kernel */
+    struct gyre__buffer_pool buffers;
 };
 
 int gyre__ring_open(struct gyre__ring *ring, const gyre_loop_options *options);
@@ -49,7 +34,7 @@ struct io_uring_sqe *gyre__ring_next_request(struct gyre__ring *ring);
 /* Has the kernel read every prepared entry. */
 void gyre__ring_submit(struct gyre__ring *ring);
 
-/* Returns recycled buffers to the kernel, submits, and waits up to `timeout` for a completion. */
+/* Offers buffers, submits, and waits up to `timeout` for a completion. */
 void gyre__ring_wait(struct gyre__ring *ring, gyre_ns timeout);
 
 static inline unsigned gyre__ring_flags(const struct gyre__ring *ring) {
@@ -87,12 +72,8 @@ static inline bool gyre__ring_peek(struct gyre__completion *out, const struct gy
 
 static inline void gyre__ring_take(struct gyre__ring *ring, struct gyre__completion completion) {
     ring->in_flight -= !(completion.flags & IORING_CQE_F_MORE);
-    ring->buffers_out += (completion.flags & IORING_CQE_F_BUFFER) != 0;
+    gyre__buffers_note_taken(&ring->buffers, completion);
     io_uring_cq_advance(&ring->io, 1);
 }
-
-/* The bytes of a completion, or NULL if it has none. They are good until gyre__ring_recycle. */
-const void *gyre__ring_bytes(const struct gyre__ring *ring, struct gyre__completion completion);
-void gyre__ring_recycle(struct gyre__ring *ring, struct gyre__completion completion);
 
 #endif
