@@ -2,6 +2,7 @@ gyre_sources += files(
   'backend/completion_queue.c',
   'backend/epoll.c',
   'backend/intake.c',
+  'backend/send.c',
   'backend/uring.c',
   'backend/uring_pool.c',
   'backend/uring_request.c',

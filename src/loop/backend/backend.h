@@ -69,6 +69,10 @@ struct gyre__backend_ops {
     void (*close)(struct gyre__backend *backend);
 };
 
+/* A `send` that makes the system call itself. */
+void gyre__send_directly(struct gyre__backend *backend, struct gyre__handle *handle,
+                         const struct iovec *pieces, size_t count);
+
 /* `options` has its defaults filled in. */
 int gyre__uring_open(struct gyre__backend **out, const struct gyre__id_table *handles,
                      const gyre_loop_options *options);

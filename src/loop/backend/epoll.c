@@ -10,7 +10,6 @@
 #include <limits.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
-#include <sys/socket.h>
 #include <unistd.h>
 
 _Static_assert(EPOLLIN == POLLIN && EPOLLOUT == POLLOUT && EPOLLERR == POLLERR &&
@@ -52,16 +51,6 @@ static int update(struct gyre__backend *backend, struct gyre__handle *handle) {
     }
     handle->polled = handle->wanted;
     return 0;
-}
-
-static void send_now(struct gyre__backend *backend, struct gyre__handle *handle,
-                     const struct iovec *pieces, size_t count) {
-    (void)backend;
-    const int flags = MSG_DONTWAIT | MSG_NOSIGNAL;
-    struct msghdr message = {.msg_iov = (struct iovec *)pieces, .msg_iovlen = count};
-    ssize_t sent = count == 1 ? send(handle->fd, pieces->iov_base, pieces->iov_len, flags)
-                              : sendmsg(handle->fd, &message, flags);
-    handle->type->sent(handle, sent < 0 ? -errno : sent);
 }
 
 static void forget(struct gyre__backend *backend, struct gyre__handle *handle) {
@@ -145,7 +134,7 @@ static void close_backend(struct gyre__backend *backend) {
 static const struct gyre__backend_ops epoll_ops = {
     .start = nothing_to_do,
     .update = update,
-    .send = send_now,
+    .send = gyre__send_directly,
     .forget = forget,
     .holds_input = holds_input,
     .receives = receives,

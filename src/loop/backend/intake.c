@@ -2,6 +2,7 @@
 #include "base/fd.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <sys/socket.h>
 
@@ -62,8 +63,17 @@ size_t gyre__intake_receive(struct gyre__intake *intake, struct gyre__handle *ha
     return result > 0 ? (size_t)result : 0;
 }
 
+static bool has_client(const struct gyre__handle *handle) {
+    return poll(&(struct pollfd){.fd = handle->fd, .events = POLLIN}, 1, 0) != 0;
+}
+
 void gyre__intake_accept(struct gyre__intake *intake, struct gyre__handle *handle) {
     for (int i = 0; i < CLIENTS_IN_SHARE && handle->wanted & GYRE__CLIENTS; i++) {
+        /* Most clients come alone, and an accept makes a socket even to find that nobody is there.
+         */
+        if (i == 1 && !has_client(handle)) {
+            return;
+        }
         int result = gyre__fd_made(accept4(handle->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC));
         if (result == -EAGAIN || result == -EINTR) {
             return;

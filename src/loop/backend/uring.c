@@ -128,11 +128,10 @@ static bool could_use_more(const struct gyre__uring *uring, size_t collected) {
            uring->queued_bytes < GYRE__BATCH_BYTES;
 }
 
-static int collect(struct gyre__backend *backend, gyre_ns timeout) {
-    struct gyre__uring *uring = gyre__uring_of(backend);
+/* Follows a wait, and repeats it until there is a good batch or nothing more. */
+static int collect(struct gyre__uring *uring) {
     struct gyre__ring *ring = &uring->ring;
     size_t left_over = uring->events.count;
-    gyre__ring_wait(ring, timeout);
     while (reap(uring, true) && ring->failure == 0 && !ring->embedded &&
            gyre__ring_has_woken(ring) && could_use_more(uring, uring->events.count - left_over)) {
         gyre__ring_wait(ring, 0);
@@ -143,12 +142,27 @@ static int collect(struct gyre__backend *backend, gyre_ns timeout) {
     return ring->failure;
 }
 
+static int wait_for_completions(struct gyre__backend *backend, gyre_ns timeout) {
+    struct gyre__uring *uring = gyre__uring_of(backend);
+    bool has_batch = !could_use_more(uring, 0);
+    /* A wait that also submits runs twice as many receives: too many, if they are large ones. */
+    if (has_batch || uring->intake.bytes >= GYRE__BATCH_BYTES) {
+        gyre__ring_submit(&uring->ring);
+    }
+    if (!has_batch) {
+        gyre__ring_wait(&uring->ring, timeout);
+    }
+    return collect(uring);
+}
+
 /* Waits for no time at all, since a cancelled request lets go of its socket only in a wait. */
 static int submit(struct gyre__backend *backend) {
+    struct gyre__uring *uring = gyre__uring_of(backend);
     int error;
     do {
-        error = collect(backend, 0);
-    } while (error == 0 && io_uring_sq_ready(&gyre__uring_of(backend)->ring.io) > 0);
+        gyre__ring_wait(&uring->ring, 0);
+        error = collect(uring);
+    } while (error == 0 && io_uring_sq_ready(&uring->ring.io) > 0);
     return error;
 }
 
@@ -187,17 +201,15 @@ static bool suggests_bulk(struct gyre__uring *uring, struct gyre__completion com
 static void complete_receive(struct gyre__uring *uring, struct gyre__handle *handle,
                              struct gyre__completion completion) {
     struct gyre__intake *intake = &uring->intake;
-    bool bulky = false;
-    handle->in_flight &= (uint8_t) ~(GYRE__HOLDS_INPUT | GYRE__BULKY);
+    handle->in_flight &= (uint8_t) ~(GYRE__HOLDS_INPUT | GYRE__BULKY | GYRE__FLOODED);
     if (completion.result == -ENOBUFS) {
-        bulky = gyre__intake_receive(intake, handle) > intake->slice;
+        size_t len = gyre__intake_receive(intake, handle);
+        handle->in_flight |= len > intake->slice ? GYRE__BULKY : 0;
+        handle->in_flight |= len > intake->slice && len == intake->share ? GYRE__FLOODED : 0;
     } else if (!merely_interrupted(completion.result)) {
-        bulky = suggests_bulk(uring, completion);
+        handle->in_flight |= suggests_bulk(uring, completion) ? GYRE__BULKY : 0;
         gyre__intake_deliver(intake, handle, gyre__buffers_bytes(&uring->ring.buffers, completion),
                              completion.result);
-    }
-    if (bulky) {
-        handle->in_flight |= GYRE__BULKY;
     }
 }
 
@@ -251,6 +263,7 @@ static size_t dispatch(struct gyre__backend *backend) {
         complete(uring, next_event(uring));
         intake->events++;
     }
+    uring->may_send_directly = intake->events == 1;
     return intake->events;
 }
 
@@ -288,11 +301,11 @@ static void wind_down(struct gyre__uring *uring) {
     cancel_everything(uring);
     while (ring->in_flight > 0 && ring->failure == 0) {
         discard_events(uring);
-        unsigned taken = *ring->io.cq.khead;
-        (void)collect(&uring->base, CANCEL_PATIENCE);
-        if (taken == *ring->io.cq.khead) {
+        gyre__ring_wait(ring, CANCEL_PATIENCE);
+        if (!gyre__ring_has_completions(ring)) {
             return;
         }
+        (void)collect(uring);
     }
 }
 
@@ -321,7 +334,7 @@ static const struct gyre__backend_ops uring_ops = {
     .receives = receives,
     .limit_share = limit_share,
     .busy = busy,
-    .wait = collect,
+    .wait = wait_for_completions,
     .dispatch = dispatch,
     .submit = submit,
     .close = close_backend,

@@ -29,6 +29,7 @@ enum {
     GYRE__HOLDS_INPUT = 1 << 4,    /* the result of its receive has been collected */
     GYRE__BULKY = 1 << 5,          /* it has more to receive than a buffer holds */
     GYRE__POLL_OVERSHOOT = 1 << 6, /* its poll keeps reporting something that it did not ask for */
+    GYRE__FLOODED = 1 << 7,        /* its last receive took a whole share */
 };
 
 enum {
@@ -51,6 +52,9 @@ struct gyre__uring {
     struct gyre__completion_queue sends; /* results that came when `sent` could not be called */
     size_t queued_bytes;                 /* of the events */
     unsigned full_receives;              /* wraps */
+    /* After a lone event. Through the ring, its reply's result would end the next wait at once, and
+     * so cost a turn as well as a system call. */
+    bool may_send_directly;
 
     /* By descriptor, modulo the size: ring.submissions when a request last named it. */
     uint16_t named_in[GYRE__FD_CLASSES];

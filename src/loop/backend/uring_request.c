@@ -2,6 +2,7 @@
 #include "loop/backend/readiness.h"
 #include "loop/backend/uring.h"
 
+#include <errno.h>
 #include <limits.h>
 #include <string.h>
 
@@ -78,6 +79,18 @@ static void arm_receive(struct gyre__uring *uring, struct gyre__handle *handle) 
     launch(uring, sqe, handle, GYRE__RECEIVE);
 }
 
+/* A flood need not be waited for. Unless that would overtake someone, it goes straight back into
+ * the queue, as a receive that found no buffer. */
+static bool requeue_flood(struct gyre__uring *uring, struct gyre__handle *handle) {
+    struct gyre__completion ready = {gyre__tag(handle->id, GYRE__RECEIVE), -ENOBUFS, 0};
+    if (!(handle->in_flight & GYRE__FLOODED) || gyre__ring_has_completions(&uring->ring) ||
+        io_uring_sq_ready(&uring->ring.io) > 0 || !gyre__completions_push(&uring->events, ready)) {
+        return false;
+    }
+    handle->in_flight |= 1U << GYRE__RECEIVE;
+    return true;
+}
+
 /* The ring's own accept would take clients out of the backlog before we know that we want them. */
 static void await_clients(struct gyre__uring *uring, struct gyre__handle *handle) {
     struct io_uring_sqe *sqe = gyre__ring_next_request(&uring->ring);
@@ -104,7 +117,7 @@ int gyre__uring_update(struct gyre__backend *backend, struct gyre__handle *handl
         if (!(handle->wanted & GYRE__DATA) && !(handle->in_flight & GYRE__HOLDS_INPUT)) {
             gyre__uring_cancel(uring, gyre__tag(handle->id, GYRE__RECEIVE));
         }
-    } else if (gyre__takes_input(handle)) {
+    } else if (gyre__takes_input(handle) && !requeue_flood(uring, handle)) {
         arm_receive(uring, handle);
     }
 
@@ -146,6 +159,11 @@ static struct msghdr *gather(struct gyre__uring *uring, const struct iovec *piec
 void gyre__uring_send(struct gyre__backend *backend, struct gyre__handle *handle,
                       const struct iovec *pieces, size_t count) {
     struct gyre__uring *uring = gyre__uring_of(backend);
+    if (uring->may_send_directly) {
+        uring->may_send_directly = false;
+        gyre__send_directly(backend, handle, pieces, count);
+        return;
+    }
     const int flags = MSG_DONTWAIT | MSG_NOSIGNAL;
     if (io_uring_sq_space_left(&uring->ring.io) == 0) {
         gyre__ring_submit(&uring->ring); /* or `gather` could be overtaken by the next line's */
