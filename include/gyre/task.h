@@ -3,7 +3,9 @@
  * they are in the background; gyre_loop_walk shows their set, as "tasks".
  *
  * The gyre_task_ calls, gyre_tasks_count and gyre_tasks_loop work from any thread, and take effect
- * before they return. Callbacks run on the loop and may use any call here.
+ * before they return. Callbacks run on the loop and may use any call here. A turn sees to about a
+ * thousand of other threads' changes and, while it is behind, to as many again as they have made
+ * since the last. Only max_tasks stops threads that outrun the loop for good.
  *
  * Ids are copied, and may come from a peer: they are hashed with a random key. Every call that
  * takes one gives -EINVAL if it is NULL or empty, and -ENAMETOOLONG past GYRE_TASK_ID_MAX. */
@@ -49,6 +51,11 @@ typedef struct gyre_task_options {
     /* How many runs; default 1. Periods that a busy loop misses are skipped, and not counted. */
     int32_t times;
     uint8_t padding[4];
+
+    /* In place of `delay`: the first run is at this gyre_loop_wall_time, without jitter, however
+     * the clock is set meanwhile. Periods count on that clock too, so after a step forwards the
+     * task runs once for all that it missed, and after one backwards no run is repeated. */
+    gyre_ns wall_time;
 } gyre_task_options;
 
 GYRE_API int gyre_tasks_new_sized(gyre_tasks **out, gyre_loop *loop,
@@ -70,7 +77,8 @@ GYRE_API void gyre_tasks_free(gyre_tasks *tasks);
 
 /* Adds a task. If the call fails, `data` is still yours.
  * -EEXIST: a task with this id is pending.
- * -EINVAL: no `fn`, `times` below -1, a negative `period`, or `jitter` out of range.
+ * -EINVAL: no `fn`, `times` below -1, a negative `period` or `wall_time`, both a `delay` and a
+ *          `wall_time`, or `jitter` out of range.
  * -ENOBUFS: max_tasks are pending, or the loop is behind by 65536 more changes than that. */
 static inline int gyre_task_add(gyre_tasks *tasks, const char *id,
                                 const gyre_task_options *options) {
@@ -83,7 +91,8 @@ static inline int gyre_task_set(gyre_tasks *tasks, const char *id,
     return gyre_task_set_sized(tasks, id, options, sizeof *options);
 }
 
-/* Puts the next run `delay` after this call, without jitter. Later runs count from there.
+/* Puts the next run `delay` after this call, without jitter. Later runs count from there, and no
+ * longer follow the wall clock.
  * -ENOENT: no such task. -ENOBUFS: it is on its last run, and max_tasks are pending. */
 GYRE_API int gyre_task_move(gyre_tasks *tasks, const char *id, gyre_ns delay);
 
@@ -105,8 +114,9 @@ GYRE_API size_t gyre_tasks_count(gyre_tasks *tasks);
 
 GYRE_API gyre_loop *gyre_tasks_loop(const gyre_tasks *tasks);
 
-/* `task` holds the options that would add the task again as it stands: `delay` is the time to its
- * next run, and `times` the runs that are left. It and `id` are valid until the callback returns.
+/* `task` holds the options that would add the task again as it stands: `delay` or `wall_time` is
+ * its next run, and `times` the runs that are left. It and `id` are valid until the callback
+ * returns.
  */
 typedef void gyre_tasks_walk_fn(gyre_tasks *tasks, const char *id, const gyre_task_options *task,
                                 void *context);

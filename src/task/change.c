@@ -82,6 +82,7 @@ static struct gyre__task *new_task(gyre_tasks *tasks, struct gyre__key key,
         .period = gyre__ns_max(period, gyre__loop_options(tasks->loop)->tick),
         .runs_left = options->times ? options->times : 1,
         .jitter = (uint16_t)(options->jitter * GYRE__TASK_FULL_JITTER),
+        .on_wall_clock = options->wall_time > 0,
     };
     gyre__timer_init_internal(&task->timer, gyre__task_fire, tasks);
     gyre_timer_set_background(tasks->loop, &task->timer, true); /* not started, so any thread may */
@@ -111,6 +112,12 @@ static int admit(gyre_tasks *tasks, const struct gyre__task *task, struct gyre__
     return 0;
 }
 
+static bool are_valid(const gyre_task_options *options) {
+    bool has_one_start = options->wall_time == 0 || (options->wall_time > 0 && options->delay == 0);
+    return options->fn && options->times >= GYRE_TASK_FOREVER && options->period >= 0 &&
+           has_one_start && gyre__jitter_valid(options->jitter);
+}
+
 static int put(gyre_tasks *tasks, const char *id, const gyre_task_options *given, size_t given_size,
                bool replace) {
     gyre_task_options options;
@@ -118,8 +125,7 @@ static int put(gyre_tasks *tasks, const char *id, const gyre_task_options *given
     if (error < 0) {
         return error;
     }
-    if (!options.fn || options.times < GYRE_TASK_FOREVER || options.period < 0 ||
-        !gyre__jitter_valid(options.jitter)) {
+    if (!are_valid(&options)) {
         return -EINVAL;
     }
     struct gyre__key key;
@@ -134,7 +140,7 @@ static int put(gyre_tasks *tasks, const char *id, const gyre_task_options *given
     error = task ? admit(tasks, task, key, replace) : -ENOMEM;
     if (error == 0) {
         gyre_ns delay = gyre__jitter_apply(&tasks->jitter, options.delay, options.jitter);
-        task->deadline = deadline_after(now, delay);
+        task->deadline = task->on_wall_clock ? options.wall_time : deadline_after(now, delay);
         gyre__task_make_pending(tasks, task);
         gyre__task_changed(tasks, task);
     }
@@ -164,6 +170,7 @@ static int move(gyre_tasks *tasks, struct gyre__task *task, gyre_ns deadline) {
         gyre__task_make_pending(tasks, task);
     }
     task->deadline = deadline;
+    task->on_wall_clock = false;
     gyre__task_changed(tasks, task);
     return 0;
 }
@@ -235,7 +242,7 @@ int gyre_task_remaining(gyre_ns *out, gyre_tasks *tasks, const char *id) {
     pthread_mutex_lock(&tasks->lock);
     const struct gyre__task *task = find_pending(tasks, key);
     if (task) {
-        *out = gyre__task_remaining(task, gyre__loop_clock(tasks->loop));
+        *out = gyre__task_remaining(tasks, task);
     }
     pthread_mutex_unlock(&tasks->lock);
     return task ? 0 : -ENOENT;

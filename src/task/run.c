@@ -24,6 +24,14 @@ void gyre__task_dispose(gyre_tasks *tasks, struct gyre__task *task) {
 
 /* ---- Changes ---- */
 
+static void start_timer(gyre_tasks *tasks, struct gyre__task *task) {
+    if (task->on_wall_clock) {
+        gyre_timer_start_wall(tasks->loop, &task->timer, task->deadline);
+    } else {
+        gyre_timer_start_at(tasks->loop, &task->timer, task->deadline);
+    }
+}
+
 static void enqueue(gyre_tasks *tasks, struct gyre__task *task) {
     task->queued = true;
     task->next_queued = NULL;
@@ -60,7 +68,7 @@ void gyre__task_changed(gyre_tasks *tasks, struct gyre__task *task) {
         enqueue(tasks, task);
         tasks->queued_by_others++;
     } else if (task->pending) {
-        gyre_timer_start_at(tasks->loop, &task->timer, task->deadline);
+        start_timer(tasks, task);
     } else if (!task->release) {
         gyre__task_dispose(tasks, task);
     } else {
@@ -74,7 +82,7 @@ void gyre__tasks_apply_changes(gyre_tasks *tasks, size_t budget) {
     for (; budget > 0 && tasks->queue; budget--) {
         struct gyre__task *task = dequeue(tasks);
         if (task->pending) {
-            gyre_timer_start_at(tasks->loop, &task->timer, task->deadline);
+            start_timer(tasks, task);
         } else {
             gyre__task_dispose(tasks, task);
         }
@@ -84,10 +92,15 @@ void gyre__tasks_apply_changes(gyre_tasks *tasks, size_t budget) {
 
 /* ---- Runs ---- */
 
+static gyre_ns this_wall_tick(const gyre_loop *loop) {
+    gyre_ns now = gyre_loop_wall_time(loop);
+    return now - now % gyre__loop_options(loop)->tick;
+}
+
 /* Keeps the phase. As for timers, a period is missed only once its own tick has come. */
 static void schedule_next_run(gyre_tasks *tasks, struct gyre__task *task) {
     gyre_loop *loop = tasks->loop;
-    gyre_ns tick_start = gyre__timers_this_tick(loop);
+    gyre_ns tick_start = task->on_wall_clock ? this_wall_tick(loop) : gyre__timers_this_tick(loop);
     gyre_ns wait =
         gyre__jitter_apply(&tasks->jitter, task->period, task->jitter / GYRE__TASK_FULL_JITTER);
     gyre_ns next = gyre__ns_after(task->deadline ? task->deadline : gyre_loop_now(loop), wait);
@@ -95,7 +108,11 @@ static void schedule_next_run(gyre_tasks *tasks, struct gyre__task *task) {
         next = gyre__ns_after(tick_start - (tick_start - next) % task->period, task->period);
     }
     task->deadline = next;
-    gyre_timer_start_at(loop, &task->timer, gyre__ns_max(next, gyre_loop_now(loop) + 1));
+    if (task->on_wall_clock) {
+        gyre_timer_start_wall(loop, &task->timer, next);
+    } else {
+        gyre_timer_start_at(loop, &task->timer, gyre__ns_max(next, gyre_loop_now(loop) + 1));
+    }
 }
 
 static void run(gyre_tasks *tasks, struct gyre__task *task) {
@@ -125,8 +142,9 @@ void gyre__task_fire(gyre_loop *loop, gyre_timer *timer) {
     gyre_tasks *tasks = timer->data;
     struct gyre__task *task = GYRE__OWNER(timer, struct gyre__task, timer);
     pthread_mutex_lock(&tasks->lock);
-    if (task->pending &&
-        task->deadline <= gyre_loop_now(loop)) { /* otherwise the task is in the queue */
+    /* A task that is not due, or no longer pending, has a change waiting in the queue. */
+    bool due = task->on_wall_clock ? !task->queued : task->deadline <= gyre_loop_now(loop);
+    if (task->pending && due) {
         run(tasks, task);
     }
     pthread_mutex_unlock(&tasks->lock);

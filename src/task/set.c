@@ -27,10 +27,11 @@ static void show(gyre_tasks *tasks, struct gyre__task *task, gyre_tasks_walk_fn 
         .options.fn = task->fn,
         .options.data = task->data,
         .options.release = task->release,
-        .options.delay = gyre__task_remaining(task, gyre__loop_clock(tasks->loop)),
+        .options.delay = task->on_wall_clock ? 0 : gyre__task_remaining(tasks, task),
         .options.period = task->period,
         .options.jitter = task->jitter / GYRE__TASK_FULL_JITTER,
         .options.times = task->runs_left,
+        .options.wall_time = task->on_wall_clock ? task->deadline : 0,
     };
     struct gyre__task_call outer = tasks->call;
     tasks->call = (struct gyre__task_call){task, pthread_self()};
@@ -71,12 +72,11 @@ static size_t hand_back_all(gyre_tasks *tasks, gyre_tasks_drain_fn *fn, void *co
     }
     tasks->in_background = 0;
     gyre__tasks_update_active(tasks);
-    gyre_ns now = gyre__loop_clock(tasks->loop);
     struct gyre__task_call outer = tasks->call;
     for (struct gyre__task *task = first, *next; task; task = next) {
         next = gyre__task_of(task->entry.next);
         if (fn) {
-            gyre_ns remaining = gyre__task_remaining(task, now);
+            gyre_ns remaining = gyre__task_remaining(tasks, task);
             tasks->call = (struct gyre__task_call){task, pthread_self()};
             pthread_mutex_unlock(&tasks->lock);
             GYRE__TIMED(tasks->loop, "tasks_drain", fn,

@@ -28,7 +28,8 @@ struct gyre__task {
     bool pending : 1;  /* in the table */
     bool last_run : 1; /* no longer pending, but its own callback may change that */
     bool background : 1;
-    bool queued : 1; /* this and the rest each keep it allocated */
+    bool on_wall_clock : 1; /* `deadline` is a wall time */
+    bool queued : 1;        /* this and the rest each keep it allocated */
     bool running : 1;
     bool handing_back : 1;
     bool being_shown : 1;
@@ -75,10 +76,12 @@ static inline struct gyre__task *gyre__task_of(struct gyre__table_entry *entry) 
     return entry ? GYRE__OWNER(entry, struct gyre__task, entry) : NULL;
 }
 
-static inline gyre_ns gyre__task_remaining(const struct gyre__task *task, gyre_ns now) {
+static inline gyre_ns gyre__task_remaining(const gyre_tasks *tasks, const struct gyre__task *task) {
     if (task->deadline == GYRE_NEVER) {
         return GYRE_NEVER;
     }
+    gyre_ns now =
+        task->on_wall_clock ? gyre_loop_wall_time(tasks->loop) : gyre__loop_clock(tasks->loop);
     return task->deadline > now ? task->deadline - now : 0;
 }
 

@@ -6,7 +6,8 @@
 #include <unistd.h>
 
 enum {
-    ENOUGH_TO_GROW = 40
+    ENOUGH_TO_GROW = 40,
+    ENOUGH_TO_SPLIT = 200, /* a keyed table's first buckets */
 };
 
 static void released(void *data) {
@@ -71,6 +72,13 @@ static void run_task(gyre_tasks *tasks, const char *id, void *data) {
     released(data);
 }
 
+static void count_task(gyre_tasks *tasks, const char *id, const gyre_task_options *task,
+                       void *count) {
+    (void)task;
+    require_ok(gyre_task_set_background(tasks, id, true));
+    ++*(size_t *)count;
+}
+
 static void use_tasks(gyre_loop *loop) {
     gyre_tasks *tasks;
     if (!succeeds(gyre_tasks_new(&tasks, loop, NULL))) {
@@ -88,6 +96,11 @@ static void use_tasks(gyre_loop *loop) {
         }
         assert_int_equal(gyre_task_move(tasks, id, GYRE_SEC(2)), added ? 0 : -ENOENT);
     }
+    task = (gyre_task_options){.fn = run_task, .release = released, .wall_time = GYRE_SEC(3)};
+    promises(2, gyre_task_add(tasks, "at three", &task));
+    size_t count = 0;
+    gyre_tasks_walk(tasks, count_task, &count);
+    assert_int_equal(count, gyre_tasks_count(tasks));
 }
 
 static void value_released(gyre_cache *cache, const void *key, size_t key_len, void *value,
@@ -113,19 +126,38 @@ static void taken(gyre_cache *cache, void *value, void *data, int error) {
     released(data);
 }
 
+static void count_entry(gyre_cache *cache, const void *key, size_t key_len, void *value,
+                        gyre_ns remaining, void *count) {
+    (void)value;
+    (void)remaining;
+    require_ok(gyre_cache_get(NULL, cache, key, key_len));
+    ++*(size_t *)count;
+}
+
+/* Without memory for more buckets, a table goes on with longer chains. */
+static void walk_cache(gyre_cache *cache) {
+    size_t count = 0;
+    gyre_cache_walk(cache, count_entry, &count);
+    gyre_cache_counts counts;
+    gyre_cache_stats(&counts, cache);
+    assert_int_equal(count, counts.entries);
+}
+
 static void use_cache(gyre_loop *loop) {
     gyre_cache *cache;
     gyre_cache_options options = {.release = value_released, .load = load_at_once};
     if (!succeeds(gyre_cache_new(&cache, loop, &options))) {
         return;
     }
-    for (int key = 0; key < ENOUGH_TO_GROW; key++) {
+    for (int key = 0; key < ENOUGH_TO_SPLIT; key++) {
         bool stored = promises(1, gyre_cache_set(cache, &key, sizeof key, &ledger, GYRE_SEC(1)));
         if (key % 8 == 0) {
             stored |= promises(1, gyre_cache_set(cache, &key, sizeof key, &ledger, GYRE_NEVER));
         }
         assert_int_equal(gyre_cache_get(NULL, cache, &key, sizeof key), stored ? 0 : -ENOENT);
     }
+    gyre_cache_set_background(cache, true);
+    walk_cache(cache);
     const int wanted[] = {0, -1, -1, -2};
     for (size_t i = 0; i < COUNT_OF(wanted); i++) {
         promises(1, gyre_cache_take(cache, &wanted[i], sizeof *wanted, taken, NULL));

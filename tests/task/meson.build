@@ -7,6 +7,8 @@ test_programs += [
   {'name': 'task/take', 'sources': files('take.c', 'cache_fixture.c')},
   {'name': 'task/walk', 'sources': files('walk.c')},
   {'name': 'task/daemon', 'sources': files('daemon.c'), 'threads': true},
+  {'name': 'task/wall', 'sources': files('wall.c')},
+  {'name': 'task/crowd', 'sources': files('crowd.c')},
   {'name': 'task/model', 'sources': files('model.c')},
   {
     'name': 'task/kv_request',
