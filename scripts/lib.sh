@@ -2,6 +2,7 @@
 # Sourced by every script here. Stops at the first error and works from the top of the checkout.
 
 set -euo pipefail
+shopt -s inherit_errexit
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 readonly BUILD_PACKAGES=(gcc libc6-dev meson ninja-build pkgconf liburing-dev)

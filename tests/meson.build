@@ -60,7 +60,7 @@ foreach program : test_programs
       exe,
       env: program.get('env', {}) + {'GYRE_BACKEND': backend},
       depends: program.get('depends', []),
-      suite: suites + (backend == 'io_uring' ? ['io_uring'] : []),
+      suite: suites,
       is_parallel: program.get('is_parallel', true),
       timeout: 300,
     )

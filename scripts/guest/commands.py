@@ -1,15 +1,21 @@
-"""Turns `meson introspect --tests` into the list that `init` runs: the `kernel` suite on io_uring.
+"""Turns `meson introspect --tests` into the list that `init` runs, on io_uring alone.
 
-Each line is a name, a program and a shell command, with tabs between them.
+The argument is a suite, or a regular expression for programs. Each line of the list is a name, a
+program and a shell command, with tabs between them.
 """
 
 import json
 import os
+import re
 import shlex
 import sys
 
+(wanted,) = sys.argv[1:]
 chosen = {name: os.environ[name] for name in ("GYRE_TEST", "GYRE_SEED") if name in os.environ}
 for test in json.load(sys.stdin):
-    if "gyre:kernel" in test["suite"] and test["env"]["GYRE_BACKEND"] != "epoll":
-        settings = [f"{name}={value}" for name, value in (test["env"] | chosen).items()]
-        print(test["name"], test["cmd"][0], shlex.join(["env", *settings, *test["cmd"]]), sep="\t")
+    name = test["name"].removesuffix(" io_uring")
+    if name.endswith(" epoll"):
+        continue
+    if f"gyre:{wanted}" in test["suite"] or re.fullmatch(wanted, name):
+        settings = [f"{key}={value}" for key, value in (test["env"] | chosen).items()]
+        print(name, test["cmd"][0], shlex.join(["env", *settings, *test["cmd"]]), sep="\t")
