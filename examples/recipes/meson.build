@@ -1,5 +1,6 @@
 # A recipe is one file to copy: it uses gyre and the libraries listed here, and nothing of common/.
 recipes = {
+  'daily': [],
   'postgres': [dependency('libpq', required: false, include_type: 'system')],
   'rate_limit': [],
   'watchdog': [dependency('libsystemd', required: false)],
