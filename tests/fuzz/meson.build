@@ -5,6 +5,7 @@ fuzz_targets = {
   'address': [],
   'duration': files('../../examples/common/duration.c'),
   'kv_request': files('../../examples/kv/request.c'),
+  'proxy_header': [],
 }
 
 fuzz_dependencies = {}

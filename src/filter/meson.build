@@ -1,0 +1,1 @@
+gyre_sources += files('proxy.c', 'proxy_header.c')
