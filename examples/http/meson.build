@@ -16,6 +16,7 @@ if http_parser_dep.found()
   examples += {
     'http': executable(
       'gyre-http',
+      'files.c',
       'main.c',
       'prometheus.c',
       'reply.c',

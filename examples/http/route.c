@@ -36,6 +36,13 @@ static struct route bytes(const char *digits) {
                : text(STATUS_BAD_REQUEST, "/bytes/N takes a whole number from 0 to 10^18\n");
 }
 
+static struct route file(char *path) {
+    if (!syntax_decode_path(path)) {
+        return text(STATUS_BAD_REQUEST, "a % in a path takes two hexadecimal digits, but not 00\n");
+    }
+    return (struct route){.kind = ROUTE_FILE, .status = STATUS_OK, .text = path};
+}
+
 static struct route by_path(char *path) {
     if (strcmp(path, "/") == 0) {
         return text(STATUS_OK, "hello\n");
@@ -46,7 +53,10 @@ static struct route by_path(char *path) {
     if (strcmp(path, "/peer") == 0) {
         return (struct route){.kind = ROUTE_PEER, .status = STATUS_OK};
     }
-    char *rest;
+    char *rest = after("/files/", path);
+    if (rest) {
+        return file(rest);
+    }
     rest = after("/delay/", path);
     if (rest && strlen(path) <= MAX_NUMBER_PATH) {
         return delay(rest);
@@ -56,7 +66,7 @@ static struct route by_path(char *path) {
         return bytes(rest);
     }
     return text(STATUS_NOT_FOUND,
-                "the paths are /, /delay/MS, /bytes/N, /peer and /metrics\n");
+                "the paths are /, /delay/MS, /bytes/N, /files/PATH, /peer and /metrics\n");
 }
 
 struct route route_find(enum request_method method, char *path) {

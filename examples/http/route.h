@@ -11,6 +11,7 @@ struct route {
         ROUTE_BYTES, /* `number` bytes */
         ROUTE_METRICS,
         ROUTE_PEER,
+        ROUTE_FILE, /* the file whose path is `text` */
     } kind;
     enum status status;
     const char *text;

@@ -2,6 +2,8 @@
  * and that alone keeps pipelined replies in order, bounds the memory and the open files, stops
  * the idle timeout and holds back the EOF of a client that has half-closed. */
 #include "session.h"
+#include "files.h"
+#include "flags.h"
 #include "prometheus.h"
 #include "reply.h"
 #include "route.h"
@@ -9,6 +11,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
+#include <unistd.h>
 
 /* In a drain, the least time that a client which has only connected gets to send a request. */
 #define NEWCOMER_GRACE GYRE_SEC(1)
@@ -17,6 +20,7 @@ struct session {
     struct request request;
     struct route route;
     struct stream stream;
+    int file; /* open while it is being sent */
     bool has_spoken;
     bool timing_head; /* the header timeout is running */
     bool is_last;     /* the reply has said that the connection will close */
@@ -116,6 +120,46 @@ static void start_stream(gyre_conn *conn, uint64_t size) {
     continue_stream(conn);
 }
 
+static void on_file_sent(gyre_conn *conn, void *data, int error) {
+    const struct session *session = data;
+    close(session->file);
+    if (error == 0) {
+        end_reply(conn);
+    }
+}
+
+static void on_file_opened(gyre_conn *conn, const struct file *file) {
+    struct session *session = gyre_conn_data(conn);
+    if (file->status != STATUS_OK) {
+        answer(conn, (struct reply){.status = file->status, .text = file->fault});
+        return;
+    }
+    session->file = file->fd;
+    begin_reply(conn, (struct reply){.content_type = file->content_type, .size = file->size});
+    gyre_piece body = {
+        .kind = GYRE_PIECE_FILE,
+        .fd = file->fd,
+        .len = file->size,
+        .done = on_file_sent,
+        .data = session,
+    };
+    if (session->request.method == METHOD_HEAD || file->size == 0) {
+        on_file_sent(conn, session, 0);
+    } else if (gyre_conn_write_pieces(conn, &body, 1) < 0) {
+        close(file->fd);
+        gyre_conn_abort(conn);
+    }
+}
+
+static void start_file(gyre_conn *conn, const char *path) {
+    const struct session_settings *settings = gyre_conn_context(conn);
+    if (settings->root < 0) {
+        answer(conn, (struct reply){.status = STATUS_NOT_FOUND, .text = "there is no --root\n"});
+    } else {
+        files_open(conn, settings->root, path, on_file_opened);
+    }
+}
+
 static void dispatch(gyre_conn *conn) {
     struct session *session = gyre_conn_data(conn);
     struct route *route = &session->route;
@@ -129,6 +173,10 @@ static void dispatch(gyre_conn *conn) {
         break;
     case ROUTE_PEER:
         answer_peer(conn);
+        break;
+    case ROUTE_FILE:
+        gyre_conn_pause(conn);
+        start_file(conn, route->text);
         break;
     case ROUTE_BYTES:
         gyre_conn_pause(conn);
@@ -213,10 +261,22 @@ static void on_drain(gyre_conn *conn) {
     }
 }
 
+/* At most a line a second from each thread, so that clients cannot flood the log. */
+static void report_failure(const gyre_conn *conn) {
+    static _Thread_local gyre_ns quiet_until;
+    gyre_ns now = gyre_loop_now(gyre_conn_loop(conn));
+    if (now >= quiet_until) {
+        quiet_until = now + GYRE_SEC(1);
+        complain("dropped a client: %s", gyre_conn_failure(conn));
+    }
+}
+
 static void on_close(gyre_conn *conn, gyre_close_reason reason, int error) {
-    (void)reason;
     (void)error;
     struct session *session = gyre_conn_data(conn);
+    if (reason == GYRE_CLOSE_FILTER) {
+        report_failure(conn);
+    }
     if (session) {
         request_reset(&session->request);
         free(session);

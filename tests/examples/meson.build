@@ -14,6 +14,8 @@ example_tests = [
   'echo',
   'fetch',
   'http',
+  'http_files',
+  'http_proxy',
   'http_syntax',
   'kv',
   'proxy',

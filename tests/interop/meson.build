@@ -1,6 +1,7 @@
 # gyre against other projects' programs: test_NAME.py, written like the tests of the examples. They
 # need many packages, so scripts/check/interop runs them and scripts/test does not.
 interop_tests = [
+  'haproxy',
   'kv_clients',
   'postgres',
   'watchdog',
