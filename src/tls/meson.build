@@ -1,1 +1,28 @@
-# libgyre-tls, which sets gyre_tls_dep.
+libgyre_tls = library(
+  'gyre-tls',
+  'identity.c',
+  'info.c',
+  'layer.c',
+  'name.c',
+  'resume.c',
+  'settings.c',
+  'source.c',
+  'tls.c',
+  'why.c',
+  dependencies: [gyre_dep, openssl_dep, threads_dep],
+  link_args: '-Wl,--version-script=' + meson.current_source_dir() / 'gyre-tls.map',
+  link_depends: 'gyre-tls.map',
+  gnu_symbol_visibility: 'hidden',
+  version: meson.project_version(),
+  soversion: '0',
+  install: true,
+)
+
+gyre_tls_dep = declare_dependency(link_with: libgyre_tls, dependencies: gyre_dep)
+meson.override_dependency('gyre-tls', gyre_tls_dep)
+
+import('pkgconfig').generate(
+  libgyre_tls,
+  description: 'TLS for the connections of gyre, on OpenSSL',
+  requires: libgyre,
+)

@@ -1,0 +1,117 @@
+#include "layer.h"
+#include "why.h"
+
+#include <errno.h>
+#include <openssl/err.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Anything set from `padding` on is an option of a later release. */
+static int read_options(gyre_tls_options *out, const gyre_tls_options *given, size_t size,
+                        char *why) {
+    const size_t known = offsetof(gyre_tls_options, padding);
+    *out = (gyre_tls_options){0};
+    if (!given) {
+        return 0;
+    }
+    for (size_t i = known; i < size; i++) {
+        if (((const unsigned char *)given)[i] != 0) {
+            return GYRE__TLS_REFUSE(-E2BIG, why, "an option needs a newer libgyre-tls");
+        }
+    }
+    memcpy(out, given, size < known ? size : known);
+    return 0;
+}
+
+static int load(gyre_tls *tls, const gyre_tls_options *options, char *why) {
+    struct gyre__tls_settings *fresh;
+    int error = gyre__tls_settings_new(&fresh, options, &tls->resumption, why);
+    if (error < 0) {
+        return error;
+    }
+    pthread_mutex_lock(&tls->lock);
+    struct gyre__tls_settings *old = tls->settings;
+    tls->settings = fresh;
+    pthread_mutex_unlock(&tls->lock);
+    gyre__tls_settings_release(old);
+    return 0;
+}
+
+static int make(gyre_tls **out, const gyre_tls_options *options, char *why) {
+    gyre_tls *tls = malloc(sizeof *tls);
+    if (!tls) {
+        return -ENOMEM;
+    }
+    *tls = (gyre_tls){
+        .filter = gyre__tls_filter_for(tls),
+        .client = options->client,
+        .wire = gyre__tls_wire_new(),
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+    };
+    int error = gyre__tls_resumption_init(&tls->resumption);
+    if (error == 0) {
+        error = tls->wire ? load(tls, options, why) : -ENOMEM;
+    }
+    if (error < 0) {
+        gyre_tls_free(tls);
+        return error;
+    }
+    *out = tls;
+    return 0;
+}
+
+/* Leaves nothing in the thread's error queue for other users of OpenSSL to trip over. */
+static int conclude(int error, const char *reason, char *why) {
+    ERR_clear_error();
+    if (why) {
+        gyre__tls_say(why, "%s", error == 0 ? "" : reason[0] ? reason : strerror(-error));
+    }
+    return error;
+}
+
+int gyre_tls_new_sized(gyre_tls **out, const gyre_tls_options *options, size_t options_size,
+                       char why[GYRE_TLS_WHY_SIZE]) {
+    char reason[GYRE_TLS_WHY_SIZE] = "";
+    gyre_tls_options own;
+    ERR_clear_error();
+    int error = read_options(&own, options, options_size, reason);
+    return conclude(error < 0 ? error : make(out, &own, reason), reason, why);
+}
+
+int gyre_tls_reload_sized(gyre_tls *tls, const gyre_tls_options *options, size_t options_size,
+                          char why[GYRE_TLS_WHY_SIZE]) {
+    char reason[GYRE_TLS_WHY_SIZE] = "";
+    gyre_tls_options own;
+    ERR_clear_error();
+    int error = read_options(&own, options, options_size, reason);
+    if (error == 0 && own.client != tls->client) {
+        error = GYRE__TLS_REFUSE(-EINVAL, reason, "a reload cannot change `client`");
+    }
+    return conclude(error < 0 ? error : load(tls, &own, reason), reason, why);
+}
+
+void gyre_tls_free(gyre_tls *tls) {
+    if (!tls) {
+        return;
+    }
+    gyre__tls_settings_release(tls->settings);
+    gyre__tls_resumption_clear(&tls->resumption);
+    BIO_meth_free(tls->wire);
+    pthread_mutex_destroy(&tls->lock);
+    free(tls);
+}
+
+const gyre_filter *gyre_tls_filter(gyre_tls *tls) {
+    return tls ? &tls->filter : NULL;
+}
+
+int64_t gyre_tls_expiry(gyre_tls *tls) {
+    struct gyre__tls_settings *settings = gyre__tls_retain_settings(tls);
+    int64_t first = INT64_MAX;
+    for (size_t i = 0; i < settings->identities.count; i++) {
+        int64_t expiry = gyre__tls_cert_expiry(settings->identities.all[i].leaf);
+        first = expiry < first ? expiry : first;
+    }
+    gyre__tls_settings_release(settings);
+    return first;
+}

@@ -1,0 +1,31 @@
+if not gyre_tls_dep.found()
+  subdir_done()
+endif
+
+# As with libgyre, tests link the objects. certs.h is for tests in other folders too.
+tls_fixtures = static_library(
+  'tls_fixtures',
+  'certs.c',
+  'ends.c',
+  objects: libgyre_tls.extract_all_objects(recursive: true),
+  dependencies: [test_dep.partial_dependency(includes: true, compile_args: true), openssl_dep],
+)
+tls_fixtures_dep = declare_dependency(
+  link_with: tls_fixtures,
+  dependencies: [conn_fixtures_dep, openssl_dep],
+)
+
+test_programs += {
+  'name': 'tls/files',
+  'sources': files('files.c'),
+  'dependencies': tls_fixtures_dep,
+  'backends': false,
+}
+foreach name : ['resumption', 'storm', 'stream', 'trust']
+  test_programs += {
+    'name': 'tls/' + name,
+    'sources': files(name + '.c'),
+    'dependencies': tls_fixtures_dep,
+    'threads': name == 'resumption',
+  }
+endforeach
