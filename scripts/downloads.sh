@@ -1,4 +1,4 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2034
 # Fetches from Debian what cannot be installed: other kernels, other architectures' libraries, and
 # sources. It uses the mirror that apt uses, and leaves apt's own state alone. Source lib.sh first.
 
@@ -41,7 +41,7 @@ Dir::State::Status "$state/status";
 END
     export APT_CONFIG=$state/apt.conf
     quietly apt-get update --error-on=any
-    cd "$state/files"
+    cd "$state/files" || exit
     "$@"
 )
 

@@ -11,9 +11,11 @@ readonly TEST_PACKAGES=(
     libcurl4-openssl-dev libhiredis-dev libhttp-parser-dev
     libssl-dev openssl
 )
+readonly RECIPE_PACKAGES=(libpq-dev libsystemd-dev)
 # Other projects' programs and libraries, which only tests/interop needs.
 readonly INTEROP_PACKAGES=(
-    gnutls-bin haproxy nginx systemd postgresql libpq-dev libsystemd-dev python3-redis
+    "${RECIPE_PACKAGES[@]}"
+    gnutls-bin haproxy nginx systemd postgresql python3-redis
 )
 readonly BENCH_PACKAGES=(libuv1-dev libev-dev libevent-dev)
 
