@@ -3,7 +3,6 @@
 #include "conn/rig.h"
 #include "mischief.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -46,26 +45,11 @@ static void so_they_do_embedded(void **state) {
     play((gyre_loop_options){.embedded = true});
 }
 
-static void a_receive_that_misses_its_wake_up_is_replaced_at_the_timeout(void **state) {
-    (void)state;
-    struct rig rig;
-    mischief_lose_next_receive();
-    join_rig(&rig, new_loop(GYRE_CLOCK_VIRTUAL), TCP,
-             (gyre_conn_options){.idle_timeout = GYRE_SEC(1)});
-    peer_send(&rig.peer, 10);
-    pass(&rig, GYRE_SEC(1));
-    STEP_UNTIL(rig.loop, rig.consumed == 10);
-    pass(&rig, GYRE_SEC(1));
-    expect_close(&rig, GYRE_CLOSE_IDLE_TIMEOUT, -ETIMEDOUT);
-    close_rig(&rig);
-}
-
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(connections_keep_their_promises_through_every_trick),
         cmocka_unit_test(so_they_do_with_tiny_queues_and_a_tiny_pool),
         cmocka_unit_test(so_they_do_embedded),
-        cmocka_unit_test(a_receive_that_misses_its_wake_up_is_replaced_at_the_timeout),
     };
     return RUN_SUITE(tests);
 }

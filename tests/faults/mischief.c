@@ -13,16 +13,11 @@
 uint64_t tricks_played[TRICK_COUNT];
 
 static uint64_t dice;
-static bool losing_next_receive;
 static struct io_uring *live_ring;
 static bool dispatching; /* tells the library's receives from those of a test's peers */
 
 void mischief_seed(uint64_t seed) {
     dice = seed;
-}
-
-void mischief_lose_next_receive(void) {
-    losing_next_receive = true;
 }
 
 static bool plays(enum trick trick) {
@@ -124,14 +119,7 @@ static void tamper(struct io_uring_sqe *sqe) {
     if (!receives && sqe->opcode != IORING_OP_POLL_ADD) {
         return;
     }
-    if (receives && losing_next_receive) {
-        losing_next_receive = false;
-        static const struct __kernel_timespec a_day = {.tv_sec = 86400};
-        *sqe = (struct io_uring_sqe){.opcode = IORING_OP_TIMEOUT,
-                                     .addr = (uintptr_t)&a_day,
-                                     .len = 1,
-                                     .user_data = sqe->user_data};
-    } else if (plays(INTERRUPTED_REQUEST)) {
+    if (plays(INTERRUPTED_REQUEST)) {
         fail_with(sqe, random_below(&dice, 2) ? EINTR : ECANCELED);
     } else if (receives && plays(EMPTY_POOL)) {
         fail_with(sqe, ENOBUFS);

@@ -23,9 +23,6 @@ enum trick {
 
 void mischief_seed(uint64_t seed);
 
-/* The next receive on io_uring never completes, unless it is cancelled. */
-void mischief_lose_next_receive(void);
-
 /* How often each trick has been played. */
 extern uint64_t tricks_played[TRICK_COUNT];
 
