@@ -35,6 +35,9 @@ GYRE_API int gyre_watch_start(gyre_watch **out, gyre_loop *loop, int fd, unsigne
 /* Replaces the events, with effect from this call on. -EINVAL: other bits in `events`. */
 GYRE_API int gyre_watch_change(gyre_watch *watch, unsigned events);
 
+/* A watcher in the background works as before, but does not keep gyre_loop_run going. */
+GYRE_API void gyre_watch_set_background(gyre_watch *watch, bool background);
+
 /* Frees the watcher. Its callback will not run again, and `data` may be freed at once. NULL is
  * ignored. */
 GYRE_API void gyre_watch_stop(gyre_watch *watch);

@@ -26,20 +26,16 @@ void gyre__handle_remove(gyre_loop *loop, struct gyre__handle *handle) {
     gyre__id_remove(&loop->handles, handle->id);
 }
 
-static bool keeps_loop_alive(const struct gyre__handle *handle) {
-    return handle->active && !handle->background;
-}
-
 void gyre__handle_set_active(gyre_loop *loop, struct gyre__handle *handle, bool active) {
-    loop->keepers -= keeps_loop_alive(handle);
+    loop->keepers -= gyre__handle_keeps_loop_alive(handle);
     handle->active = active;
-    loop->keepers += keeps_loop_alive(handle);
+    loop->keepers += gyre__handle_keeps_loop_alive(handle);
 }
 
 void gyre__handle_set_background(gyre_loop *loop, struct gyre__handle *handle, bool background) {
-    loop->keepers -= keeps_loop_alive(handle);
+    loop->keepers -= gyre__handle_keeps_loop_alive(handle);
     handle->background = background;
-    loop->keepers += keeps_loop_alive(handle);
+    loop->keepers += gyre__handle_keeps_loop_alive(handle);
 }
 
 int gyre__handle_want(gyre_loop *loop, struct gyre__handle *handle, unsigned wanted) {
@@ -61,6 +57,14 @@ struct gyre__handle *gyre__handle_next(const gyre_loop *loop, const struct gyre_
         handle = gyre__id_next(&loop->handles, cursor);
     } while (handle && type && handle->type != type);
     return handle;
+}
+
+bool gyre__handles_await_settling(const gyre_loop *loop) {
+    const struct gyre__handle *handle = loop->unsettled.first;
+    while (handle && handle->active && handle->background) {
+        handle = handle->next_unsettled;
+    }
+    return handle != NULL;
 }
 
 static void settle_first(gyre_loop *loop) {

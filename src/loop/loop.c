@@ -82,6 +82,9 @@ int gyre_loop_new_sized(gyre_loop **out, const gyre_loop_options *options, size_
     gyre__pool_init(&loop->job_pool, loop, chosen.job_threads);
     error = gyre__mailbox_open(loop);
     if (error == 0) {
+        error = gyre__claim_open(&loop->claim);
+    }
+    if (error == 0) {
         error = gyre__clock_open(loop);
     }
     loop->now = gyre__clock_read(&loop->clock);
@@ -150,6 +153,7 @@ void gyre__loop_destroy(gyre_loop *loop) {
     gyre__pool_destroy(&loop->job_pool);
     gyre__clock_close(&loop->clock);
     gyre__mailbox_close(&loop->mailbox);
+    gyre__claim_close(&loop->claim);
     gyre__id_table_destroy(&loop->handles);
     gyre__id_table_destroy(&loop->calls);
     gyre__id_table_destroy(&loop->jobs);
@@ -157,7 +161,7 @@ void gyre__loop_destroy(gyre_loop *loop) {
 }
 
 void gyre_loop_free(gyre_loop *loop) {
-    if (loop) {
+    if (loop && !gyre__claim_is_held_elsewhere(&loop->claim)) {
         gyre__loop_end(loop);
         gyre__loop_destroy(loop);
     }

@@ -5,6 +5,7 @@
 
 #include "loop/backend/backend.h"
 #include "loop/backend/intake.h"
+#include "loop/claim.h"
 #include "loop/clock.h"
 #include "loop/inspect.h"
 #include "loop/mailbox.h"
@@ -49,6 +50,7 @@ struct gyre_loop {
 
     bool running;      /* or in some other call that runs callbacks */
     bool host_waiting; /* embedded and between steps: new work has to wake the host */
+    struct gyre__claim claim;
     bool has_owner;
     clockid_t owner;                  /* the thread, known by its CPU clock */
     atomic_bool freeing;              /* any thread may read it */
@@ -206,6 +208,10 @@ void gyre__handle_remove(gyre_loop *loop, struct gyre__handle *handle);
 void gyre__handle_set_active(gyre_loop *loop, struct gyre__handle *handle, bool active);
 void gyre__handle_set_background(gyre_loop *loop, struct gyre__handle *handle, bool background);
 
+static inline bool gyre__handle_keeps_loop_alive(const struct gyre__handle *handle) {
+    return handle->active && !handle->background;
+}
+
 /* Takes any number; NULL unless it is the id of a handle of that type. */
 static inline struct gyre__handle *
 gyre__handle_find(const gyre_loop *loop, const struct gyre__handle_type *type, uint64_t id) {
@@ -256,6 +262,9 @@ static inline void gyre__handle_unsettle(gyre_loop *loop, struct gyre__handle *h
  * Handles may come and go in between. */
 struct gyre__handle *gyre__handle_next(const gyre_loop *loop, const struct gyre__handle_type *type,
                                        uint32_t *cursor);
+
+/* Whether some handle awaits `settle`, other than those that are active in the background. */
+bool gyre__handles_await_settling(const gyre_loop *loop);
 
 /* For the turn. These run a batch of `settle` hooks, returning how many; a batch of `flush` hooks;
  * and every `flush` hook, returning whether any moved output along. */

@@ -5,6 +5,7 @@
 
 #include "loop/backend/handle.h"
 
+#include <gyre/inspect.h>
 #include <pthread.h>
 #include <stdatomic.h>
 
@@ -49,5 +50,10 @@ void gyre__mailbox_wake(struct gyre__mailbox *mailbox);
 /* Delivers one batch and returns its size. The loop's own posts enlarge it, or input could make
  * them faster than they run. */
 size_t gyre__mailbox_deliver(gyre_loop *loop);
+
+/* `visit` runs with the lock held. */
+void gyre__mailbox_visit_posts(struct gyre__mailbox *mailbox,
+                               void (*visit)(void *context, const gyre_walk_item *post),
+                               void *context);
 
 #endif

@@ -8,6 +8,7 @@ gyre_sources += files(
   'backend/uring_request.c',
   'backend/uring_ring.c',
   'call.c',
+  'claim.c',
   'clock.c',
   'handle.c',
   'inspect.c',
@@ -21,5 +22,6 @@ gyre_sources += files(
   'timer_budget.c',
   'turn.c',
   'wall.c',
+  'walk.c',
   'watch.c',
 )

@@ -69,6 +69,10 @@ void gyre__loop_await_owner(gyre_loop *loop, struct gyre__message *message) {
 }
 
 static int take_ownership(gyre_loop *loop) {
+    bool lost_workers = loop->job_pool.thread_count > 0 && gyre__claim_was_inherited(&loop->claim);
+    if (lost_workers || !gyre__claim_take(&loop->claim)) {
+        return -EPERM;
+    }
     int error = loop->backend->ops->start(loop->backend);
     if (error < 0) {
         return error;
@@ -127,7 +131,7 @@ static bool take_stop(gyre_loop *loop) {
 
 bool gyre_loop_alive(const gyre_loop *loop) {
     return loop->keepers > 0 || gyre__timers_keep_alive(&loop->timers) ||
-           loop->mailbox.messages > 0 || loop->unsettled.first;
+           loop->mailbox.messages > 0 || gyre__handles_await_settling(loop);
 }
 
 int gyre_loop_run(gyre_loop *loop) {

@@ -36,7 +36,9 @@ static void ready(struct gyre__handle *handle, unsigned events) {
     gyre_watch *watch = watch_of(handle);
     /* The backend hears of a change only at the end of the turn. */
     if (events & watch->events) {
-        watch->fn(watch, watch->users_fd, events & (watch->events | ~REQUESTABLE), watch->data);
+        events &= watch->events | ~REQUESTABLE;
+        GYRE__TIMED(watch->loop, "watcher", watch->fn,
+                    watch->fn(watch, watch->users_fd, events, watch->data));
     }
 }
 
@@ -110,6 +112,10 @@ int gyre_watch_change(gyre_watch *watch, unsigned events) {
     watch->events = events;
     gyre__handle_unsettle(watch->loop, &watch->handle);
     return 0;
+}
+
+void gyre_watch_set_background(gyre_watch *watch, bool background) {
+    gyre__handle_set_background(watch->loop, &watch->handle, background);
 }
 
 void gyre_watch_stop(gyre_watch *watch) {

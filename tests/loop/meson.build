@@ -8,6 +8,8 @@ loop_programs = {
   'calls': {},
   'setup': {'link_args': '-Wl,--wrap=io_uring_queue_init_params'},
   'memory': {'link_args': '-Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=reallocarray'},
+  'guest': {'kernel': true, 'link_args': '-Wl,--wrap=io_uring_enter2'},
+  'inspect': {'link_args': '-Wl,--wrap=clock_gettime,--wrap=reallocarray'},
   'posts': {'threads': true},
   'lifetime': {'threads': true},
   'jobs': {'threads': true, 'link_args': '-Wl,--wrap=pthread_create'},

@@ -217,6 +217,22 @@ static void a_regular_file_is_always_ready_and_keeps_its_flags(void **state) {
     close(probe.ends[0]);
 }
 
+/* On epoll such a file keeps its watcher unsettled for ever. */
+static void a_watcher_in_the_background_works_but_lets_the_run_end(void **state) {
+    (void)state;
+    gyre_loop *loop = new_loop(GYRE_CLOCK_MONOTONIC);
+    struct probe probe = {.ends = {open("/dev/null", O_RDONLY | O_CLOEXEC)}};
+    start(loop, &probe, GYRE_WATCH_READ, note);
+    gyre_watch_set_background(probe.watch, true);
+    STEP_UNTIL(loop, probe.calls > 1);
+    assert_false(gyre_loop_alive(loop));
+    require_ok(gyre_loop_run(loop));
+    gyre_watch_set_background(probe.watch, false);
+    assert_true(gyre_loop_alive(loop));
+    gyre_loop_free(loop);
+    close(probe.ends[0]);
+}
+
 static void bad_arguments_change_nothing(void **state) {
     (void)state;
     gyre_loop *loop = new_loop(GYRE_CLOCK_MONOTONIC);
@@ -244,6 +260,7 @@ int main(void) {
         cmocka_unit_test(the_mask_can_change_and_be_empty),
         cmocka_unit_test(a_full_half_closed_socket_does_not_spin),
         cmocka_unit_test(a_regular_file_is_always_ready_and_keeps_its_flags),
+        cmocka_unit_test(a_watcher_in_the_background_works_but_lets_the_run_end),
         cmocka_unit_test(bad_arguments_change_nothing),
     };
     return RUN_SUITE(tests);
