@@ -1,0 +1,12 @@
+load_programs = {
+  'shares': {'kernel': true},
+  'budgets': {},
+  'ending': {'kernel': true, 'threads': true, 'link_args': '-Wl,--wrap=io_uring_enter2'},
+}
+foreach name, extras : load_programs
+  test_programs += extras + {
+    'name': 'load/' + name,
+    'sources': files(name + '.c', 'throng.c'),
+    'dependencies': conn_fixtures_dep,
+  }
+endforeach

@@ -1,0 +1,217 @@
+/* How much a turn takes in, and from whom. */
+#include "load/throng.h"
+#include "loop/loop.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+static const gyre_loop_options setups[] = {
+    {.ring_entries = 0},
+    {.receive_buffers = 1},
+    {.receive_buffers = 4, .receive_buffer_size = 512, .ring_entries = 4},
+    {.embedded = true},
+    {.embedded = true, .receive_buffers = 2, .ring_entries = 4},
+};
+
+static void flood(struct member *member) {
+    peer_send(&member->peer, 2 * SHARE - (member->peer.sent - member->received));
+}
+
+static void a_turn_takes_one_share_from_a_flood_and_offers_it_in_slices(void **state) {
+    (void)state;
+    struct throng *throng = throng_new(1, (gyre_loop_options){0}, (gyre_conn_options){0});
+    struct member *member = throng->members;
+    size_t most = 0;
+    for (int turn = 0; turn < 50; turn++) {
+        size_t before = member->received;
+        flood(member);
+        take_turns(throng, 1);
+        most = member->received - before > most ? member->received - before : most;
+    }
+    assert_int_equal(most, SHARE);
+    assert_int_equal(member->largest_offer, 16 * KIB);
+    throng_free(throng);
+}
+
+static void a_lowered_share_holds_until_it_is_restored(void **state) {
+    (void)state;
+    struct throng *throng = throng_new(1, (gyre_loop_options){0}, (gyre_conn_options){0});
+    for (size_t limit = KIB;; limit = 0) {
+        gyre__loop_limit_share(throng->loop, limit);
+        size_t before = 0;
+        for (int turn = 0; turn < 100; turn++) {
+            before = throng->received;
+            flood(throng->members);
+            take_turns(throng, 1);
+        }
+        assert_int_equal(throng->received - before, limit > 0 ? limit : SHARE);
+        if (limit == 0) {
+            break;
+        }
+    }
+    throng_free(throng);
+}
+
+static void nobody_is_served_again_before_everyone_has_been_served(void **state) {
+    (void)state;
+    enum {
+        FLOODS = 100
+    };
+    for (size_t setup = 0; setup < COUNT_OF(setups); setup++) {
+        struct throng *throng = throng_new(FLOODS, setups[setup], (gyre_conn_options){0});
+        size_t seen[FLOODS] = {0};
+        size_t served[FLOODS] = {0};
+        for (size_t fewest = 0; fewest < 3;) {
+            for (size_t i = 0; i < FLOODS; i++) {
+                flood(&throng->members[i]);
+            }
+            take_turns(throng, 1);
+            size_t most = 0;
+            fewest = SIZE_MAX;
+            for (size_t i = 0; i < FLOODS; i++) {
+                served[i] += throng->members[i].received > seen[i];
+                seen[i] = throng->members[i].received;
+                fewest = lesser(fewest, served[i]);
+                most = served[i] > most ? served[i] : most;
+            }
+            assert_in_range(most, fewest, fewest + 1);
+        }
+        throng_free(throng);
+    }
+}
+
+static void a_turn_serves_a_good_batch_and_no_more(void **state) {
+    (void)state;
+    for (size_t setup = 0; setup < COUNT_OF(setups); setup++) {
+        struct throng *throng = throng_new(600, setups[setup], (gyre_conn_options){0});
+        for (size_t i = 0; i < throng->size; i++) {
+            peer_send(&throng->members[i].peer, 1);
+        }
+        take_turns(throng, 1);
+        assert_in_range(throng->received, 60, 256);
+        throng_free(throng);
+    }
+}
+
+static size_t take_a_byte_and_pause(gyre_conn *conn, const void *bytes, size_t len) {
+    (void)len;
+    gyre_conn_pause(conn);
+    return count_input(conn, bytes, 1);
+}
+
+static void write_to_all(gyre_loop *loop, void *data) {
+    (void)loop;
+    struct throng *throng = data;
+    for (size_t i = 1; i < throng->size; i++) {
+        require_ok(gyre_conn_write(throng->members[i].conn, "x", 1));
+    }
+}
+
+/* The broadcast keeps the pause from reaching the backend for several turns. */
+static void a_pause_takes_in_no_second_share_while_it_waits_to_settle(void **state) {
+    (void)state;
+    struct throng *throng = throng_new(3500, (gyre_loop_options){0},
+                                       (gyre_conn_options){.on_data = take_a_byte_and_pause});
+    flood(throng->members);
+    write_to_all(throng->loop, throng);
+    take_turns(throng, 20);
+    gyre_stats stats;
+    gyre_loop_stats(&stats, throng->loop);
+    assert_int_equal(throng->received, 1);
+    assert_in_range(stats.bytes_received, 1, SHARE);
+    throng_free(throng);
+}
+
+static size_t publish(gyre_conn *conn, const void *bytes, size_t len) {
+    struct throng *throng = throng_of(conn);
+    for (size_t i = 1; i < throng->size; i++) {
+        gyre_conn *subscriber = throng->members[i].conn;
+        assert_in_range(gyre_conn_output_size(subscriber), 0, gyre__loop_share(throng->loop));
+        require_ok(gyre_conn_write(subscriber, bytes, len));
+    }
+    return count_input(conn, bytes, len);
+}
+
+static void a_publisher_is_not_read_faster_than_its_subscribers_are_sent_to(void **state) {
+    (void)state;
+    struct throng *throng = throng_new(3500, (gyre_loop_options){.receive_buffer_size = 16},
+                                       (gyre_conn_options){.on_data = publish});
+    require(peer_send(&throng->members[0].peer, 300) == 300);
+    STEP_UNTIL(throng->loop, throng->received == 300);
+    throng_free(throng);
+}
+
+static void count_readiness(gyre_watch *watch, int fd, unsigned events, void *count) {
+    (void)watch;
+    (void)fd;
+    (void)events;
+    ++*(size_t *)count;
+}
+
+static void pipes_that_are_always_ready_share_the_turns_with_sockets(void **state) {
+    (void)state;
+    enum {
+        WATCHERS = 400
+    };
+    struct throng *throng = throng_new(WATCHERS, (gyre_loop_options){0}, (gyre_conn_options){0});
+    int ends[2];
+    require(pipe2(ends, O_CLOEXEC) == 0 && write(ends[1], "x", 1) == 1);
+    size_t counts[WATCHERS] = {0};
+    for (size_t i = 0; i < WATCHERS; i++) {
+        require_ok(gyre_watch_start(NULL, throng->loop, ends[0], GYRE_WATCH_READ, count_readiness,
+                                    &counts[i]));
+    }
+    take_turns(throng, 1);
+    for (size_t i = 0; i < throng->size; i++) {
+        peer_send(&throng->members[i].peer, 1);
+    }
+    take_turns(throng, 10);
+    assert_int_equal(throng->received, throng->size);
+    for (size_t i = 0; i < WATCHERS; i++) {
+        assert_in_range(counts[i] + 1, counts[0] > 2 ? counts[0] : 2, counts[0] + 2);
+    }
+    throng_free(throng);
+    close(ends[0]);
+    close(ends[1]);
+}
+
+static void count_client(gyre_conn *conn) {
+    ++*(size_t *)gyre_conn_context(conn);
+}
+
+static void clients_leave_the_backlog_only_as_they_are_served(void **state) {
+    (void)state;
+    gyre_loop *loop = new_loop(GYRE_CLOCK_VIRTUAL);
+    size_t opened = 0;
+    gyre_listener *listener;
+    gyre_conn_options options = {.on_open = count_client, .context = &opened};
+    require_ok(gyre_listen(&listener, loop, "127.0.0.1:0", &options, NULL));
+    int clients[100];
+    for (size_t i = 0; i < COUNT_OF(clients); i++) {
+        clients[i] = bound_socket(&(gyre_address){0}, TCP);
+        connect_socket(clients[i], gyre_listener_address(listener));
+    }
+    size_t descriptors = count_open_fds();
+    STEP_UNTIL(loop, opened > 0);
+    assert_in_range(opened, 1, 64);
+    assert_int_equal(count_open_fds(), descriptors + opened);
+    STEP_UNTIL(loop, opened == COUNT_OF(clients));
+    gyre_loop_free(loop);
+    for (size_t i = 0; i < COUNT_OF(clients); i++) {
+        close(clients[i]);
+    }
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_turn_takes_one_share_from_a_flood_and_offers_it_in_slices),
+        cmocka_unit_test(a_lowered_share_holds_until_it_is_restored),
+        cmocka_unit_test(nobody_is_served_again_before_everyone_has_been_served),
+        cmocka_unit_test(a_turn_serves_a_good_batch_and_no_more),
+        cmocka_unit_test(a_pause_takes_in_no_second_share_while_it_waits_to_settle),
+        cmocka_unit_test(a_publisher_is_not_read_faster_than_its_subscribers_are_sent_to),
+        cmocka_unit_test(pipes_that_are_always_ready_share_the_turns_with_sockets),
+        cmocka_unit_test(clients_leave_the_backlog_only_as_they_are_served),
+    };
+    return RUN_SUITE(tests);
+}
