@@ -52,8 +52,9 @@ static void connections_refuse_unknown_options(void **state) {
                              gyre_connect_sized(&conn, loop, address, options, size))
     REFUSES_PADDING_AND_MORE(gyre_conn_options,
                              gyre_conn_adopt_sized(&conn, loop, ends[0], options, size))
+    require_ok(gyre_conn_adopt(&conn, loop, ends[0], &plain));
+    REFUSES_PADDING_AND_MORE(gyre_conn_options, gyre_conn_set_options_sized(conn, options, size))
     gyre_loop_free(loop);
-    close(ends[0]);
     close(ends[1]);
 }
 
