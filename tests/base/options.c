@@ -80,6 +80,9 @@ static void listeners_and_udp_refuse_unknown_options(void **state) {
         gyre_group_listen_sized(NULL, group, LOOPBACK, &plain, sizeof plain, options, size))
     REFUSES_PADDING_AND_MORE(gyre_udp_options,
                              gyre_udp_open_sized(NULL, loop, LOOPBACK, options, size))
+    REFUSES_BYTES(gyre_udp_options, offsetof(gyre_udp_options, more_padding),
+                  sizeof(gyre_udp_options){0}.more_padding,
+                  gyre_udp_open_sized(NULL, loop, LOOPBACK, options, size))
     close(fd);
     gyre_group_free(group);
     gyre_loop_free(loop);
