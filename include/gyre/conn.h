@@ -325,6 +325,10 @@ GYRE_API void *gyre_conn_context(const gyre_conn *conn);
 GYRE_API void *gyre_conn_data(const gyre_conn *conn); /* NULL until set */
 GYRE_API void gyre_conn_set_data(gyre_conn *conn, void *data);
 
+/* Whether its listener's drain has begun. Requests that had arrived by then come before
+ * on_draining, and this lets their replies say that they are the last. */
+GYRE_API bool gyre_conn_draining(const gyre_conn *conn);
+
 /* A number, never 0, that no later connection of this loop will be found by. */
 GYRE_API uint64_t gyre_conn_id(const gyre_conn *conn);
 

@@ -1,6 +1,7 @@
 #include "io/conn/ledger.h"
 #include "base/sized.h"
 #include "io/conn/room.h"
+#include "io/conn/roster.h"
 #include "io/conn/stack.h"
 
 #include <errno.h>
@@ -69,6 +70,23 @@ int gyre__ledger_get(struct gyre__ledger **out, gyre_loop *loop) {
     }
     *out = ledger_of(gyre__loop_attached(loop, GYRE__ATTACHED_LEDGER));
     return 0;
+}
+
+void gyre__ledger_count_departure(struct gyre__ledger *ledger) {
+    gyre__count_down(&ledger->connections, 1);
+    if (ledger->awaits_last && gyre__count(&ledger->connections) == 0) {
+        gyre__handle_unsettle(ledger->loop, ledger->awaits_last);
+        ledger->awaits_last = NULL;
+    }
+}
+
+bool gyre__conns_await_last(gyre_loop *loop, struct gyre__handle *waiter) {
+    struct gyre__handle *ledger = gyre__loop_attached(loop, GYRE__ATTACHED_LEDGER);
+    if (!ledger || gyre__count(&ledger_of(ledger)->connections) == 0) {
+        return true;
+    }
+    ledger_of(ledger)->awaits_last = waiter;
+    return false;
 }
 
 static void add_stats(gyre_stats *stats, const struct gyre__ledger *ledger) {

@@ -37,6 +37,7 @@ struct gyre__ledger {
     gyre_timer pipe_timer;                /* closes the store's spare pipe */
 
     gyre__counter connections;
+    struct gyre__handle *awaits_last; /* is unsettled when that is down to 0 */
     gyre__counter bytes_received;
     gyre__counter bytes_sent;
     gyre__counter accept_errors;
@@ -51,6 +52,8 @@ int gyre__ledger_get(struct gyre__ledger **out, gyre_loop *loop);
 static inline void gyre__ledger_unsettle(struct gyre__ledger *ledger) {
     gyre__handle_unsettle(ledger->loop, &ledger->handle);
 }
+
+void gyre__ledger_count_departure(struct gyre__ledger *ledger);
 
 /* Has the store keep an empty pipe for a moment longer. */
 void gyre__ledger_keep_pipe(struct gyre__ledger *ledger);

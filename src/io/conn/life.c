@@ -94,7 +94,7 @@ void gyre__conn_destroy(gyre_conn *conn) {
     free(conn->extra);
     conn->extra = NULL;
     gyre_timer_stop(loop, &conn->timer);
-    gyre__count_down(&gyre__conn_ledger(conn)->connections, 1);
+    gyre__ledger_count_departure(gyre__conn_ledger(conn));
     if (conn->profile->origin.roster) {
         gyre__roster_member_left(conn->profile->origin.roster);
     }
@@ -209,23 +209,23 @@ static bool can_finish(const gyre_conn *conn) {
     return conn->life == GYRE__LIFE_ENDED && (conn->sender != GYRE__SENDER_SENDING || conn->resets);
 }
 
-static void settle(struct gyre__handle *handle) {
-    gyre_conn *conn = gyre__conn_of(handle);
-    if (conn->life == GYRE__LIFE_GONE) {
-        release_memory(conn);
-    } else if (can_finish(conn)) {
-        finish(conn);
-    } else if (!gyre__conn_has_ended(conn)) {
-        bring_up_to_date(conn);
-    }
-}
-
 void gyre__conn_settle_now(gyre_conn *conn) {
     if (!gyre__conn_has_ended(conn)) {
         bring_up_to_date(conn);
     }
     if (can_finish(conn)) {
         finish(conn);
+    }
+}
+
+static void settle(struct gyre__handle *handle) {
+    gyre_conn *conn = gyre__conn_of(handle);
+    if (conn->life == GYRE__LIFE_GONE) {
+        release_memory(conn);
+    } else if (gyre__conn_has_ended(conn) || gyre__loop_settling_is_behind(gyre__conn_loop(conn))) {
+        gyre__conn_settle_now(conn); /* an ending does not go to the back of a long line */
+    } else {
+        bring_up_to_date(conn);
     }
 }
 

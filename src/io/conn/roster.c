@@ -67,6 +67,10 @@ void gyre__roster_drain(struct gyre__roster *roster) {
     }
 }
 
+bool gyre_conn_draining(const gyre_conn *conn) {
+    return conn->profile->origin.roster && conn->profile->origin.roster->is_draining;
+}
+
 void gyre__roster_cut_off(struct gyre__roster *roster) {
     gyre__roster_drain(roster);
     mark_members(roster, GYRE__DUE_CUT_OFF);

@@ -4,6 +4,7 @@
 
 #include <gyre/conn.h>
 
+struct gyre__handle;
 struct gyre__profile;
 
 /* Its owner embeds it, sets the two callbacks, and keeps it for as long as it has members. */
@@ -34,6 +35,10 @@ void gyre__roster_drain(struct gyre__roster *roster);
 
 /* Each member is reset as it settles, after its on_draining if that is still to come. */
 void gyre__roster_cut_off(struct gyre__roster *roster);
+
+/* True if the loop has no connections, of any roster or none. Otherwise `waiter`, which lives as
+ * long as the loop, is unsettled once when the last has gone. */
+bool gyre__conns_await_last(gyre_loop *loop, struct gyre__handle *waiter);
 
 /* ---- For the connection ---- */
 

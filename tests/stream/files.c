@@ -1,0 +1,191 @@
+/* File ranges. */
+#include "stream/many.h"
+
+#include <errno.h>
+#include <semaphore.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+/* The first `len` bytes of the stream. */
+static int stream_file(size_t len) {
+    int fd = memfd_create("stream", 0);
+    require(fd >= 0);
+    for (size_t at = 0, part; at < len; at += part) {
+        part = lesser(len - at, MIB);
+        require(write(fd, stream_at(at), part) == (ssize_t)part);
+    }
+    return fd;
+}
+
+static void write_range(struct rig *rig, int fd, size_t len) {
+    const gyre_piece range = {GYRE_PIECE_FILE, fd, .offset = rig->written, .len = len,
+                              .done = note_receipt};
+    require_ok(gyre_conn_write_pieces(rig->conn, &range, 1));
+    rig->written += len;
+}
+
+static void ranges_and_copies_stay_in_order(void **state) {
+    struct rig rig;
+    open_rig(&rig, state, (gyre_conn_options){0});
+    int fd = stream_file(12 * MIB);
+    for (size_t i = 0; i < 30; i++) {
+        write_stream(&rig, i % 3 * 100);
+        write_range(&rig, fd, i * i * KIB + i % 2);
+    }
+    gyre_conn_close(rig.conn);
+    expect_whole_stream(&rig);
+    pass(&rig, 0);
+    assert_int_equal(rig.loans_sent, 30);
+    assert_int_equal(lseek(fd, 0, SEEK_CUR), 12 * MIB);
+    close_rig(&rig);
+    close(fd);
+}
+
+static void a_file_congests_but_takes_no_room(void **state) {
+    struct rig rig;
+    join_rigs(&rig, 1, new_limited_loop(KIB), state, (gyre_conn_options){.max_output = KIB});
+    int fd = stream_file(8 * MIB);
+    write_range(&rig, fd, 8 * MIB);
+    assert_true(gyre_conn_congested(rig.conn));
+    assert_int_equal(gyre_conn_output_size(rig.conn), 8 * MIB);
+    assert_int_equal(stats_of(rig.loop).bytes_buffered, 0);
+    write_stream(&rig, KIB);
+    STEP_UNTIL(rig.loop, (peer_receive(&rig.peer, SIZE_MAX), rig.peer.received == rig.written));
+    pass(&rig, 0);
+    assert_int_equal(rig.drains, 1);
+    close_rig(&rig);
+    close(fd);
+}
+
+static void a_file_that_shrinks_resets_its_connection_alone(void **state) {
+    struct rig rigs[2];
+    join_rigs(rigs, 2, new_limited_loop(0), state, (gyre_conn_options){0});
+    int fd = stream_file(24 * MIB);
+    write_range(&rigs[0], fd, 24 * MIB);
+    write_range(&rigs[1], fd, 16 * MIB);
+    pass(rigs, 0);
+    require_ok(ftruncate(fd, 16 * MIB));
+    expect_cut_stream(&rigs[0], state);
+    expect_close(&rigs[0], GYRE_CLOSE_ERROR, -ENODATA);
+    assert_int_equal(rigs[0].loans_cancelled, 1);
+    gyre_conn_close(rigs[1].conn);
+    expect_whole_stream(&rigs[1]);
+    close_rigs(rigs, 2);
+    close(fd);
+}
+
+static void what_is_no_readable_file_ends_the_connection(void **state) {
+    struct rig rig;
+    open_rig(&rig, state, (gyre_conn_options){0});
+    write_range(&rig, 9999, 10);
+    expect_close(&rig, GYRE_CLOSE_ERROR, -EBADF);
+    assert_int_equal(rig.loans_cancelled, 1);
+    close_rig(&rig);
+}
+
+static void a_file_for_a_peer_that_has_gone_raises_no_sigpipe(void **state) {
+    void (*previous)(int) = signal(SIGPIPE, SIG_DFL);
+    struct rig rig;
+    open_rig(&rig, state, (gyre_conn_options){.on_eof = note_eof});
+    int fd = stream_file(8 * MIB);
+    peer_close(&rig.peer);
+    STEP_UNTIL(rig.loop, rig.eofs == 1);
+    write_range(&rig, fd, 8 * MIB);
+    expect_close(&rig, GYRE_CLOSE_ERROR, -EPIPE);
+    sigset_t signals;
+    require_ok(pthread_sigmask(SIG_BLOCK, NULL, &signals));
+    assert_false(sigismember(&signals, SIGPIPE));
+    close_rig(&rig);
+    close(fd);
+    (void)signal(SIGPIPE, previous);
+}
+
+/* ---- Files that are not in the page cache ---- */
+
+static void wait_at_gate(void *gate) {
+    while (sem_wait(gate) < 0) {
+    }
+}
+
+/* A hole is in no cache, and the loop's only job thread stands for a disk that takes its time. */
+static int begin_cold_file(struct rig *rig, void **state, sem_t *gate) {
+    gyre_loop *loop =
+        new_loop_with((gyre_loop_options){.clock = GYRE_CLOCK_VIRTUAL, .job_threads = 1});
+    join_rigs(rig, 1, loop, state,
+              (gyre_conn_options){.idle_timeout = GYRE_SEC(1), .write_timeout = GYRE_SEC(1)});
+    require_ok(sem_init(gate, 0, 0));
+    require_ok(gyre_job_start(NULL, loop, wait_at_gate, NULL, gate));
+    int fd = memfd_create("hole", 0);
+    require(fd >= 0 && ftruncate(fd, 3 * MIB) == 0);
+    write_range(rig, fd, 3 * MIB);
+    pass(rig, GYRE_SEC(10));
+    assert_int_equal(stats_of(loop).bytes_sent, 0);
+    assert_int_equal(rig->closes, 0);
+    return fd;
+}
+
+static size_t discard_input(int fd) {
+    static char bytes[256 * 1024];
+    ssize_t got = recv(fd, bytes, sizeof bytes, MSG_DONTWAIT);
+    return got > 0 ? (size_t)got : 0;
+}
+
+static void a_cold_file_is_read_by_a_job_and_the_peer_is_not_blamed(void **state) {
+    struct rig rig;
+    sem_t gate;
+    int fd = begin_cold_file(&rig, state, &gate);
+    feed(&rig, 10);
+    assert_int_equal(rig.consumed, 10);
+    require_ok(sem_post(&gate));
+    size_t received = 0;
+    STEP_UNTIL(rig.loop, (received += discard_input(rig.peer.fd)) == 3 * MIB);
+    STEP_UNTIL(rig.loop, rig.loans_sent == 1);
+    close_rig(&rig);
+    close(fd);
+}
+
+static void a_connection_may_end_while_its_file_is_being_fetched(void **state) {
+    struct rig rig;
+    sem_t gate;
+    int fd = begin_cold_file(&rig, state, &gate);
+    gyre_conn_set_timeout(rig.conn, GYRE_TIMEOUT_DEADLINE, 0);
+    expect_close(&rig, GYRE_CLOSE_DEADLINE, -ETIMEDOUT);
+    assert_int_equal(rig.loans_cancelled, 1);
+    close(fd);
+    expect_cut_stream(&rig, state);
+    require_ok(sem_post(&gate));
+    require_ok(gyre_loop_run(rig.loop));
+    close_rig(&rig);
+}
+
+static void a_crowd_of_downloads_shares_each_turn(void **state) {
+    static struct rig rigs[200];
+    join_rigs(rigs, COUNT_OF(rigs), new_limited_loop(0), state, (gyre_conn_options){0});
+    int fd = stream_file(MIB);
+    for (size_t i = 0; i < COUNT_OF(rigs); i++) {
+        write_range(&rigs[i], fd, MIB);
+    }
+    require_ok(gyre_loop_step(rigs->loop, 0));
+    assert_in_range(stats_of(rigs->loop).bytes_sent, 0, 32 * MIB);
+    for (size_t i = 0; i < COUNT_OF(rigs); i++) {
+        gyre_conn_shutdown(rigs[i].conn);
+        expect_whole_stream(&rigs[i]);
+    }
+    close_rigs(rigs, COUNT_OF(rigs));
+    close(fd);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        OVER_BOTH(ranges_and_copies_stay_in_order),
+        OVER(UNIX, a_file_congests_but_takes_no_room),
+        OVER_BOTH(a_file_that_shrinks_resets_its_connection_alone),
+        OVER(UNIX, what_is_no_readable_file_ends_the_connection),
+        OVER_BOTH(a_file_for_a_peer_that_has_gone_raises_no_sigpipe),
+        OVER_BOTH(a_cold_file_is_read_by_a_job_and_the_peer_is_not_blamed),
+        OVER(TCP, a_connection_may_end_while_its_file_is_being_fetched),
+        OVER(TCP, a_crowd_of_downloads_shares_each_turn),
+    };
+    return RUN_SUITE(tests);
+}

@@ -1,0 +1,168 @@
+/* The loop's max_buffered in a crowd: who is refused, who is closed, and how much memory is held.
+ */
+#include "stream/many.h"
+
+#include <errno.h>
+
+static int try_write(struct rig *rig, size_t len) {
+    int error = gyre_conn_write(rig->conn, stream_at(rig->written), len);
+    rig->written += error == 0 ? len : 0;
+    return error;
+}
+
+static void a_refusal_names_its_limit(void **state) {
+    struct rig rig;
+    join_rigs(&rig, 1, new_limited_loop(2000), state, (gyre_conn_options){.max_output = 3000});
+    assert_int_equal(try_write(&rig, 3001), -EMSGSIZE);
+    assert_int_equal(gyre_conn_refused_by(rig.conn), GYRE_LIMIT_MAX_OUTPUT);
+    assert_int_equal(try_write(&rig, 2001), -EMSGSIZE);
+    assert_int_equal(gyre_conn_refused_by(rig.conn), GYRE_LIMIT_MAX_BUFFERED);
+    assert_int_equal(try_write(&rig, 1500), 0);
+    assert_int_equal(gyre_conn_refused_by(rig.conn), GYRE_LIMIT_NONE);
+    assert_int_equal(try_write(&rig, 1501), -ENOBUFS);
+    assert_int_equal(gyre_conn_refused_by(rig.conn), GYRE_LIMIT_MAX_OUTPUT);
+    assert_int_equal(try_write(&rig, 501), -ENOBUFS);
+    assert_int_equal(gyre_conn_refused_by(rig.conn), GYRE_LIMIT_MAX_BUFFERED);
+    pass(&rig, 0);
+    assert_int_equal(rig.drains, 1);
+    close_rig(&rig);
+}
+
+static void stalled_readers_do_not_refuse_the_healthy(void **state) {
+    static struct rig rigs[50];
+    const size_t stalled = 5;
+    join_rigs(rigs, COUNT_OF(rigs), new_limited_loop(4 * MIB), state, (gyre_conn_options){0});
+    size_t refusals = 0;
+    for (int round = 0; round < 100; round++) {
+        for (size_t i = 0; i < COUNT_OF(rigs); i++) {
+            int error = try_write(&rigs[i], 16 * KIB);
+            assert_true(error == 0 || (i < stalled && error == -ENOBUFS));
+            refusals += error != 0;
+        }
+        pass(rigs, 0);
+        for (size_t i = stalled; i < COUNT_OF(rigs); i++) {
+            peer_receive(&rigs[i].peer, SIZE_MAX);
+        }
+        assert_in_range(stats_of(rigs->loop).bytes_buffered, 0, 6 * MIB);
+    }
+    assert_true(refusals > 0);
+    close_rigs(rigs, COUNT_OF(rigs));
+}
+
+static void tiny_pieces_count_as_the_memory_they_take(void **state) {
+    static struct rig rigs[200];
+    join_rigs(rigs, COUNT_OF(rigs), new_limited_loop(MIB), state, (gyre_conn_options){0});
+    for (size_t i = 0; i < COUNT_OF(rigs); i++) {
+        size_t pieces = 0;
+        while (gyre_conn_write_borrowed(rigs[i].conn, "x", 1, NULL, NULL) == 0) {
+            pieces++;
+        }
+        assert_true(pieces > 0);
+    }
+    assert_in_range(stats_of(rigs->loop).buffer_memory, MIB, 2 * MIB + COUNT_OF(rigs) * 5 * KIB);
+    close_rigs(rigs, COUNT_OF(rigs));
+}
+
+static void write_again(gyre_conn *conn) {
+    struct rig *rig = rig_of(conn);
+    while (rig->written < MIB && try_write(rig, 64 * KIB) == 0) {
+    }
+}
+
+static void every_refused_writer_gets_its_turn(void **state) {
+    static struct rig rigs[100];
+    join_rigs(rigs, COUNT_OF(rigs), new_limited_loop(256 * KIB), state,
+              (gyre_conn_options){.on_drain = write_again});
+    for (size_t i = 0; i < COUNT_OF(rigs); i++) {
+        write_again(rigs[i].conn);
+    }
+    gyre_ns limit = real_now() + GYRE_SEC(60);
+    for (size_t done = 0; done < COUNT_OF(rigs);) {
+        require(real_now() < limit);
+        pass(rigs, 0);
+        done = 0;
+        for (size_t i = 0; i < COUNT_OF(rigs); i++) {
+            peer_receive(&rigs[i].peer, SIZE_MAX);
+            done += rigs[i].peer.received == MIB;
+        }
+    }
+    assert_int_equal(stats_of(rigs->loop).bytes_buffered, 0);
+    close_rigs(rigs, COUNT_OF(rigs));
+}
+
+static void input_past_the_limit_closes_those_who_hold_most(void **state) {
+    static struct rig rigs[102];
+    join_rigs(rigs, COUNT_OF(rigs), new_limited_loop(MIB), state,
+              (gyre_conn_options){.on_data = take_none});
+    feed(&rigs[0], 500 * KIB);
+    feed(&rigs[1], 500 * KIB);
+    for (size_t i = 2; i < COUNT_OF(rigs); i++) {
+        feed(&rigs[i], 9 * KIB);
+        assert_in_range(stats_of(rigs->loop).bytes_buffered, 0, MIB + MIB / 2);
+    }
+    pass(rigs, 0);
+    assert_true(rigs[0].closes + rigs[1].closes > 0);
+    assert_int_equal(stats_of(rigs->loop).closes[GYRE_CLOSE_BUFFER_LIMIT],
+                     rigs[0].closes + rigs[1].closes);
+    close_rigs(rigs, COUNT_OF(rigs));
+}
+
+static size_t pause_the_first_time(gyre_conn *conn, const void *bytes, size_t len) {
+    if (rig_of(conn)->offers > 0) {
+        return take_all(conn, bytes, len);
+    }
+    gyre_conn_pause(conn);
+    return take_none(conn, bytes, len);
+}
+
+static void a_crowd_that_pauses_stays_open_and_within_the_limit(void **state) {
+    static struct rig rigs[1000];
+    const size_t each = 100 * KIB;
+    const size_t pool = 2 * MIB;
+    join_rigs(rigs, COUNT_OF(rigs), new_limited_loop(MIB), state,
+              (gyre_conn_options){.on_data = pause_the_first_time});
+    for (size_t i = 0; i < COUNT_OF(rigs); i++) {
+        require(peer_send(&rigs[i].peer, each) == each);
+    }
+    pass(rigs, GYRE_SEC(3600));
+    assert_in_range(stats_of(rigs->loop).buffer_memory, MIB,
+                    2 * MIB + pool + COUNT_OF(rigs) * 2 * KIB);
+    for (size_t i = 0; i < COUNT_OF(rigs); i++) {
+        assert_int_equal(rigs[i].offers, 1);
+        gyre_conn_resume(rigs[i].conn);
+    }
+    for (size_t i = 0; i < COUNT_OF(rigs); i++) {
+        STEP_UNTIL(rigs->loop, rigs[i].consumed == each);
+    }
+    assert_int_equal(stats_of(rigs->loop).buffer_memory, 0);
+    assert_in_range(rigs[0].offers, 2, 20); /* reads are back at their full size */
+    close_rigs(rigs, COUNT_OF(rigs));
+}
+
+static void memory_comes_back_after_a_spike(void **state) {
+    static struct rig rigs[50];
+    join_rigs(rigs, COUNT_OF(rigs), new_limited_loop(0), state, (gyre_conn_options){0});
+    for (size_t i = 0; i < COUNT_OF(rigs); i++) {
+        write_stream(&rigs[i], MIB);
+    }
+    assert_in_range(stats_of(rigs->loop).buffer_memory, 50 * MIB, 51 * MIB);
+    for (size_t i = 0; i < COUNT_OF(rigs); i++) {
+        gyre_conn_abort(rigs[i].conn);
+    }
+    pass(rigs, 0);
+    assert_in_range(stats_of(rigs->loop).buffer_memory, 0, 4 * MIB);
+    close_rigs(rigs, COUNT_OF(rigs));
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        OVER(UNIX, a_refusal_names_its_limit),
+        OVER(UNIX, stalled_readers_do_not_refuse_the_healthy),
+        OVER(UNIX, tiny_pieces_count_as_the_memory_they_take),
+        OVER(UNIX, every_refused_writer_gets_its_turn),
+        OVER(UNIX, input_past_the_limit_closes_those_who_hold_most),
+        OVER(UNIX, a_crowd_that_pauses_stays_open_and_within_the_limit),
+        OVER(UNIX, memory_comes_back_after_a_spike),
+    };
+    return RUN_SUITE(tests);
+}

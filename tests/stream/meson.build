@@ -1,0 +1,9 @@
+# What a connection's stream can be made of and pass through, on the rig of tests/conn.
+foreach name : ['files', 'filters', 'limits', 'live', 'pieces', 'rates', 'relay']
+  test_programs += {
+    'name': 'stream/' + name,
+    'sources': files(name + '.c'),
+    'dependencies': conn_fixtures_dep,
+    'link_args': name == 'pieces' ? '-Wl,--wrap=malloc' : [],
+  }
+endforeach

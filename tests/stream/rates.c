@@ -1,0 +1,131 @@
+/* Minimum data rates. */
+#include "stream/many.h"
+
+#include <errno.h>
+
+/* The peer sends so much each second, until the connection closes or the time is up. */
+static void send_steadily(struct rig *rig, size_t each_second, int seconds) {
+    for (int i = 0; i < seconds && rig->closes == 0; i++) {
+        feed(rig, each_second);
+        pass(rig, GYRE_SEC(1));
+    }
+}
+
+static void read_steadily(struct rig *rig, size_t each_second, int seconds) {
+    for (int i = 0; i < 10 * seconds && rig->closes == 0; i++) {
+        if (gyre_conn_output_size(rig->conn) < MIB) {
+            write_stream(rig, MIB);
+        }
+        peer_receive(&rig->peer, each_second / 10);
+        pass(rig, GYRE_MS(100));
+    }
+}
+
+static void a_trickle_that_renews_the_read_timeout_is_out_after_the_grace(void **state) {
+    struct rig rig;
+    open_rig(&rig, state, (gyre_conn_options){.read_timeout = GYRE_SEC(2), .min_read_rate = 240});
+    send_steadily(&rig, 1, 60);
+    expect_close(&rig, GYRE_CLOSE_TOO_SLOW, -ETIMEDOUT);
+    assert_in_range(rig.closed_at, GYRE_SEC(5), GYRE_MS(5100));
+    close_rig(&rig);
+}
+
+static void a_sender_at_the_rate_stays_and_earlier_speed_buys_no_time(void **state) {
+    struct rig rig;
+    open_rig(&rig, state, (gyre_conn_options){.min_read_rate = 240});
+    send_steadily(&rig, 240, 100);
+    send_steadily(&rig, MIB, 1);
+    assert_int_equal(rig.closes, 0);
+    assert_int_equal(stats_of(rig.loop).timers_pending, 1);
+    send_steadily(&rig, 120, 60);
+    expect_close(&rig, GYRE_CLOSE_TOO_SLOW, -ETIMEDOUT);
+    assert_in_range(rig.closed_at, GYRE_SEC(108), GYRE_SEC(111));
+    close_rig(&rig);
+}
+
+static void the_read_rate_does_not_run_while_held_or_paused(void **state) {
+    struct rig rig;
+    open_rig(&rig, state, (gyre_conn_options){.min_read_rate = 240, .rate_grace = GYRE_SEC(2)});
+    gyre_conn_hold(rig.conn);
+    pass(&rig, GYRE_SEC(100));
+    gyre_conn_pause(rig.conn);
+    gyre_conn_release(rig.conn);
+    pass(&rig, GYRE_SEC(100));
+    gyre_conn_resume(rig.conn);
+    expect_close_at(&rig, GYRE_SEC(202), GYRE_CLOSE_TOO_SLOW);
+    close_rig(&rig);
+}
+
+static bool forgive_once(gyre_conn *conn, gyre_timeout which) {
+    return ++rig_of(conn)->timeouts[which] == 1;
+}
+
+static void on_timeout_can_grant_another_grace(void **state) {
+    struct rig rig;
+    open_rig(&rig, state, (gyre_conn_options){.min_read_rate = 240, .on_timeout = forgive_once});
+    expect_close_at(&rig, GYRE_SEC(10), GYRE_CLOSE_TOO_SLOW);
+    assert_int_equal(rig.timeouts[GYRE_TIMEOUT_READ], 2);
+    close_rig(&rig);
+}
+
+static void a_reader_that_renews_the_write_timeout_is_out_when_too_slow(void **state) {
+    struct rig rig;
+    open_rig(&rig, state, (gyre_conn_options){.min_write_rate = 500 * KIB});
+    read_steadily(&rig, 100 * KIB, 60);
+    expect_close(&rig, GYRE_CLOSE_TOO_SLOW, -ETIMEDOUT);
+    assert_in_range(rig.closed_at, GYRE_SEC(5), GYRE_SEC(10));
+    expect_cut_stream(&rig, state);
+    close_rig(&rig);
+}
+
+static void a_reader_above_the_rate_stays_however_coarse_its_progress(void **state) {
+    struct rig rig;
+    open_rig(&rig, state,
+             (gyre_conn_options){.min_write_rate = 8 * KIB, .rate_grace = GYRE_SEC(1)});
+    read_steadily(&rig, 10 * KIB, 200);
+    assert_int_equal(rig.closes, 0);
+    close_rig(&rig);
+}
+
+static void having_little_to_say_is_not_the_readers_fault(void **state) {
+    struct rig rig;
+    open_rig(&rig, state, (gyre_conn_options){.min_write_rate = MIB});
+    for (int i = 0; i < 50; i++) {
+        write_stream(&rig, 1);
+        pass(&rig, GYRE_MS(990));
+        peer_receive(&rig.peer, SIZE_MAX);
+    }
+    read_steadily(&rig, 0, 4);
+    assert_int_equal(rig.closes, 0);
+    close_rig(&rig);
+}
+
+static void in_a_crowd_only_the_tricklers_are_out(void **state) {
+    static struct rig rigs[2000];
+    join_rigs(rigs, COUNT_OF(rigs), new_limited_loop(0), state,
+              (gyre_conn_options){.min_read_rate = 240});
+    for (int second = 0; second < 6; second++) {
+        for (size_t i = 0; i < COUNT_OF(rigs); i++) {
+            peer_send(&rigs[i].peer, i % 2 ? 1 : 250);
+        }
+        pass(rigs, GYRE_SEC(1));
+    }
+    for (size_t i = 0; i < COUNT_OF(rigs); i++) {
+        assert_int_equal(rigs[i].closes, i % 2);
+    }
+    close_rigs(rigs, COUNT_OF(rigs));
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        OVER_BOTH(a_trickle_that_renews_the_read_timeout_is_out_after_the_grace),
+        OVER_BOTH(a_sender_at_the_rate_stays_and_earlier_speed_buys_no_time),
+        OVER(UNIX, the_read_rate_does_not_run_while_held_or_paused),
+        OVER(UNIX, on_timeout_can_grant_another_grace),
+        OVER_BOTH(a_reader_that_renews_the_write_timeout_is_out_when_too_slow),
+        OVER_BOTH(a_reader_above_the_rate_stays_however_coarse_its_progress),
+        OVER_BOTH(having_little_to_say_is_not_the_readers_fault),
+        OVER(UNIX, in_a_crowd_only_the_tricklers_are_out),
+    };
+    return RUN_SUITE(tests);
+}
