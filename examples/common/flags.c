@@ -10,7 +10,7 @@
 #include <string.h>
 
 enum {
-    MAX_FLAGS = 15,
+    MAX_FLAGS = 31,
     FIRST_FLAG = 256, /* getopt's value for it: above every short option */
 };
 

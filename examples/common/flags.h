@@ -4,7 +4,7 @@
 
 #include <gyre/gyre.h>
 
-/* Set exactly one of the five targets. A list has up to 15 flags, and ends with {0}. */
+/* Set exactly one of the five targets. A list has up to 31 flags, and ends with {0}. */
 struct flag {
     const char *name;
     const char *value_name; /* such as "ADDRESS"; none for `on` */

@@ -1,5 +1,7 @@
 #include "serve.h"
+#include "failures.h"
 #include "flags.h"
+#include "secure.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -64,11 +66,40 @@ static void on_accept_error(gyre_listener *listener, void *context, int error) {
     complain("cannot accept for now: %s", strerror(-error));
 }
 
+static void (*service_on_close)(gyre_conn *conn, gyre_close_reason reason, int error);
+
+static void log_and_close(gyre_conn *conn, gyre_close_reason reason, int error) {
+    log_failure(conn, NULL, reason, error);
+    if (service_on_close) {
+        service_on_close(conn, reason, error);
+    }
+}
+
+/* The service's options, with TLS if it was asked for, and a log of what its filters refuse. */
+static gyre_conn_options conn_options(const struct service *service) {
+    gyre_conn_options conn = service->conn;
+    if (service->cert || service->key) {
+        conn.filters[GYRE_MAX_FILTERS - 1] = secure_server(service->cert, service->key);
+    }
+    if (service->handshake_timeout != 0) {
+        if (!conn.filters[0]) {
+            secure_require("--handshake-timeout");
+        }
+        conn.handshake_timeout = service->handshake_timeout;
+    }
+    service_on_close = conn.on_close;
+    conn.on_close = log_and_close;
+    return conn;
+}
+
 static int start(struct shutdown *shutdown) {
     gyre_loop *loop = gyre_group_loop(shutdown->group, 0);
     int error = gyre_signal_start(NULL, loop, SIGINT, on_signal, shutdown);
     if (error == 0) {
         error = gyre_signal_start(NULL, loop, SIGTERM, on_signal, shutdown);
+    }
+    if (error == 0) {
+        error = secure_reload_on_sighup(loop);
     }
     return error < 0 ? error : gyre_group_start(shutdown->group);
 }
@@ -87,13 +118,15 @@ int serve(gyre_group *group, const struct service *service) {
     (void)signal(SIGPIPE, SIG_IGN); /* from stdout, if its reader has gone; gyre raises none */
     gyre_listen_options options = {.on_error = on_accept_error,
                                    .on_draining = service->on_draining};
+    gyre_conn_options conn = conn_options(service);
     gyre_address bound;
-    int error = gyre_group_listen(&bound, group, service->address, &service->conn, &options);
+    int error = gyre_group_listen(&bound, group, service->address, &conn, &options);
     if (error < 0) {
         bool shared_unix = error == -EINVAL && gyre_address_parse(&bound, service->address) == 0;
         complain("cannot listen on '%s': %s", service->address,
                  shared_unix ? "several threads need a TCP address" : address_error(error));
         gyre_group_free(group);
+        secure_free();
         return EXIT_FAILURE;
     }
     struct shutdown shutdown = {.group = group, .drain_time = service->drain_time};
@@ -106,5 +139,6 @@ int serve(gyre_group *group, const struct service *service) {
         complain("cannot serve: %s", strerror(-error));
     }
     gyre_group_free(group);
+    secure_free();
     return error < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 }

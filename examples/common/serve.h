@@ -13,7 +13,19 @@ struct service {
     gyre_conn_options conn;
     void (*on_draining)(gyre_conn *conn);
     gyre_ns drain_time;
+    const char *cert, *key; /* for TLS, which goes on top of conn's filters */
+    gyre_ns handshake_timeout;
 };
+
+/* Entries for a list of flags. */
+/* clang-format off */
+#define TLS_FLAGS(service) \
+    {"cert", "FILE", "speak TLS with this certificate and chain; SIGHUP reloads", \
+     .text = &(service).cert}, \
+    {"key", "FILE", "its private key, unless that is in the same file", .text = &(service).key}, \
+    {"handshake-timeout", "DURATION", "limit for a handshake (default 10s)", \
+     .timeout = &(service).handshake_timeout}
+/* clang-format on */
 
 /* Listens, prints where, and serves until SIGINT or SIGTERM has drained the group; a second signal
  * cuts the drain short. Frees the group and returns main's exit status. */

@@ -99,6 +99,7 @@ int main(int argc, char **argv) {
          .timeout = &service.conn.idle_timeout},
         {"delay", "DURATION", "wait this long before each reply", "0", .duration = &delay},
         {"threads", "N", "loops to run; 0 means one for each CPU", "1", .count = &threads},
+        TLS_FLAGS(service),
         {0},
     };
     parse_command_line(argc, argv,

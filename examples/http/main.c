@@ -34,6 +34,7 @@ int main(int argc, char **argv) {
         {"root", "DIR", "serve the files below this folder as /files/PATH", .text = &root},
         {"accept-proxy", NULL, "require a PROXY protocol header from every client",
          .on = &accept_proxy},
+        TLS_FLAGS(service),
         {0},
     };
     parse_command_line(argc, argv, &(struct command){summary, .flags = flags});

@@ -75,6 +75,7 @@ int main(int argc, char **argv) {
          .timeout = &service.conn.idle_timeout},
         {"max-entries", "N", "evict the least recently used past this; 0 means no limit", "1000000",
          .count = &max_entries},
+        TLS_FLAGS(service),
         {0},
     };
     parse_command_line(argc, argv, &(struct command){summary, .flags = flags});

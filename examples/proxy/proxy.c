@@ -1,7 +1,9 @@
 /* gyre-proxy: joins each client to its own connection to another server.
  *
- * The two sides behave alike. Each has the other as its data, until one of them closes. */
+ * The relay does the work. Each side has the other as its data, until one of them closes. */
+#include "failures.h"
 #include "flags.h"
+#include "secure.h"
 #include "serve.h"
 
 #include <errno.h>
@@ -11,56 +13,35 @@ struct target {
     gyre_conn_options options;
 };
 
-static size_t forward(gyre_conn *conn, const void *bytes, size_t len) {
-    gyre_conn *other = gyre_conn_data(conn);
-    if (gyre_conn_write(other, bytes, len) < 0) {
-        gyre_conn_abort(other);
-    } else if (gyre_conn_congested(other)) {
-        gyre_conn_pause(conn);
-    }
-    return len;
-}
-
-static void resume_other(gyre_conn *conn) {
-    gyre_conn_resume(gyre_conn_data(conn));
-}
-
-static void forward_eof(gyre_conn *conn) {
-    gyre_conn_shutdown(gyre_conn_data(conn));
-}
-
-/* A client is not idle while what it sent is still on its way. */
-static bool keep_while_forwarding(gyre_conn *conn, gyre_timeout which) {
-    const gyre_conn *other = gyre_conn_data(conn);
-    return which == GYRE_TIMEOUT_IDLE && gyre_conn_output_size(other) > 0;
-}
-
-/* After either ending, the other side gets none of the callbacks that would use this one. */
-static void close_other(gyre_conn *conn, gyre_close_reason reason, int error) {
-    (void)error;
-    gyre_conn *other = gyre_conn_data(conn);
-    if (!other) {
-        return;
-    }
-    gyre_conn_set_data(other, NULL);
-    if (reason == GYRE_CLOSE_DONE || reason == GYRE_CLOSE_IDLE_TIMEOUT) {
-        gyre_conn_close(other);
-    } else {
-        gyre_conn_abort(other); /* an EOF would pass a broken stream off as whole */
-    }
-}
-
-static void open_client(gyre_conn *client) {
+/* Not in on_open: a client that fails its handshake should cost the upstream nothing. */
+static void join(gyre_conn *client) {
     const struct target *target = gyre_conn_context(client);
-    gyre_conn *upstream;
+    gyre_conn *upstream = NULL;
     int error = gyre_connect(&upstream, gyre_conn_loop(client), target->address, &target->options);
     if (error < 0) {
         complain("cannot connect to '%s': %s", target->address, address_error(error));
         gyre_conn_abort(client);
-        return;
+    } else if (gyre_conn_relay(client, upstream) < 0) {
+        gyre_conn_abort(client);
+        gyre_conn_abort(upstream);
+    } else {
+        gyre_conn_set_data(client, upstream);
+        gyre_conn_set_data(upstream, client);
     }
-    gyre_conn_set_data(client, upstream);
-    gyre_conn_set_data(upstream, client);
+}
+
+/* A client is not idle while what it sent is still on its way. */
+static bool keep_while_forwarding(gyre_conn *client, gyre_timeout which) {
+    const gyre_conn *upstream = gyre_conn_data(client);
+    return which == GYRE_TIMEOUT_IDLE && upstream && gyre_conn_output_size(upstream) > 0;
+}
+
+static void forget(gyre_conn *conn, gyre_close_reason reason, int error) {
+    (void)reason;
+    (void)error;
+    if (gyre_conn_data(conn)) {
+        gyre_conn_set_data(gyre_conn_data(conn), NULL);
+    }
 }
 
 static void close_upstream(gyre_conn *upstream, gyre_close_reason reason, int error) {
@@ -69,7 +50,8 @@ static void close_upstream(gyre_conn *upstream, gyre_close_reason reason, int er
     if (never_connected && error < 0 && reason != GYRE_CLOSE_LOOP_FREED) {
         complain("cannot connect to '%s': %s", target->address, address_error(error));
     }
-    close_other(upstream, reason, error);
+    log_failure(upstream, target->address, reason, error);
+    forget(upstream, reason, error);
 }
 
 /* This loop never runs, so nothing is connected to. */
@@ -86,31 +68,43 @@ static void check_address(const char *address) {
     }
 }
 
+static void secure_target(struct target *target, const char *ca, gyre_ns handshake_timeout) {
+    target->options.filters[0] = secure_client(ca);
+    target->options.handshake_timeout = handshake_timeout;
+    gyre_address address;
+    if (gyre_address_parse(&address, target->address) == 0 &&
+        address.storage.ss_family == AF_UNIX) {
+        die("--to-ca needs a host in --to, to verify the certificate against");
+    }
+}
+
 int main(int argc, char **argv) {
-    const gyre_conn_options side = {
-        .on_data = forward, .on_drain = resume_other, .on_eof = forward_eof};
-    struct target target = {.options = side};
-    target.options.on_close = close_upstream;
-    target.options.idle_timeout = GYRE_NEVER; /* every byte passes the client's side too */
-    target.options.context = &target;
+    /* Every byte passes the client's side too, so its idle timeout serves the pair. */
+    struct target target = {
+        .options = {.on_close = close_upstream, .idle_timeout = GYRE_NEVER, .context = &target}};
 
     /* A tunnel has no point at which it is safe to close, so a drain only waits. */
-    struct service service = {.conn = side, .drain_time = GYRE_SEC(3)};
-    service.conn.on_open = open_client;
-    service.conn.on_timeout = keep_while_forwarding;
-    service.conn.on_close = close_other;
-    service.conn.context = &target;
-
+    struct service service = {
+        .conn = {.on_ready = join,
+                 .on_timeout = keep_while_forwarding,
+                 .on_close = forget,
+                 .context = &target},
+        .drain_time = GYRE_SEC(3),
+    };
+    const char *ca = NULL;
     size_t threads;
     const struct flag flags[] = {
         {"listen", "ADDRESS", "where to listen; port 0 picks one", "127.0.0.1:7001",
          .text = &service.address},
         {"to", "ADDRESS", "where to connect for each client", .text = &target.address},
+        {"to-ca", "FILE", "speak TLS there, and verify it by this CA and the name in --to",
+         .text = &ca},
         {"idle", "DURATION", "close a pair that is silent this long", "5m",
          .timeout = &service.conn.idle_timeout},
         {"connect-timeout", "DURATION", "give up connecting after this long", "10s",
          .timeout = &target.options.connect_timeout},
         {"threads", "N", "loops to run; 0 means one for each CPU", "1", .count = &threads},
+        TLS_FLAGS(service),
         {0},
     };
     parse_command_line(argc, argv,
@@ -121,5 +115,8 @@ int main(int argc, char **argv) {
         die("--to ADDRESS is required; see --help");
     }
     check_address(target.address);
+    if (ca) {
+        secure_target(&target, ca, service.handshake_timeout);
+    }
     return serve(make_group(threads), &service);
 }

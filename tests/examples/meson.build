@@ -4,6 +4,7 @@ python = find_program('python3')
 built_examples = get_variable('examples', {})
 
 example_env = {'PYTHONDONTWRITEBYTECODE': '1', 'GYRE_SANITIZE': get_option('b_sanitize')}
+example_env += {'GYRE_HAS_TLS': gyre_tls_dep.found().to_string()}
 example_programs = []
 foreach name, program : built_examples
   example_env += {'GYRE_' + name.to_upper(): program.full_path()}
@@ -22,6 +23,7 @@ example_tests = [
   'rate_limit',
   'redial',
   'redis',
+  'tls',
 ]
 
 foreach name : example_tests

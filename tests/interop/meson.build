@@ -5,6 +5,7 @@ interop_tests = [
   'kv_clients',
   'postgres',
   'watchdog',
+  'tls',
 ]
 
 foreach name : interop_tests

@@ -469,6 +469,17 @@ static void a_callback_may_end_its_connection_with_records_still_to_come(void **
 
 /* ---- TLS that begins later ---- */
 
+static void a_hello_in_one_piece_with_a_proxy_header_is_not_lost(void **state) {
+    (void)state;
+    attach(server, (gyre_conn_options){.filters = {gyre_proxy_filter()}});
+    say_plainly("PROXY TCP4 192.0.2.7 192.0.2.1 1234 443\r\n");
+    shake_hands();
+    gyre_address peer;
+    char text[GYRE_ADDRESS_TEXT_SIZE];
+    require_ok(gyre_conn_peer_address(&peer, end.conn));
+    assert_string_equal(gyre_address_format(text, &peer), "192.0.2.7:1234");
+}
+
 static gyre_tls *upgrade_to;
 
 /* The first line starts TLS, with a megabyte of plain output before it and some text after. */
@@ -552,6 +563,7 @@ int main(void) {
         UNDER_BOTH(an_idle_timeout_sends_close_notify),
         UNDER_BOTH(unread_tickets_do_not_reset_away_what_a_client_wrote),
         UNDER("1.3", a_callback_may_end_its_connection_with_records_still_to_come),
+        UNDER_BOTH(a_hello_in_one_piece_with_a_proxy_header_is_not_lost),
         UNDER_BOTH(starttls_switches_at_the_exact_byte_on_either_side),
         UNDER_BOTH(plain_text_slipped_in_behind_starttls_is_never_delivered),
     };
