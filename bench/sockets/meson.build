@@ -17,3 +17,14 @@ executable('load-churn', 'load_churn.c', dependencies: sockets)
 executable('load-idle', 'load_idle.c', dependencies: sockets)
 
 shared_module('count-allocations', 'count_allocations.c', name_prefix: '')
+
+if gyre_tls_dep.found()
+  tls = declare_dependency(
+    dependencies: [sockets, openssl_dep],
+    link_with: static_library('tls', 'tls.c', dependencies: [sockets, openssl_dep]),
+  )
+  libevent_tls = [contenders['libevent'], dependency('libevent_openssl', include_type: 'system')]
+  executable('tls-gyre', 'tls_gyre.c', dependencies: [tls, gyre_tls_dep])
+  executable('tls-libevent', 'tls_libevent.c', dependencies: [tls, libevent_tls])
+  executable('load-tls', 'load_tls.c', dependencies: tls)
+endif
