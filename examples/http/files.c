@@ -15,9 +15,10 @@
  * O_NONBLOCK keeps a FIFO from waiting for a writer. Returns a descriptor or a negative errno. */
 static int open_beneath(int root, const char *path, uint64_t resolve) {
     struct open_how how = {
-        .flags = O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC | O_LARGEFILE,
+        .flags = O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC,
         .resolve = RESOLVE_BENEATH | RESOLVE_NO_MAGICLINKS | resolve,
     };
+    how.flags |= O_LARGEFILE; /* which libc's open adds on 32 bits */
     int fd = (int)syscall(SYS_openat2, root, path, &how, sizeof how);
     return fd < 0 ? -errno : fd;
 }
