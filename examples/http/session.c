@@ -193,19 +193,22 @@ static void dispatch(gyre_conn *conn) {
 
 /* ---- Reading ---- */
 
-static size_t waiting_in_socket(const gyre_conn *conn) {
-    int count = 0;
-    ioctl(gyre_conn_fd(conn), FIONREAD, &count);
-    return (size_t)count;
+/* In a drain, fixes what is still to be answered: the `received` bytes and those in the socket.
+ * Doing so once ends even a client that never stops pipelining. */
+static void draw_line(gyre_conn *conn, size_t received) {
+    struct session *session = gyre_conn_data(conn);
+    if (!session->draining && gyre_conn_draining(conn)) {
+        int in_socket = 0;
+        ioctl(gyre_conn_fd(conn), FIONREAD, &in_socket);
+        session->draining = true;
+        session->owed = received + (size_t)in_socket;
+    }
 }
 
 static size_t on_data(gyre_conn *conn, const void *bytes, size_t len) {
     struct session *session = gyre_conn_data(conn);
     struct request *request = &session->request;
-    if (session->draining && !session->has_spoken) {
-        /* What had arrived at the drain's start may have been a filter's handshake. */
-        session->owed = len + waiting_in_socket(conn);
-    }
+    draw_line(conn, len);
     session->has_spoken = true;
 
     bool had_head = request->stage == REQUEST_IN_BODY;
@@ -292,16 +295,19 @@ static bool on_timeout(gyre_conn *conn, gyre_timeout which) {
     return which == GYRE_TIMEOUT_READ;
 }
 
-/* Drawing the line at what has arrived so far ends even a client that never stops pipelining. One
- * that is between requests gets a grace period, since its next may be on the way already. */
+/* A client that is between requests gets a grace period, since its next may be on the way already.
+ * For one that has only connected, the line is drawn when it speaks. */
 void session_drain(gyre_conn *conn) {
-    struct session *session = gyre_conn_data(conn);
+    const struct session *session = gyre_conn_data(conn);
     const struct session_settings *settings = gyre_conn_context(conn);
-    const void *kept;
-    session->draining = true;
-    session->owed = gyre_conn_peek(&kept, conn) + waiting_in_socket(conn);
-    bool needs_longer = !session->has_spoken && settings->grace < NEWCOMER_GRACE;
-    gyre_conn_set_timeout(conn, GYRE_TIMEOUT_READ, needs_longer ? NEWCOMER_GRACE : settings->grace);
+    gyre_ns grace = settings->grace;
+    if (session->has_spoken) {
+        const void *kept;
+        draw_line(conn, gyre_conn_peek(&kept, conn));
+    } else if (grace < NEWCOMER_GRACE) {
+        grace = NEWCOMER_GRACE;
+    }
+    gyre_conn_set_timeout(conn, GYRE_TIMEOUT_READ, grace);
 }
 
 gyre_conn_options session_options(struct session_settings *settings) {

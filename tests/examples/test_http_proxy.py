@@ -42,7 +42,7 @@ class AcceptProxy(HttpTest):
         while "Connection" not in idle.get("/").headers:
             pass
         late.send(V1[10:] + request("/"))
-        self.assertEqual(late.reply().status, 200)
+        self.assert_last_reply(late, 200)
 
 
 if __name__ == "__main__":
