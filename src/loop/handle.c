@@ -90,6 +90,9 @@ size_t gyre__handles_settle(gyre_loop *loop) {
     if (queue->arrears == 0) {
         queue->arrears = queue->count;
     }
+    if (queue->spent > GYRE__SETTLE_BUDGET / 2) {
+        queue->spent = GYRE__SETTLE_BUDGET / 2; /* or heavy timers could leave nothing, for ever */
+    }
     size_t count = 0;
     for (int pass = 0; pass < SETTLE_PASSES; pass++) {
         for (size_t left = queue->count; left > 0 && queue->spent < GYRE__SETTLE_BUDGET; left--) {

@@ -234,7 +234,7 @@ static inline bool gyre__handle_has_input_in_transit(gyre_loop *loop,
  * that has ceased, a turn or so later: stay unsettled, and ask again. */
 static inline bool gyre__handle_is_receiving(const gyre_loop *loop,
                                              const struct gyre__handle *handle) {
-    return loop->backend->ops->receives(handle);
+    return loop->backend && loop->backend->ops->receives(handle);
 }
 
 /* Replaces the handle's wishes. Inside a turn only: public calls use gyre__handle_unsettle, and

@@ -43,6 +43,24 @@ static void closes_come_in_batches(void **state) {
     throng_free(throng);
 }
 
+static void spend_everything(gyre_loop *loop, void *data) {
+    gyre__loop_spend(loop, 10 * (size_t)GYRE__SETTLE_BUDGET);
+    (void)gyre_loop_post(loop, spend_everything, data);
+}
+
+static void heavy_work_shortens_settling_but_cannot_stop_it(void **state) {
+    (void)state;
+    struct throng *throng =
+        throng_new(GYRE__SETTLE_BUDGET, (gyre_loop_options){0}, (gyre_conn_options){0});
+    for (size_t i = 0; i < throng->size; i++) {
+        gyre_conn_abort(throng->members[i].conn);
+    }
+    require_ok(gyre_loop_post(throng->loop, spend_everything, NULL));
+    take_turns(throng, 1);
+    assert_in_range(throng->closed, 1, throng->size / 2);
+    throng_free(throng);
+}
+
 static void a_host_is_asked_for_turns_until_a_broadcast_is_out(void **state) {
     (void)state;
     struct throng *throng =
@@ -133,6 +151,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_broadcast_goes_out_in_batches_and_in_order),
         cmocka_unit_test(closes_come_in_batches),
+        cmocka_unit_test(heavy_work_shortens_settling_but_cannot_stop_it),
         cmocka_unit_test(a_host_is_asked_for_turns_until_a_broadcast_is_out),
         cmocka_unit_test(the_results_of_sends_do_not_wait_behind_input),
         cmocka_unit_test(only_its_own_input_saves_a_connection_from_its_timeout),

@@ -81,7 +81,9 @@ static bool queue_event(struct gyre__uring *uring, struct gyre__completion compl
     return true;
 }
 
-static bool file(struct gyre__uring *uring, struct gyre__completion completion, bool may_report) {
+/* False if there was no memory to keep it. */
+static bool sort_out(struct gyre__uring *uring, struct gyre__completion completion,
+                     bool may_report) {
     switch (gyre__tag_request(completion.tag)) {
     case GYRE__SEND:
         if (!may_report) {
@@ -109,7 +111,7 @@ static bool reap(struct gyre__uring *uring, bool may_report) {
     }
     for (;;) {
         for (struct gyre__completion completion; gyre__ring_peek(&completion, ring);) {
-            if (!file(uring, completion, may_report)) {
+            if (!sort_out(uring, completion, may_report)) {
                 return false;
             }
             gyre__ring_take(ring, completion);
@@ -257,8 +259,7 @@ static size_t dispatch(struct gyre__backend *backend) {
     struct gyre__uring *uring = gyre__uring_of(backend);
     struct gyre__intake *intake = &uring->intake;
     gyre__intake_begin_batch(intake);
-    /* What `holds_input` adds meanwhile may be a handle's second share, and is for the next turn.
-     */
+    /* What is queued meanwhile may be a handle's second share, and is for the next turn. */
     for (size_t left = uring->events.count; left > 0 && gyre__intake_has_room(intake); left--) {
         complete(uring, next_event(uring));
         intake->events++;
@@ -290,8 +291,7 @@ static void discard_events(struct gyre__uring *uring) {
     }
 }
 
-/* On a thread that does not own the ring the first system call fails, and leaves it all in flight.
- */
+/* On a thread that does not own the ring, the first system call fails and all stays in flight. */
 static void wind_down(struct gyre__uring *uring) {
     struct gyre__ring *ring = &uring->ring;
     (void)submit(&uring->base);
