@@ -13,6 +13,7 @@
 #include <gyre/job.h>
 #include <gyre/listener.h>
 #include <gyre/loop.h>
+#include <gyre/process.h>
 #include <gyre/proxy.h>
 #include <gyre/signal.h>
 #include <gyre/stats.h>

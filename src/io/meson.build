@@ -1,3 +1,4 @@
 subdir('net')
 subdir('conn')
 subdir('server')
+subdir('process')

@@ -1,4 +1,5 @@
 /* Signals, through a signalfd each. A handler would need global state to find its loop. */
+#include "loop/signal.h"
 #include "base/fd.h"
 #include "loop/loop.h"
 #include "loop/reminder.h"
@@ -67,8 +68,7 @@ static bool is_watched(const gyre_loop *loop, int number) {
     return false;
 }
 
-/* Any other signal is queued while it is blocked, ignored or not. This one is never even sent. */
-static void stop_ignoring_children(void) {
+void gyre__stop_ignoring_children(void) {
     struct sigaction action;
     if (sigaction(SIGCHLD, NULL, &action) == 0 && action.sa_handler == SIG_IGN) {
         action.sa_handler = SIG_DFL;
@@ -104,7 +104,7 @@ int gyre_signal_start(gyre_signal **out, gyre_loop *loop, int number, gyre_signa
     }
     pthread_sigmask(SIG_BLOCK, &set, NULL);
     if (number == SIGCHLD) {
-        stop_ignoring_children();
+        gyre__stop_ignoring_children();
     }
     gyre__handle_unsettle(loop, &watcher->handle);
     if (out) {

@@ -92,17 +92,17 @@ int gyre_connect_sized(gyre_conn **out, gyre_loop *loop, const char *address,
 
 /* ---- Adopted ---- */
 
-static int adopt(gyre_conn **out, gyre_loop *loop, int fd, enum gyre__medium medium,
-                 const gyre_conn_options *given, size_t given_size) {
-    gyre_conn_options options;
-    int error = gyre__options_read(&options, given, given_size);
-    if (error == 0) {
-        error = new_lone_conn(out, loop, &options, (struct gyre__origin){0});
+int gyre__conn_prepare(gyre_conn **out, gyre_loop *loop, const gyre_conn_options *options,
+                       size_t options_size) {
+    gyre_conn_options chosen;
+    int error = gyre__options_read(&chosen, options, options_size);
+    return error < 0 ? error : new_lone_conn(out, loop, &chosen, (struct gyre__origin){0});
+}
+
+void gyre__conn_unprepare(gyre_conn *conn) {
+    if (conn) {
+        gyre__conn_destroy(conn);
     }
-    if (error == 0) {
-        gyre__conn_attach(*out, fd, medium);
-    }
-    return error;
 }
 
 int gyre_conn_adopt_sized(gyre_conn **out, gyre_loop *loop, int fd, const gyre_conn_options *conn,
@@ -114,32 +114,30 @@ int gyre_conn_adopt_sized(gyre_conn **out, gyre_loop *loop, int fd, const gyre_c
     if (error == 0) {
         error = gyre__socket_peer_address(&peer, fd);
     }
+    if (error == 0) {
+        error = gyre__conn_prepare(&made, loop, conn, conn_size);
+    }
     if (error != 0) {
         return error;
     }
     bool is_tcp = gyre__address_family(&local) != AF_UNIX;
-    error = adopt(&made, loop, fd, is_tcp ? GYRE__TCP : GYRE__UNIX, conn, conn_size);
-    if (error != 0) {
-        return error;
-    }
     gyre__socket_take_over(fd);
     if (is_tcp) {
         gyre__socket_add_tcp_defaults(fd);
     }
+    gyre__conn_attach(made, fd, is_tcp ? GYRE__TCP : GYRE__UNIX);
     if (out) {
         *out = made;
     }
     return 0;
 }
 
-int gyre__conn_adopt_pipe(gyre_conn **out, gyre_loop *loop, int fd,
-                          const gyre_conn_options *options, size_t options_size) {
+void gyre__conn_open_pipe(gyre_conn *conn, int fd) {
     int mode = fcntl(fd, F_GETFL) & O_ACCMODE;
-    int error = adopt(out, loop, fd, GYRE__PIPE, options, options_size);
-    if (error == 0 && mode == O_RDONLY) {
-        GYRE__MOVE(*out, output, GYRE__OUTPUT_FINISHED);
-    } else if (error == 0 && mode == O_WRONLY) {
-        GYRE__MOVE(*out, input, GYRE__INPUT_ABSENT);
+    if (mode == O_RDONLY) {
+        GYRE__MOVE(conn, output, GYRE__OUTPUT_FINISHED);
+    } else if (mode == O_WRONLY) {
+        GYRE__MOVE(conn, input, GYRE__INPUT_ABSENT);
     }
-    return error;
+    gyre__conn_attach(conn, fd, GYRE__PIPE);
 }

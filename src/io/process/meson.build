@@ -1,0 +1,6 @@
+gyre_sources += files(
+  'child.c',
+  'environment.c',
+  'launch.c',
+  'pipe.c',
+)
