@@ -21,7 +21,7 @@ typedef void gyre_timer_fn(gyre_loop *loop, gyre_timer *timer);
 
 /* Embed it anywhere. While pending it must not be moved, freed or initialised again. Starting and
  * stopping are O(1) and cannot fail. Where many timers are due close together, the loop maps memory
- * to serve them faster, about 9 bytes for each, and does without if it can get none. */
+ * to serve them faster, 9 bytes or more for each, and does without if it can get none. */
 struct gyre_timer {
     void *data; /* yours; the other fields are private */
     gyre_timer_fn *fn;

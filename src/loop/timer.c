@@ -18,12 +18,16 @@ static bool is_internal(const gyre_timer *timer) {
 
 static void count_in(struct gyre__timers *timers, const gyre_timer *timer) {
     gyre__count_up(&timers->pending, 1);
-    timers->in_background += is_background(timer);
+    if (is_background(timer)) {
+        timers->in_background++;
+    }
 }
 
 static void count_out(struct gyre__timers *timers, const gyre_timer *timer) {
     gyre__count_down(&timers->pending, 1);
-    timers->in_background -= is_background(timer);
+    if (is_background(timer)) {
+        timers->in_background--;
+    }
 }
 
 static gyre_timer *timer_of(struct gyre__link *link) {
@@ -43,17 +47,24 @@ gyre_ns gyre__timers_next_tick(const gyre_loop *loop) {
     return gyre__ns_after(gyre__timers_this_tick(loop), loop->options.tick);
 }
 
+static inline void unfile(struct gyre__timers *timers, gyre_timer *timer) {
+    if (gyre__timer_is_wall(timer)) {
+        gyre__calendar_remove(&timers->wall.calendar, &timer->entry);
+    } else {
+        gyre__hierarchy_remove(&timers->wheel, &timer->entry);
+    }
+}
+
 /* Leaves the timer counted as pending, set to fire once, and ready to be filed. */
 static inline void prepare_to_start(gyre_loop *loop, gyre_timer *timer, gyre_ns deadline) {
     if (is_pending(timer)) {
-        gyre__entry_remove(&timer->entry);
+        unfile(&loop->timers, timer);
     } else {
         count_in(&loop->timers, timer);
     }
     timer->mode &= ~(GYRE__TIMER_WALL | GYRE__TIMER_PERIOD);
     timer->entry.deadline = deadline;
     gyre__timer_budget_note_start(&loop->timers.budget, loop->running);
-    gyre__loop_nudge(loop);
 }
 
 static void file_as_overdue(struct gyre__timers *timers, gyre_timer *timer) {
@@ -61,11 +72,12 @@ static void file_as_overdue(struct gyre__timers *timers, gyre_timer *timer) {
     gyre__hierarchy_pin_until(&timers->wheel, timer->entry.deadline);
 }
 
-/* This and the next are out of line so that an extension has no registers to save. */
+/* This and the next are out of line so that the common cases have no registers to save. */
 __attribute__((noinline)) static void start_in_wheel(gyre_loop *loop, gyre_timer *timer,
                                                      gyre_ns deadline) {
     prepare_to_start(loop, timer, deadline);
-    gyre__hierarchy_add(&loop->timers.wheel, &timer->entry);
+    gyre__hierarchy_add_quickly(&loop->timers.wheel, &timer->entry);
+    gyre__loop_nudge(loop);
 }
 
 __attribute__((noinline)) static void start_as_due(gyre_loop *loop, gyre_timer *timer,
@@ -79,6 +91,7 @@ __attribute__((noinline)) static void start_as_due(gyre_loop *loop, gyre_timer *
     prepare_to_start(loop, timer, gyre__ns_max(deadline, loop->now));
     file_as_overdue(&loop->timers, timer);
     loop->timers.started_overdue++;
+    gyre__loop_nudge(loop);
 }
 
 static inline bool extend(gyre_loop *loop, gyre_timer *timer, gyre_ns deadline) {
@@ -90,6 +103,10 @@ static inline bool extend(gyre_loop *loop, gyre_timer *timer, gyre_ns deadline) 
 static inline void schedule(gyre_loop *loop, gyre_timer *timer, gyre_ns deadline, gyre_ns now) {
     if (deadline <= now) {
         start_as_due(loop, timer, deadline);
+    } else if (!is_pending(timer) && !loop->host_waiting) {
+        /* What start_in_wheel comes to, with nothing to unfile and nobody to wake. */
+        prepare_to_start(loop, timer, deadline);
+        gyre__hierarchy_add_quickly(&loop->timers.wheel, &timer->entry);
     } else if (!extend(loop, timer, deadline)) {
         start_in_wheel(loop, timer, deadline);
     }
@@ -144,7 +161,7 @@ void gyre_timer_start_wall(gyre_loop *loop, gyre_timer *timer, gyre_ns time) {
 void gyre_timer_stop(gyre_loop *loop, gyre_timer *timer) {
     if (is_pending(timer)) {
         count_out(&loop->timers, timer);
-        gyre__entry_remove(&timer->entry);
+        unfile(&loop->timers, timer);
     }
 }
 

@@ -86,7 +86,7 @@ gyre_ns gyre__wall_next(const gyre_loop *loop) {
                                   : gyre__ns_min(time, gyre__ns_after(loop->now, POLL_INTERVAL));
 }
 
-void gyre__wall_visit(const struct gyre__wall *wall, gyre__entry_visitor *visit, void *context) {
+void gyre__wall_visit(struct gyre__wall *wall, gyre__entry_visitor *visit, void *context) {
     if (wall->has_calendar) {
         gyre__calendar_visit(&wall->calendar, visit, context);
     }

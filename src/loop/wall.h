@@ -27,7 +27,7 @@ void gyre__wall_collect(gyre_loop *loop, struct gyre__link *list, size_t most, s
  * that. */
 gyre_ns gyre__wall_next(const gyre_loop *loop);
 
-void gyre__wall_visit(const struct gyre__wall *wall, gyre__entry_visitor *visit, void *context);
+void gyre__wall_visit(struct gyre__wall *wall, gyre__entry_visitor *visit, void *context);
 void gyre__wall_clear(struct gyre__wall *wall);
 
 #endif

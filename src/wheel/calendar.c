@@ -44,6 +44,12 @@ void gyre__calendar_add(struct gyre__calendar *calendar, struct gyre__wheel_entr
     }
 }
 
+/* Flushes at once, since the hierarchy would not do so before a use of `unplaced`. */
+void gyre__calendar_remove(struct gyre__calendar *calendar, struct gyre__wheel_entry *entry) {
+    gyre__hierarchy_remove(&calendar->wheel, entry);
+    gyre__removals_flush(&calendar->wheel.removals);
+}
+
 struct gyre__wheel_entry *gyre__calendar_take(struct gyre__calendar *calendar, gyre_ns now,
                                               size_t *moves) {
     struct gyre__hierarchy *wheel = &calendar->wheel;
@@ -69,7 +75,7 @@ gyre_ns gyre__calendar_next(struct gyre__calendar *calendar) {
     return is_placing(calendar) ? 0 : gyre__hierarchy_next(&calendar->wheel);
 }
 
-void gyre__calendar_visit(const struct gyre__calendar *calendar, gyre__entry_visitor *visit,
+void gyre__calendar_visit(struct gyre__calendar *calendar, gyre__entry_visitor *visit,
                           void *context) {
     gyre__slot_visit(&calendar->unplaced, visit, context);
     gyre__hierarchy_visit(&calendar->wheel, visit, context);

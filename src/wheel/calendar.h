@@ -22,12 +22,14 @@ void gyre__calendar_init(struct gyre__calendar *calendar, gyre_ns tick, gyre_ns 
 void gyre__calendar_add(struct gyre__calendar *calendar, struct gyre__wheel_entry *entry,
                         gyre_ns now);
 
+void gyre__calendar_remove(struct gyre__calendar *calendar, struct gyre__wheel_entry *entry);
+
 /* When nothing is due, spends what is left of `*moves` on work ahead of its time. */
 struct gyre__wheel_entry *gyre__calendar_take(struct gyre__calendar *calendar, gyre_ns now,
                                               size_t *moves);
 
 gyre_ns gyre__calendar_next(struct gyre__calendar *calendar);
-void gyre__calendar_visit(const struct gyre__calendar *calendar, gyre__entry_visitor *visit,
+void gyre__calendar_visit(struct gyre__calendar *calendar, gyre__entry_visitor *visit,
                           void *context);
 void gyre__calendar_clear(struct gyre__calendar *calendar);
 

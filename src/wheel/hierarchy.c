@@ -5,12 +5,9 @@
 enum {
     LEVELS = GYRE__HIERARCHY_LEVELS,
     SLOTS = GYRE__HIERARCHY_SLOTS,
-    LEVEL_BITS = 8,
+    LEVEL_BITS = GYRE__HIERARCHY_LEVEL_BITS,
     BLOCK = 1 << LEVEL_BITS, /* the slots that make up one slot of the level above */
     WORD_BITS = 64,
-    /* The load at which a slot begins to use trays. Small wheels never get there. */
-    BUSY_TICK = 16,
-    BUSY_SLOT = 160,
     /* A slot is crowded if its cascade would have less time than this for each entry. */
     NS_PER_MOVE = 256,
 };
@@ -97,17 +94,6 @@ static void pin_if_crowded(struct gyre__hierarchy *wheel, unsigned level, uint64
     }
 }
 
-/* Readies a slot that has no open tray for one more entry. */
-static inline void make_room(struct gyre__hierarchy *wheel, unsigned level, uint64_t number) {
-    struct gyre__slot *slot = slot_at(wheel, level, number);
-    *word_of(wheel, level, number) |= bit_of(number);
-    slot->load = gyre__slot_empty(slot) ? 0 : slot->load;
-    if (slot->load >= (level == 0 ? BUSY_TICK : BUSY_SLOT)) {
-        gyre__slot_open_tray(slot, &wheel->trays);
-        pin_if_crowded(wheel, level, number);
-    }
-}
-
 /* `cascading` names the levels whose next slot may hold older entries of the same tick. The entry
  * queues behind the highest of them, since overtaking would break the order within the tick. */
 static inline void file(struct gyre__hierarchy *wheel, struct gyre__wheel_entry *entry,
@@ -128,8 +114,9 @@ static inline void file(struct gyre__hierarchy *wheel, struct gyre__wheel_entry 
     }
     uint64_t number = number_of(tick, level);
     struct gyre__slot *slot = slot_at(wheel, level, number);
-    if (!slot->open) {
-        make_room(wheel, level, number);
+    if (!slot->open && gyre__hierarchy_occupy(wheel, level, number % SLOTS)) {
+        gyre__slot_open_tray(slot, &wheel->trays);
+        pin_if_crowded(wheel, level, number);
     }
     gyre__slot_append(slot, entry);
 }
@@ -158,6 +145,10 @@ static void set_cursor(struct gyre__hierarchy *wheel, uint64_t cursor) {
             wheel->cascading |= 1U << level;
         }
     }
+    bool is_cascading_above = wheel->cascading >> 2 != 0;
+    uint64_t end = first_tick_of(next_number(wheel, 2) + !is_cascading_above, 2);
+    wheel->usual_first = first_tick_of(next_number(wheel, 1) + 1, 1);
+    wheel->usual_count = end - lesser(wheel->usual_first, end);
 }
 
 /* False if the level is known, without a search, to hold nothing up to `tick`. */
@@ -172,6 +163,7 @@ static bool step(struct gyre__hierarchy *wheel, uint64_t target, size_t *moves) 
     uint64_t stop = lesser(first_occupied(wheel, 0, target), target);
     if (number_of(stop, 1) == number_of(wheel->cursor, 1)) {
         wheel->cursor = stop;
+        gyre__slot_prefetch(slot_at(wheel, 0, stop + 1));
         return true;
     }
     unsigned blocking = 0;
@@ -205,7 +197,8 @@ static void begin_at(struct gyre__hierarchy *wheel, gyre_ns now) {
 void gyre__hierarchy_init(struct gyre__hierarchy *wheel, gyre_ns tick, gyre_ns now) {
     wheel->tick = gyre__tick_length_of(tick);
     wheel->levels = 0;
-    init_levels_up_to(wheel, 0);
+    wheel->removals.count = 0;
+    init_levels_up_to(wheel, 1);
     gyre__tray_pool_init(&wheel->trays);
     begin_at(wheel, now);
 }
@@ -216,6 +209,7 @@ void gyre__hierarchy_add(struct gyre__hierarchy *wheel, struct gyre__wheel_entry
 
 struct gyre__wheel_entry *gyre__hierarchy_take(struct gyre__hierarchy *wheel, gyre_ns now,
                                                size_t *moves) {
+    gyre__removals_flush(&wheel->removals);
     if ((uint64_t)now < wheel->cursor * wheel->tick.ns) {
         return NULL;
     }
@@ -232,6 +226,7 @@ struct gyre__wheel_entry *gyre__hierarchy_take(struct gyre__hierarchy *wheel, gy
 }
 
 void gyre__hierarchy_prepare(struct gyre__hierarchy *wheel, size_t *moves) {
+    gyre__removals_flush(&wheel->removals);
     while (wheel->cascading != 0 && *moves > 0) {
         unsigned most_urgent = (unsigned)__builtin_ctz(wheel->cascading);
         cascade_next_slot(wheel, most_urgent, moves);
@@ -239,6 +234,7 @@ void gyre__hierarchy_prepare(struct gyre__hierarchy *wheel, size_t *moves) {
 }
 
 gyre_ns gyre__hierarchy_next(struct gyre__hierarchy *wheel) {
+    gyre__removals_flush(&wheel->removals);
     uint64_t tick = first_occupied(wheel, 0, NO_SLOT);
     for (unsigned level = 1; level < wheel->levels; level++) {
         uint64_t number = first_occupied(wheel, level, number_of(tick, level) + 1);
@@ -251,6 +247,7 @@ gyre_ns gyre__hierarchy_next(struct gyre__hierarchy *wheel) {
 
 void gyre__hierarchy_restart(struct gyre__hierarchy *wheel, gyre_ns now,
                              struct gyre__slot *evicted) {
+    gyre__removals_flush(&wheel->removals);
     for (unsigned level = 0; level < wheel->levels; level++) {
         for (uint64_t number; (number = first_occupied(wheel, level, NO_SLOT)) != NO_SLOT;) {
             gyre__slot_splice(evicted, slot_at(wheel, level, number));
@@ -259,8 +256,9 @@ void gyre__hierarchy_restart(struct gyre__hierarchy *wheel, gyre_ns now,
     begin_at(wheel, now);
 }
 
-void gyre__hierarchy_visit(const struct gyre__hierarchy *wheel, gyre__entry_visitor *visit,
+void gyre__hierarchy_visit(struct gyre__hierarchy *wheel, gyre__entry_visitor *visit,
                            void *context) {
+    gyre__removals_flush(&wheel->removals);
     for (unsigned level = 0; level < wheel->levels; level++) {
         for (unsigned number = 0; number < SLOTS; number++) {
             gyre__slot_visit(&wheel->slots[level][number], visit, context);
@@ -269,6 +267,7 @@ void gyre__hierarchy_visit(const struct gyre__hierarchy *wheel, gyre__entry_visi
 }
 
 void gyre__hierarchy_clear(struct gyre__hierarchy *wheel) {
+    gyre__removals_flush(&wheel->removals);
     for (unsigned level = 0; level < wheel->levels; level++) {
         for (unsigned number = 0; number < SLOTS; number++) {
             gyre__slot_clear(slot_at(wheel, level, number));

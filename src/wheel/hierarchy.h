@@ -17,16 +17,24 @@
 
 enum {
     GYRE__HIERARCHY_LEVELS = 8, /* 63 bits of ticks */
+    GYRE__HIERARCHY_LEVEL_BITS = 8,
     GYRE__HIERARCHY_SLOTS = 512,
+    /* The load at which a slot begins to use trays. Small wheels never get there. */
+    GYRE__BUSY_SLOT = 160,
+    /* A wheel with this many slabs in use outgrows the cache, and uses trays in every slot. */
+    GYRE__LARGE_WHEEL = 4,
 };
 
 struct gyre__hierarchy {
     struct gyre__tick_length tick;
     gyre_ns pinned_until; /* an entry that is due by then cannot be extended where it is */
     uint64_t cursor;
+    /* Ticks that are sure to belong on level 1, as most timeouts do. */
+    uint64_t usual_first, usual_count;
     unsigned levels;    /* those from here up have never been used, and are not initialised */
     unsigned cascading; /* a bit for each level whose next slot may have entries */
     struct gyre__tray_pool trays;
+    struct gyre__removals removals;
     /* A bit for each slot that may have entries. Removing leaves them set; searches clear them. */
     uint64_t occupied[GYRE__HIERARCHY_LEVELS][GYRE__HIERARCHY_SLOTS / 64];
     struct gyre__slot slots[GYRE__HIERARCHY_LEVELS][GYRE__HIERARCHY_SLOTS];
@@ -36,8 +44,39 @@ struct gyre__hierarchy {
 void gyre__hierarchy_init(struct gyre__hierarchy *wheel, gyre_ns tick, gyre_ns now);
 
 /* Files an entry that is in no list under its deadline, rounded up to a tick. One that is behind
- * the cursor joins the cursor's tick. gyre__entry_remove takes it out again. */
+ * the cursor joins the cursor's tick. */
 void gyre__hierarchy_add(struct gyre__hierarchy *wheel, struct gyre__wheel_entry *entry);
+
+/* For the two ways of adding. Readies a slot that has no open tray for one more entry, and returns
+ * whether it should get one. */
+static inline bool gyre__hierarchy_occupy(struct gyre__hierarchy *wheel, unsigned level,
+                                          uint64_t index) {
+    struct gyre__slot *slot = &wheel->slots[level][index];
+    wheel->occupied[level][index / 64] |= UINT64_C(1) << index % 64;
+    slot->load *= !gyre__slot_empty(slot);
+    return slot->load >= GYRE__BUSY_SLOT || wheel->trays.slabs_in_use >= GYRE__LARGE_WHEEL;
+}
+
+/* gyre__hierarchy_add for a positive deadline, with the commonest case in line. The fewer its
+ * instructions, the sooner the processor gets to the next cache miss. */
+static inline void gyre__hierarchy_add_quickly(struct gyre__hierarchy *wheel,
+                                               struct gyre__wheel_entry *entry) {
+    uint64_t tick = gyre__tick_at(entry->deadline - 1, wheel->tick) + 1;
+    uint64_t index = (tick >> GYRE__HIERARCHY_LEVEL_BITS) % GYRE__HIERARCHY_SLOTS;
+    struct gyre__slot *slot = &wheel->slots[1][index];
+    if (tick - wheel->usual_first < wheel->usual_count &&
+        (slot->open || !gyre__hierarchy_occupy(wheel, 1, index))) {
+        gyre__slot_append(slot, entry);
+    } else {
+        gyre__hierarchy_add(wheel, entry);
+    }
+}
+
+/* Also takes an entry that was evicted from this wheel, or is in a plain list. */
+static inline void gyre__hierarchy_remove(struct gyre__hierarchy *wheel,
+                                          struct gyre__wheel_entry *entry) {
+    gyre__entry_remove(entry, &wheel->removals);
+}
 
 /* Moves a filed entry later with one store, leaving it to be filed anew when its slot cascades.
  * False, and nothing is done, if `deadline` is earlier, or the entry may be past that stage, or in
@@ -75,7 +114,7 @@ void gyre__hierarchy_restart(struct gyre__hierarchy *wheel, gyre_ns now,
                              struct gyre__slot *evicted);
 
 /* Visits every entry, in no particular order. */
-void gyre__hierarchy_visit(const struct gyre__hierarchy *wheel, gyre__entry_visitor *visit,
+void gyre__hierarchy_visit(struct gyre__hierarchy *wheel, gyre__entry_visitor *visit,
                            void *context);
 
 /* Leaves every entry in no list, and the wheel holding no memory. */

@@ -38,8 +38,7 @@ static int add(gyre_wheel *wheel, gyre_wheel_entry *entry, gyre_ns deadline) {
 }
 
 static void take_out(gyre_wheel *wheel, gyre_wheel_entry *entry) {
-    (void)wheel;
-    gyre__entry_remove(&entry->place.filed);
+    gyre__hierarchy_remove(hierarchy_of(wheel), &entry->place.filed);
 }
 
 static void move(gyre_wheel *wheel, gyre_wheel_entry *entry, gyre_ns deadline) {

@@ -5,6 +5,15 @@ static struct gyre__wheel_entry *first_of(const struct gyre__tray *tray, uint64_
     return tray->cells[__builtin_ctzll(cells)];
 }
 
+static void prefetch_entries(const struct gyre__tray *tray) {
+    for (uint64_t left = tray->present; left != 0; left &= left - 1) {
+        /* A timer has two words before its entry and one after, so it may span two lines. */
+        const char *entry = (const char *)first_of(tray, left);
+        __builtin_prefetch(entry - 2 * sizeof(void *), 1);
+        __builtin_prefetch(entry + sizeof(struct gyre__wheel_entry), 1);
+    }
+}
+
 void gyre__slot_open_tray(struct gyre__slot *slot, struct gyre__tray_pool *pool) {
     struct gyre__tray *tray = gyre__tray_new(pool);
     if (tray) {
@@ -32,14 +41,33 @@ void gyre__tray_dissolve(struct gyre__tray *tray) {
     gyre__tray_free(tray);
 }
 
+/* Dissolving touches the entries that a tray has left, so it waits until all bits are right. */
+void gyre__removals_apply(struct gyre__removals *removals) {
+    struct gyre__tray *sparse[GYRE__REMOVALS];
+    size_t sparse_count = 0;
+    for (size_t i = 0; i < removals->count; i++) {
+        struct gyre__tray *tray = removals->noted[i].tray;
+        tray->present &= ~(UINT64_C(1) << removals->noted[i].cell);
+        if (--tray->count <= GYRE__TRAY_SPARSE && !tray->dissolving &&
+            (tray->count == 0 || tray->filled == GYRE__TRAY_CELLS)) {
+            tray->dissolving = true;
+            sparse[sparse_count++] = tray;
+            prefetch_entries(tray);
+        }
+    }
+    removals->count = 0;
+    for (size_t i = 0; i < sparse_count; i++) {
+        gyre__tray_dissolve(sparse[i]);
+    }
+}
+
 void gyre__tray_prefetch(struct gyre__tray *tray) {
     tray->prefetched = true;
-    __builtin_prefetch(tray->node.link.next, 1);
-    for (uint64_t left = tray->present; left != 0; left &= left - 1) {
-        /* A timer has two words before its entry and one after, so it may span two lines. */
-        const char *entry = (const char *)first_of(tray, left);
-        __builtin_prefetch(entry - 2 * sizeof(void *), 1);
-        __builtin_prefetch(entry + sizeof(struct gyre__wheel_entry), 1);
+    prefetch_entries(tray);
+    if (tray->filled == GYRE__TRAY_CELLS) { /* then it is likely that another follows */
+        for (size_t at = 0; at < sizeof *tray; at += GYRE__CACHE_LINE) {
+            __builtin_prefetch((const char *)tray->node.link.next + at);
+        }
     }
 }
 

@@ -18,13 +18,24 @@
 enum {
     /* A filled tray with no more entries than this puts them in the list, and is freed. That limits
      * the memory that the survivors of a crowd can hold. */
-    GYRE__TRAY_SPARSE = 3
+    GYRE__TRAY_SPARSE = 3,
+    GYRE__REMOVALS = 32,
 };
 
 struct gyre__slot {
     struct gyre__link list;
     struct gyre__tray *open; /* the last of the list, if that is a tray with cells to fill */
     size_t load;             /* an estimate of how many entries it has, on the high side */
+};
+
+/* Removals that their trays do not know of yet. A tray is seldom in the cache, and this way nobody
+ * waits for it. They have to be applied before any use of their slots, other than to append. */
+struct gyre__removals {
+    size_t count;
+    struct gyre__removal {
+        struct gyre__tray *tray;
+        unsigned cell;
+    } noted[GYRE__REMOVALS];
 };
 
 /* Must not add or remove entries. */
@@ -51,8 +62,15 @@ void gyre__slot_clear(struct gyre__slot *slot);
 void gyre__slot_visit(const struct gyre__slot *slot, gyre__entry_visitor *visit, void *context);
 
 /* For the inline functions below. */
+void gyre__removals_apply(struct gyre__removals *removals);
 void gyre__tray_dissolve(struct gyre__tray *tray);
 void gyre__tray_prefetch(struct gyre__tray *tray);
+
+static inline void gyre__removals_flush(struct gyre__removals *removals) {
+    if (removals->count > 0) {
+        gyre__removals_apply(removals);
+    }
+}
 
 static inline struct gyre__wheel_entry *gyre__entry_of(struct gyre__link *link) {
     return GYRE__OWNER(link, struct gyre__wheel_entry, link);
@@ -77,14 +95,12 @@ static inline void gyre__slot_append(struct gyre__slot *slot, struct gyre__wheel
     entry->link.prev = (struct gyre__link *)cell; /* NOLINT(performance-no-int-to-ptr) */
     if (cell == GYRE__TRAY_CELLS - 1) {
         slot->open = NULL;
-        if (tray->count <= GYRE__TRAY_SPARSE) {
-            gyre__tray_dissolve(tray);
-        }
     }
 }
 
-/* Takes an entry out of whichever slot, or plain list, it is in. */
-static inline void gyre__entry_remove(struct gyre__wheel_entry *entry) {
+/* Removes an entry from whichever slot, or plain list, it is in. It may be freed at once. */
+static inline void gyre__entry_remove(struct gyre__wheel_entry *entry,
+                                      struct gyre__removals *removals) {
     uintptr_t cell = (uintptr_t)entry->link.prev;
     if (cell >= GYRE__TRAY_CELLS) {
         gyre__unlink(&entry->link);
@@ -92,11 +108,17 @@ static inline void gyre__entry_remove(struct gyre__wheel_entry *entry) {
     }
     struct gyre__tray *tray = gyre__tray_of(entry->link.next);
     entry->link.next = NULL;
-    tray->present &= ~(UINT64_C(1) << cell);
-    if (--tray->count <= GYRE__TRAY_SPARSE &&
-        (tray->count == 0 || tray->filled == GYRE__TRAY_CELLS)) {
-        gyre__tray_dissolve(tray);
+    __builtin_prefetch(tray, 1);
+    removals->noted[removals->count++] = (struct gyre__removal){tray, (unsigned)cell};
+    if (removals->count == GYRE__REMOVALS) {
+        gyre__removals_apply(removals);
     }
+}
+
+/* Starts to fetch the first member: an entry, or a tray with its first cells. */
+static inline void gyre__slot_prefetch(const struct gyre__slot *slot) {
+    __builtin_prefetch(slot->list.next, 1);
+    __builtin_prefetch((const char *)slot->list.next + GYRE__CACHE_LINE);
 }
 
 /* Removes and returns the first entry, or NULL if there is none. */

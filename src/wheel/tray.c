@@ -39,12 +39,11 @@ static struct gyre__tray_slab *take_empty_slab(struct gyre__tray_pool *pool) {
     }
     slab->pool = pool;
     gyre__list_init(&slab->returned);
-    pool->slabs++;
     return slab;
 }
 
 static void keep_spares(struct gyre__tray_pool *pool, size_t most) {
-    for (; pool->spares > most; pool->spares--, pool->slabs--) {
+    for (; pool->spares > most; pool->spares--) {
         munmap(slab_of(gyre__list_pop(&pool->spare)), SLAB_BYTES);
     }
 }
@@ -66,6 +65,7 @@ struct gyre__tray *gyre__tray_new(struct gyre__tray_pool *pool) {
             return NULL;
         }
         gyre__list_append(&pool->partly_used, &empty->link);
+        pool->slabs_in_use++;
     }
     struct gyre__tray_slab *slab = slab_of(pool->partly_used.next);
     struct gyre__link *returned = gyre__list_pop(&slab->returned);
@@ -79,6 +79,7 @@ struct gyre__tray *gyre__tray_new(struct gyre__tray_pool *pool) {
     tray->count = 0;
     tray->filled = 0;
     tray->prefetched = false;
+    tray->dissolving = false;
     return tray;
 }
 
@@ -92,6 +93,7 @@ void gyre__tray_free(struct gyre__tray *tray) {
         gyre__unlink(&slab->link);
         gyre__list_append(&pool->spare, &slab->link);
         pool->spares++;
-        keep_spares(pool, FEW_SPARES + (pool->slabs - pool->spares) / SLABS_PER_FURTHER_SPARE);
+        pool->slabs_in_use--;
+        keep_spares(pool, FEW_SPARES + pool->slabs_in_use / SLABS_PER_FURTHER_SPARE);
     }
 }

@@ -18,6 +18,7 @@ struct gyre__tray {
     unsigned count; /* of the bits in `present` */
     unsigned filled;
     bool prefetched;
+    bool dissolving;
     struct gyre__wheel_entry *cells[GYRE__TRAY_CELLS];
 };
 
@@ -26,7 +27,7 @@ struct gyre__tray {
 struct gyre__tray_pool {
     struct gyre__link partly_used;
     struct gyre__link spare;
-    size_t slabs; /* spare or not */
+    size_t slabs_in_use;
     size_t spares;
 };
 

@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <gyre/wheel.h>
+#include <sys/mman.h>
 
 static size_t allocations_left = SIZE_MAX;
 
@@ -37,6 +38,28 @@ void *scarce_realloc(void *old, size_t size) {
 
 void *scarce_reallocarray(void *old, size_t count, size_t size) {
     return scarce_realloc(old, count * size);
+}
+
+/* With 64-bit offsets, glibc's headers turn mmap into mmap64. */
+#ifdef __GLIBC__
+#define MMAP_NAME "mmap64"
+#else
+#define MMAP_NAME "mmap"
+#endif
+
+static size_t refused_mappings;
+
+void *real_mmap(void *at, size_t size, int access, int flags, int fd,
+                off_t offset) __asm__("__real_" MMAP_NAME);
+void *scarce_mmap(void *at, size_t size, int access, int flags, int fd,
+                  off_t offset) __asm__("__wrap_" MMAP_NAME);
+
+void *scarce_mmap(void *at, size_t size, int access, int flags, int fd, off_t offset) {
+    if (!may_allocate()) {
+        refused_mappings++;
+        return MAP_FAILED;
+    }
+    return real_mmap(at, size, access, flags, fd, offset);
 }
 
 /* Has `call` fail at each of its allocations in turn, and then succeed. */
@@ -108,11 +131,30 @@ static void a_bare_wheel_that_runs_out_of_memory_keeps_its_entries(void **state)
     }
 }
 
+static void a_crowd_of_timers_needs_no_memory(void **state) {
+    (void)state;
+    gyre_loop *loop = new_loop(GYRE_CLOCK_VIRTUAL);
+    require_ok(gyre_loop_step(loop, 0));
+    static struct probe probes[5000];
+    allocations_left = 0;
+    for (size_t i = 0; i < COUNT_OF(probes); i++) {
+        gyre_timer_start(loop, probe_timer(&probes[i], NULL, NULL), GYRE_SEC(10));
+    }
+    int error = gyre_loop_advance(loop, GYRE_SEC(10));
+    allocations_left = SIZE_MAX;
+    assert_true(error == 0 && refused_mappings > 0);
+    for (size_t i = 0; i < COUNT_OF(probes); i++) {
+        require(probes[i].firings == 1 && probes[i].last_rank == probes[0].last_rank + i);
+    }
+    gyre_loop_free(loop);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(calls_that_run_out_of_memory_leave_nothing_behind),
         cmocka_unit_test(timers_and_freeing_the_loop_allocate_nothing),
         cmocka_unit_test(a_bare_wheel_that_runs_out_of_memory_keeps_its_entries),
+        cmocka_unit_test(a_crowd_of_timers_needs_no_memory),
     };
     return RUN_SUITE(tests);
 }

@@ -7,7 +7,12 @@ loop_programs = {
   'clocks': {},
   'calls': {},
   'setup': {'link_args': '-Wl,--wrap=io_uring_queue_init_params'},
-  'memory': {'link_args': '-Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=reallocarray'},
+  'memory': {
+    'link_args': [
+      '-Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=reallocarray',
+      '-Wl,--wrap=mmap,--wrap=mmap64',
+    ],
+  },
   'guest': {'kernel': true, 'link_args': '-Wl,--wrap=io_uring_enter2'},
   'inspect': {'link_args': '-Wl,--wrap=clock_gettime,--wrap=reallocarray'},
   'posts': {'threads': true},

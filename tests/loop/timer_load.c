@@ -226,6 +226,66 @@ static void releasing_a_call_that_was_cancelled_between_runs_is_no_lateness(void
     gyre_loop_free(loop);
 }
 
+struct item {
+    gyre_timer timer;
+    struct item **place;
+    gyre_ns deadline;
+};
+
+static void forget_item(gyre_loop *loop, struct item *item) {
+    gyre_timer_stop(loop, &item->timer);
+    *item->place = NULL;
+    free(item);
+}
+
+static void expire_item(gyre_loop *loop, gyre_timer *timer) {
+    struct item *item = timer->data;
+    require(item->deadline == gyre_loop_now(loop));
+    struct item *neighbour = item->place[1];
+    forget_item(loop, item);
+    if (neighbour && neighbour->deadline % GYRE_MS(3) == 0) {
+        forget_item(loop, neighbour);
+    }
+}
+
+/* Large enough for trays on every level. The sanitizers see any use of a timer that was freed. */
+static void a_large_crowd_under_random_changes_fires_exactly_on_time(void **state) {
+    (void)state;
+    enum {
+        CROWD = 60000
+    };
+    uint64_t seed = test_seed();
+    gyre_loop *loop = new_loop(GYRE_CLOCK_VIRTUAL);
+    static struct item *items[CROWD + 1];
+    for (int round = 0; round < 30; round++) {
+        uint64_t stop_one_in = 1 + random_below(&seed, 4);
+        uint64_t spread = UINT64_C(1) << random_below(&seed, 12);
+        gyre_ns least = GYRE_MS(INT64_C(1) << random_below(&seed, 19));
+        for (int change = 0; change < CROWD / 2; change++) {
+            struct item **place = &items[random_below(&seed, CROWD)];
+            if (*place && random_below(&seed, stop_one_in) == 0) {
+                forget_item(loop, *place);
+            }
+            if (!*place) {
+                *place = malloc(sizeof **place);
+                require(*place);
+                gyre_timer_init(&(*place)->timer, expire_item, *place);
+                (*place)->place = place;
+            }
+            (*place)->deadline =
+                gyre_loop_now(loop) + least + GYRE_MS((gyre_ns)random_below(&seed, spread));
+            gyre_timer_start_at(loop, &(*place)->timer, (*place)->deadline);
+        }
+        require_ok(gyre_loop_advance(loop, GYRE_MS(INT64_C(1) << random_below(&seed, 17))));
+    }
+    require_ok(gyre_loop_advance(loop, GYRE_SEC(1000)));
+    for (size_t i = 0; i < CROWD; i++) {
+        require(!items[i]);
+    }
+    assert_int_equal(stats_of(loop).timers_pending, 0);
+    gyre_loop_free(loop);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(timers_are_retired_as_fast_as_they_are_started),
@@ -236,6 +296,7 @@ int main(void) {
         cmocka_unit_test(a_crowd_that_is_due_just_after_a_timer_does_not_delay_it),
         cmocka_unit_test(lateness_counts_for_timers_without_delay_and_on_the_wall_clock),
         cmocka_unit_test(releasing_a_call_that_was_cancelled_between_runs_is_no_lateness),
+        cmocka_unit_test(a_large_crowd_under_random_changes_fires_exactly_on_time),
     };
     return RUN_SUITE(tests);
 }

@@ -50,9 +50,9 @@ static gyre_ns random_deadline(struct model *model) {
     }
 }
 
-static void forget(struct item *item) {
+static void forget(struct model *model, struct item *item) {
     if (item->pending) {
-        gyre__entry_remove(&item->entry);
+        gyre__hierarchy_remove(&model->wheel, &item->entry);
         item->pending = false;
     }
 }
@@ -61,9 +61,13 @@ static void set(struct model *model, struct item *item, gyre_ns deadline) {
     item->extended = item->pending && gyre__hierarchy_extend(&model->wheel, &item->entry, deadline);
     model->extensions += item->extended;
     if (!item->extended) {
-        forget(item);
+        forget(model, item);
         item->entry.deadline = deadline;
-        gyre__hierarchy_add(&model->wheel, &item->entry);
+        if (deadline > 0 && model->order % 2 == 0) {
+            gyre__hierarchy_add_quickly(&model->wheel, &item->entry);
+        } else {
+            gyre__hierarchy_add(&model->wheel, &item->entry);
+        }
     }
     gyre_ns cursor_time = (gyre_ns)model->wheel.cursor * model->tick;
     item->due = rounded_up(gyre__ns_max(deadline, cursor_time), model->tick);
@@ -110,7 +114,7 @@ static void random_step(struct model *model) {
     if (choice < 45) {
         set(model, random_item(model), random_deadline(model));
     } else if (choice < 50) {
-        forget(random_item(model));
+        forget(model, random_item(model));
     } else if (choice < 80) {
         (void)take(model, moves);
     } else if (choice < 85) {
@@ -147,7 +151,7 @@ static void random_operations_agree_with_a_naive_model(void **state) {
         }
         for (size_t i = 0; i < ITEMS; i++) {
             require(!model.items[i].pending || model.items[i].due == GYRE_NEVER);
-            forget(&model.items[i]);
+            forget(&model, &model.items[i]);
             model.items[i].entry.deadline = 0;
         }
         require(gyre__hierarchy_next(&model.wheel) == GYRE_NEVER);
@@ -180,7 +184,7 @@ static struct crowd *new_crowd(gyre_ns first, gyre_ns spread) {
 
 static void free_crowd(struct crowd *crowd) {
     gyre__hierarchy_clear(&crowd->wheel);
-    require(crowd->wheel.trays.slabs == 0);
+    require(crowd->wheel.trays.slabs_in_use + crowd->wheel.trays.spares == 0);
     free(crowd);
 }
 

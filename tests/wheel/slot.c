@@ -13,6 +13,7 @@ enum {
 struct model {
     struct gyre__tray_pool pool;
     struct gyre__slot slot;
+    struct gyre__removals removals;
     struct gyre__wheel_entry *entries;
     size_t popped, appended, count;
 };
@@ -27,7 +28,7 @@ static void model_init(struct model *model, size_t entries) {
 static void model_destroy(struct model *model) {
     gyre__slot_clear(&model->slot);
     gyre__tray_pool_trim(&model->pool);
-    require(model->pool.slabs == 0);
+    require(model->pool.slabs_in_use + model->pool.spares == 0);
     free(model->entries);
 }
 
@@ -42,7 +43,7 @@ static void append(struct model *model, bool has_memory) {
 
 static void take_out(struct model *model, size_t index) {
     if (gyre__linked(&model->entries[index].link)) {
-        gyre__entry_remove(&model->entries[index]);
+        gyre__entry_remove(&model->entries[index], &model->removals);
         require(!gyre__linked(&model->entries[index].link));
         model->count--;
     }
@@ -52,6 +53,8 @@ static void pop(struct model *model) {
     while (model->popped < model->appended && !gyre__linked(&model->entries[model->popped].link)) {
         model->popped++;
     }
+    gyre__removals_flush(&model->removals);
+    require(gyre__slot_empty(&model->slot) == (model->count == 0));
     const struct gyre__wheel_entry *entry = gyre__slot_pop(&model->slot);
     require(entry == (model->count > 0 ? &model->entries[model->popped] : NULL));
     model->count -= entry != NULL;
@@ -80,9 +83,9 @@ static void entries_keep_their_order_in_trays_and_out_of_them(void **state) {
             if (random_below(&seed, pop_one_in) == 0) {
                 pop(&model);
             }
-            require(gyre__slot_empty(&model.slot) == (model.count == 0));
         }
         size_t visited = 0;
+        gyre__removals_flush(&model.removals);
         gyre__slot_visit(&model.slot, count_entry, &visited);
         assert_int_equal(visited, model.count);
         while (model.count > 0) {
@@ -99,13 +102,13 @@ static void scattered_survivors_of_a_spike_hold_no_memory(void **state) {
     while (model.appended < CROWD) {
         append(&model, true);
     }
-    assert_in_range(model.pool.slabs, 50, 80);
+    assert_in_range(model.pool.slabs_in_use + model.pool.spares, 50, 80);
     for (size_t i = 0; i < CROWD; i++) {
         if (i % 32 != 0) {
             take_out(&model, i);
         }
     }
-    assert_in_range(model.pool.slabs, 0, 3);
+    assert_in_range(model.pool.slabs_in_use + model.pool.spares, 0, 3);
     while (model.count > 0) {
         pop(&model);
     }
