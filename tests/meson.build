@@ -19,6 +19,7 @@ test_dep = declare_dependency(
 #   threads       true to be in the `threads` suite, which CI also runs under ThreadSanitizer
 #   kernel        true to be in the `kernel` suite, as conn/* is, which CI also runs on other
 #                 kernels. They are emulated, 10 to 30 times slower; false keeps a slow program out
+#   codecs        true to run again through each filter of codec/, which GYRE_CODEC then names
 #   c_args, link_args, dependencies, depends, env (a dictionary), is_parallel: as in meson
 test_programs = []
 subdir('base')
@@ -32,6 +33,7 @@ subdir('server')
 subdir('task')
 subdir('faults')
 subdir('tls')
+subdir('codec')
 subdir('docs')
 subdir('fuzz')
 subdir('soak')
@@ -45,7 +47,11 @@ foreach program : test_programs
     program['sources'],
     c_args: program.get('c_args', []),
     link_args: program.get('link_args', []),
-    dependencies: [test_dep, program.get('dependencies', [])],
+    dependencies: [
+      test_dep,
+      program.get('dependencies', []),
+      program.get('codecs', false) ? codecs_dep : [],
+    ],
   )
   suites = ['library']
   if program.get('threads', false)
@@ -57,16 +63,18 @@ foreach program : test_programs
   foreach suite : suites
     suite_programs += {suite: suite_programs[suite] + [exe]}
   endforeach
-  foreach backend : program.get('backends', true) ? ['io_uring', 'epoll'] : ['']
-    test(
-      (program['name'] + ' ' + backend).strip(),
-      exe,
-      env: program.get('env', {}) + {'GYRE_BACKEND': backend},
-      depends: program.get('depends', []),
-      suite: suites,
-      is_parallel: program.get('is_parallel', true),
-      timeout: 300,
-    )
+  foreach codec : [''] + (program.get('codecs', false) ? codecs : [])
+    foreach backend : program.get('backends', true) ? ['io_uring', 'epoll'] : ['']
+      test(
+        ' '.join([program['name'], backend, codec]).strip(),
+        exe,
+        env: program.get('env', {}) + {'GYRE_BACKEND': backend, 'GYRE_CODEC': codec},
+        depends: program.get('depends', []),
+        suite: codec == '' ? suites : ['library'],
+        is_parallel: program.get('is_parallel', true),
+        timeout: 300,
+      )
+    endforeach
   endforeach
 endforeach
 

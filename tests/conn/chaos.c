@@ -12,11 +12,6 @@ enum {
     MOVES = 2500
 };
 
-static bool succeeded(const struct chaos *chaos, int error) {
-    require(error == 0 || (error == -ENOMEM && chaos->faults));
-    return error == 0;
-}
-
 /* ---- New links ---- */
 
 static int listening_socket(gyre_address *address, enum transport transport) {
@@ -30,7 +25,7 @@ static int listening_socket(gyre_address *address, enum transport transport) {
 static gyre_listener *new_listener(struct chaos *chaos, enum transport transport) {
     gyre_address address;
     gyre_listener *listener = NULL;
-    gyre_conn_options options = user_options(chaos, transport == TCP);
+    gyre_conn_options options = user_options(chaos, transport == TCP, false);
     int fd = listening_socket(&address, transport);
     if (!succeeded(chaos, gyre_listener_adopt(&listener, chaos->loop, fd, &options, NULL))) {
         close(fd);
@@ -52,7 +47,7 @@ static void link_by_adopting(struct chaos *chaos, struct link *link) {
         require_ok(setsockopt(ends[0], SOL_SOCKET, SO_SNDBUF, &(int){4096}, sizeof(int)));
     }
     gyre_conn *conn;
-    gyre_conn_options options = user_options(chaos, link->has_on_eof);
+    gyre_conn_options options = user_options(chaos, link->has_on_eof, false);
     if (succeeded(chaos, gyre_conn_adopt(&conn, chaos->loop, ends[0], &options))) {
         user_owns(link, conn);
     } else {
@@ -63,11 +58,11 @@ static void link_by_adopting(struct chaos *chaos, struct link *link) {
 static void link_by_connecting(struct chaos *chaos, struct link *link) {
     gyre_address address;
     char text[GYRE_ADDRESS_TEXT_SIZE];
-    link->outgoing = true;
+    link->outgoing = link->peer.is_server = true;
     link->door = listening_socket(&address, link->transport);
     gyre_address_format(text, &address);
     gyre_conn *conn;
-    gyre_conn_options options = user_options(chaos, link->has_on_eof);
+    gyre_conn_options options = user_options(chaos, link->has_on_eof, true);
     if (succeeded(chaos, gyre_connect(&conn, chaos->loop, text, &options))) {
         user_owns(link, conn);
     }
@@ -110,11 +105,14 @@ static void peer_reads(struct link *link, size_t max) {
     require(link->peer.received <= link->written);
     if (link->peer.saw_eof && link->transport == TCP) { /* dropped output would be a reset */
         require(link->peer.received == link->written);
+        require(link->peer.saw_last_words || !codec || !(link->ready || link->has_written));
     }
+    require(!link->peer.saw_last_words ||
+            link->peer.received + link->peer.undelivered == link->written);
 }
 
 static void peer_shuts_down(struct link *link) {
-    if (!link->peer_shut_down) {
+    if (!link->peer_shut_down && (peer_shakes_hands(&link->peer) || link->peer.saw_eof)) {
         link->peer_shut_down = true;
         peer_shutdown(&link->peer);
     }
@@ -171,9 +169,11 @@ static bool winds_down(const struct chaos *chaos, struct link *link) {
     if (link->conn) {
         user_relents(link);
     }
+    if (link->id == 0 && chaos->faults) { /* it may be in the backlog of a listener that rests */
+        return true;
+    }
     if (!has_peer(link)) {
-        bool awaits_accept = link->id == 0 && !chaos->faults;
-        return !link->conn && !awaits_accept && !(link->opened && link->door >= 0);
+        return !link->conn && link->id != 0 && !(link->opened && link->door >= 0);
     }
     peer_reads(link, SIZE_MAX);
     if (!link->conn || !gyre_conn_congested(link->conn)) {
@@ -212,6 +212,7 @@ gyre_stats run_chaos(uint64_t seed, gyre_loop_options options, enum chaos_faults
     if (!succeeded(&chaos, gyre_loop_new(&chaos.loop, &options))) {
         return stats;
     }
+    chaos.stream_file = open_stream_file();
     bool freed_midway = below(&chaos, 4) == 0;
     gyre_listener *listeners[2];
     listeners[TCP] = new_listener(&chaos, TCP);
@@ -226,6 +227,7 @@ gyre_stats run_chaos(uint64_t seed, gyre_loop_options options, enum chaos_faults
     require(freed_midway || chaos.faults || (stats.connections == 0 && stats.bytes_buffered == 0));
     chaos.freeing = true;
     gyre_loop_free(chaos.loop);
+    close(chaos.stream_file);
     for (size_t i = 0; i < chaos.link_count; i++) {
         judge(&chaos, &chaos.links[i]);
     }

@@ -1,13 +1,21 @@
-/* What chaos.c, which runs the peers and the loop, shares with chaos_user.c. */
+/* What chaos.c, which runs the peers and the loop, shares with chaos_user.c and chaos_write.c. */
 #ifndef TESTS_CONN_CHAOS_LINK_H
 #define TESTS_CONN_CHAOS_LINK_H
 
 #include "conn/wire.h"
 
+#include <errno.h>
+
 enum {
     LINKS = 32,
     MAX_INPUT = 24 * 1024,
     MAX_OUTPUT = 96 * 1024,
+    MOST_LOANS = 64, /* out at a time */
+    MOST_FILES = 16,
+};
+
+struct range {
+    size_t start, end;
 };
 
 /* A connection, its peer, and what the model knows of both. */
@@ -20,9 +28,15 @@ struct link {
     uint64_t id;
     size_t written, consumed; /* offsets in the stream, different for each link */
     size_t declined;
-    int holds, loans, calls;
-    bool has_on_eof, opened, paused, shut_down, closing, aborted, timed, saw_eof, closed;
+    int holds, calls, calls_to_run;
+    bool has_on_eof, opened, ready, paused, shut_down, closing, aborted, timed, saw_eof, closed;
     gyre_close_reason reason;
+
+    size_t max_output;
+    size_t loans_made, loans_returned, loan_ends[MOST_LOANS];
+    size_t file_count;
+    struct range files[MOST_FILES];
+    bool has_written, loan_cancelled;
 
     struct peer peer;
     gyre_address peer_address;
@@ -38,6 +52,7 @@ struct chaos {
     bool calm; /* winding down: no more random calls */
     bool freeing;
     bool in_call;
+    int stream_file;
     size_t link_count;
     struct link links[LINKS];
 };
@@ -51,7 +66,24 @@ static inline size_t some_size(struct chaos *chaos, size_t max) {
     return below(chaos, (max >> below(chaos, 12)) + 1);
 }
 
-gyre_conn_options user_options(struct chaos *chaos, bool with_on_eof);
+static inline bool succeeded(const struct chaos *chaos, int error) {
+    assert_int_equal(-error, error == -ENOMEM && chaos->faults ? ENOMEM : 0);
+    return error == 0;
+}
+
+/* ---- chaos_write.c ---- */
+
+void write_some(struct chaos *chaos, struct link *link);
+
+/* ---- chaos_user.c ---- */
+
+/* Every callback starts with the first, and most end with the second. */
+struct link *link_of(const gyre_conn *conn);
+void maybe_act(gyre_conn *conn);
+
+bool has_ended(const struct chaos *chaos, const struct link *link);
+
+gyre_conn_options user_options(struct chaos *chaos, bool with_on_eof, bool outgoing);
 
 /* Tells the model of a link's connection. */
 void user_owns(struct link *link, gyre_conn *conn);

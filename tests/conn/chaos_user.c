@@ -4,8 +4,7 @@
 #include <errno.h>
 #include <string.h>
 
-/* Every callback starts here. */
-static struct link *link_of(const gyre_conn *conn) {
+struct link *link_of(const gyre_conn *conn) {
     const struct chaos *chaos = gyre_conn_context(conn);
     struct link *link = gyre_conn_data(conn);
     require(!chaos->in_call && link && link->conn == conn && !link->closed);
@@ -13,7 +12,7 @@ static struct link *link_of(const gyre_conn *conn) {
     return link;
 }
 
-static void maybe_act(gyre_conn *conn) {
+void maybe_act(gyre_conn *conn) {
     struct chaos *chaos = gyre_conn_context(conn);
     while (!chaos->calm && below(chaos, 4) == 0) {
         bool on_itself = below(chaos, 2);
@@ -24,15 +23,9 @@ static void maybe_act(gyre_conn *conn) {
 
 /* ---- Calls ---- */
 
-static void loan_returned(gyre_conn *conn, void *data, int error) {
-    struct link *link = link_of(conn);
-    require(link == data && link->loans-- > 0);
-    require(error == 0 || (error == -ECANCELED && !gyre_conn_find(gyre_conn_loop(conn), link->id)));
-    maybe_act(conn);
-}
-
 static void called(gyre_conn *conn, void *data) {
     require(link_of(conn) == data && !link_of(conn)->aborted);
+    require(link_of(conn)->calls_to_run-- > 0);
     maybe_act(conn);
 }
 
@@ -41,35 +34,10 @@ static void call_released(void *data) {
     require(!link->closed && link->calls-- > 0);
 }
 
-static bool has_ended(const struct chaos *chaos, const struct link *link) {
+bool has_ended(const struct chaos *chaos, const struct link *link) {
     gyre_conn *found = gyre_conn_find(chaos->loop, link->id);
     require(!found || found == link->conn);
     return !found;
-}
-
-static void write_some(struct chaos *chaos, struct link *link) {
-    size_t len = some_size(chaos, MAX_OUTPUT + MAX_OUTPUT / 8);
-    size_t queued = gyre_conn_output_size(link->conn);
-    const void *bytes = stream_at(link->written);
-    bool lends = below(chaos, 3) == 0;
-    int error = lends ? gyre_conn_write_borrowed(link->conn, bytes, len, loan_returned, link)
-                      : gyre_conn_write(link->conn, bytes, len);
-    require(gyre_conn_output_size(link->conn) == queued + (error == 0 ? len : 0));
-    size_t limit = chaos->options.max_buffered;
-    if (link->shut_down || has_ended(chaos, link)) {
-        require(error == -EPIPE);
-    } else if (error == -EPIPE) {
-        require(!link->has_on_eof && (link->peer_shut_down || link->peer_left));
-    } else if (len > MAX_OUTPUT || (limit > 0 && len > limit)) {
-        require(error == -EMSGSIZE);
-    } else if (queued + len > MAX_OUTPUT || (limit > 0 && error == -ENOBUFS)) {
-        require(error == -ENOBUFS && gyre_conn_congested(link->conn));
-    } else if (error == 0) {
-        link->written += len;
-        link->loans += lends;
-    } else {
-        require(error == -ENOMEM && chaos->faults);
-    }
 }
 
 static void call_later(struct chaos *chaos, struct link *link) {
@@ -77,6 +45,31 @@ static void call_later(struct chaos *chaos, struct link *link) {
     int error = gyre_conn_call_after(link->conn, delay, called, link, call_released);
     require(error == (has_ended(chaos, link) ? -EPIPE : 0) || (error == -ENOMEM && chaos->faults));
     link->calls += error == 0;
+    link->calls_to_run += error == 0;
+}
+
+static void cancel_a_call(const struct chaos *chaos, struct link *link) {
+    int error = gyre_conn_call_cancel(link->conn, called, link);
+    require(error == (link->calls_to_run > 0 ? 0 : -ENOENT) ||
+            (error == -ENOENT && has_ended(chaos, link)));
+    link->calls_to_run -= error == 0;
+}
+
+static size_t other_on_data(gyre_conn *conn, const void *bytes, size_t len);
+
+static void change_options(struct chaos *chaos, struct link *link) {
+    gyre_conn_options options = user_options(chaos, link->has_on_eof, link->outgoing);
+    options.max_output = options.high_mark + below(chaos, MAX_OUTPUT - options.high_mark + 1);
+    options.on_data = below(chaos, 2) ? options.on_data : other_on_data;
+    options.notsent_lowat = below(chaos, 2) ? 0 : 16 * KIB;
+    int error = gyre_conn_set_options(link->conn, &options);
+    if (has_ended(chaos, link)) {
+        require(error == -EPIPE);
+    } else if (chaos->freeing && error != 0) {
+        require(error == -ECANCELED);
+    } else if (succeeded(chaos, error)) {
+        link->max_output = options.max_output;
+    }
 }
 
 static void risk_loss(struct chaos *chaos, struct link *link) {
@@ -89,7 +82,7 @@ static void risk_loss(struct chaos *chaos, struct link *link) {
         gyre_conn_close(link->conn);
     } else {
         link->timed = true;
-        gyre_timeout which = (gyre_timeout)below(chaos, GYRE_TIMEOUT_LINGER + 1);
+        gyre_timeout which = (gyre_timeout)below(chaos, GYRE_TIMEOUT_HANDSHAKE + 1);
         gyre_conn_set_timeout(link->conn, which,
                               choice == 3 ? GYRE_NEVER : GYRE_MS(some_size(chaos, 400)));
     }
@@ -102,8 +95,12 @@ void user_acts(struct chaos *chaos, struct link *link) {
     }
     chaos->in_call = true;
     size_t choice = below(chaos, 100);
-    if (choice < 55) {
+    if (choice < 50) {
         write_some(chaos, link);
+    } else if (choice < 53) {
+        cancel_a_call(chaos, link);
+    } else if (choice < 55) {
+        change_options(chaos, link);
     } else if (choice < 62) {
         link->paused = true;
         gyre_conn_pause(link->conn);
@@ -141,6 +138,7 @@ void user_relents(struct link *link) {
 
 void user_owns(struct link *link, gyre_conn *conn) {
     link->conn = conn;
+    link->max_output = MAX_OUTPUT;
     link->id = gyre_conn_id(conn);
     gyre_conn_set_data(conn, link);
 }
@@ -168,9 +166,16 @@ static void on_open(gyre_conn *conn) {
     maybe_act(conn);
 }
 
+static void on_ready(gyre_conn *conn) {
+    struct link *link = link_of(conn);
+    require(link->opened && !link->ready && !link->closing && !link->aborted);
+    link->ready = true;
+    maybe_act(conn);
+}
+
 static struct link *reading_link_of(const gyre_conn *conn) {
     struct link *link = link_of(conn);
-    require(link->opened && !link->paused && !link->closing && !link->aborted && !link->saw_eof);
+    require(link->ready && !link->paused && !link->closing && !link->aborted && !link->saw_eof);
     return link;
 }
 
@@ -187,6 +192,10 @@ static size_t on_data(gyre_conn *conn, const void *bytes, size_t len) {
     link->consumed += taken;
     link->declined = len - taken;
     return taken;
+}
+
+static size_t other_on_data(gyre_conn *conn, const void *bytes, size_t len) {
+    return on_data(conn, bytes, len);
 }
 
 static void require_all_input(const struct link *link) {
@@ -224,6 +233,10 @@ static bool has_cause(const struct chaos *chaos, const struct link *link, int er
         return error == 0 && (link->closing || link->peer_shut_down || link->peer_left);
     case GYRE_CLOSE_ERROR:
         return error < 0 && (link->peer_left || chaos->faults);
+    case GYRE_CLOSE_FILTER:
+        return error < 0 && codec && link->peer_left && !link->ready;
+    case GYRE_CLOSE_TRUNCATED:
+        return error == -ENODATA && codec && link->peer_left && !link->peer.said_last_words;
     case GYRE_CLOSE_LOOP_FREED:
         return error == -ECANCELED && chaos->freeing;
     case GYRE_CLOSE_ABORTED:
@@ -243,16 +256,20 @@ static void on_close(gyre_conn *conn, gyre_close_reason reason, int error) {
     link->reason = reason;
     require(has_cause(chaos, link, error) && has_ended(chaos, link));
     require(link->aborted == (reason == GYRE_CLOSE_ABORTED));
+    const void *rest;
+    size_t len = gyre_conn_peek(&rest, conn);
+    require(link->consumed + len <= link->peer.sent && is_stream(rest, len, link->consumed));
     if (reason == GYRE_CLOSE_DONE && !link->closing) {
         require_all_input(link);
+        require(!codec || link->peer.said_last_words);
     }
     maybe_act(conn);
-    require(link->loans == 0 && link->calls == 0);
+    require(link->loans_returned == link->loans_made && link->calls == 0);
     link->closed = true;
     link->conn = NULL;
 }
 
-gyre_conn_options user_options(struct chaos *chaos, bool with_on_eof) {
+gyre_conn_options user_options(struct chaos *chaos, bool with_on_eof, bool outgoing) {
     return (gyre_conn_options){
         .on_open = on_open,
         .on_data = on_data,
@@ -265,5 +282,8 @@ gyre_conn_options user_options(struct chaos *chaos, bool with_on_eof) {
         .max_output = MAX_OUTPUT,
         .high_mark = 1 + some_size(chaos, MAX_OUTPUT - 1),
         .no_throttle = below(chaos, 4) == 0,
+        .filters = {codec_filter(outgoing)},
+        .on_ready = on_ready,
+        .handshake_timeout = GYRE_NEVER,
     };
 }

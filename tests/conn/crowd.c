@@ -36,29 +36,30 @@ static void allow_descriptors(rlim_t count) {
 /* A sender may expire later, for a silence of its own, but never with its byte unserved. */
 static void a_stall_of_the_loop_costs_only_the_silent(void **state) {
     const gyre_ns idle = GYRE_MS(20);
-    allow_descriptors(2 * CLIENTS + 100);
+    const size_t count = codec ? CLIENTS / 5 : CLIENTS; /* handshakes are slow */
+    allow_descriptors(2 * count + 100);
     gyre_loop *loop = new_loop(GYRE_CLOCK_MONOTONIC);
-    for (size_t i = 0; i < CLIENTS; i++) {
+    for (size_t i = 0; i < count; i++) {
         join_rig(&rigs[i], loop, transport_of(state), (gyre_conn_options){0});
     }
-    STEP_UNTIL(loop, rigs[CLIENTS - 1].opens == 1);
-    for (size_t i = 0; i < CLIENTS; i++) {
+    STEP_UNTIL(loop, rigs[count - 1].opens == 1);
+    for (size_t i = 0; i < count; i++) {
         gyre_conn_set_timeout(rigs[i].conn, i % 4 < 2 ? GYRE_TIMEOUT_IDLE : GYRE_TIMEOUT_READ,
                               idle);
     }
     real_sleep(2 * idle);
     gyre_ns sent_at = real_now();
-    for (size_t i = 1; i < CLIENTS; i += 2) {
+    for (size_t i = 1; i < count; i += 2) {
         require(peer_send(&rigs[i].peer, 1) == 1);
     }
     require_ok(gyre_loop_run(loop));
-    for (size_t i = 0; i < CLIENTS; i++) {
+    for (size_t i = 0; i < count; i++) {
         expect_close(&rigs[i], i % 4 < 2 ? GYRE_CLOSE_IDLE_TIMEOUT : GYRE_CLOSE_READ_TIMEOUT,
                      -ETIMEDOUT);
         assert_int_equal(rigs[i].consumed, i % 2);
         assert_true(i % 2 == 0 || rigs[i].closed_at >= sent_at + idle);
     }
-    close_rigs(loop, CLIENTS);
+    close_rigs(loop, count);
 }
 
 /* The first turn starts more handshakes than the second can hear of. */
@@ -195,11 +196,13 @@ static void a_proxy_passes_an_upload_while_the_reply_is_backed_up(void **state) 
 int main(void) {
     const struct CMUnitTest tests[] = {
         OVER_BOTH(a_stall_of_the_loop_costs_only_the_silent),
-        OVER(TCP, a_stall_of_the_loop_does_not_fail_answered_connects),
         OVER_BOTH(eight_buffers_serve_two_hundred_senders_some_of_them_paused),
         OVER(UNIX, a_flood_does_not_keep_the_pool_from_a_quiet_sender),
         OVER_BOTH(a_proxy_holds_little_for_a_sink_that_does_not_read),
         OVER_BOTH(a_proxy_passes_an_upload_while_the_reply_is_backed_up),
     };
-    return RUN_SUITE(tests);
+    const struct CMUnitTest plain_tests[] = {
+        OVER(TCP, a_stall_of_the_loop_does_not_fail_answered_connects),
+    };
+    return RUN_THROUGH_CODEC(tests, plain_tests);
 }

@@ -213,7 +213,7 @@ static void a_write_and_a_close_queue_while_connecting(void **state) {
     int door = bound_socket(&address, transport_of(state));
     require_ok(listen(door, 1));
     gyre_address_format(text, &address);
-    struct rig rig = {.loop = new_loop(GYRE_CLOCK_VIRTUAL)};
+    struct rig rig = {.loop = new_loop(GYRE_CLOCK_VIRTUAL), .peer.is_server = true};
     gyre_conn_options options = recorded(&rig, (gyre_conn_options){0});
     require_ok(gyre_connect(&rig.conn, rig.loop, text, &options));
     assert_int_equal(gyre_conn_fd(rig.conn), -ENOTCONN);
@@ -318,12 +318,15 @@ int main(void) {
         OVER_BOTH(an_expiry_that_drops_output_resets),
         OVER_BOTH(an_expiry_that_drops_none_sends_eof_despite_unread_input),
         OVER_BOTH(last_words_in_many_pieces_are_sent),
-        OVER(TCP, an_expiry_in_the_turn_of_a_send_still_sends_eof),
         OVER_BOTH(a_write_and_a_close_queue_while_connecting),
         OVER_BOTH(the_peer_sees_the_end_at_once_although_a_receive_is_armed),
         OVER_BOTH(a_socket_that_a_child_still_holds_is_silent_once_closed),
         OVER_BOTH(freeing_the_loop_opens_flushes_and_closes),
         OVER_BOTH(freeing_the_loop_hands_everything_back_and_resets),
     };
-    return RUN_SUITE(tests);
+    /* It stages the very first turn, which a handshake would take up. */
+    const struct CMUnitTest plain_tests[] = {
+        OVER(TCP, an_expiry_in_the_turn_of_a_send_still_sends_eof),
+    };
+    return RUN_THROUGH_CODEC(tests, plain_tests);
 }

@@ -185,6 +185,7 @@ static void the_next_owner_of_a_descriptor_number_inherits_nothing(void **state)
     c = (struct rig){.loop = a.loop, .peer.fd = ends[1]};
     gyre_conn_options options = recorded(&c, (gyre_conn_options){0});
     require_ok(gyre_conn_adopt(&c.conn, c.loop, number, &options));
+    shake_hands(&c);
     peer_send(&b.peer, 100);
     peer_close(&b.peer);
     pass(&c, GYRE_SEC(1));
@@ -244,15 +245,17 @@ static void a_call_that_is_due_does_not_run_after_an_abort(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         OVER_BOTH(an_adopted_socket_is_made_ready_for_the_loop),
-        cmocka_unit_test(only_a_connected_stream_socket_is_adopted),
-        OVER(UNIX, contradictory_options_are_refused_and_change_nothing),
         OVER(TCP, facts_outlast_a_reset),
-        cmocka_unit_test(every_reason_has_a_name_of_its_own),
         OVER(UNIX, an_id_finds_its_connection_and_no_later_one),
         OVER_BOTH(the_next_owner_of_a_descriptor_number_inherits_nothing),
         OVER(UNIX, a_delayed_call_runs_on_time_and_releases_its_data),
         OVER(UNIX, a_delayed_call_does_not_hold_the_connection),
         OVER(UNIX, a_call_that_is_due_does_not_run_after_an_abort),
     };
-    return RUN_SUITE(tests);
+    const struct CMUnitTest plain_tests[] = {
+        cmocka_unit_test(only_a_connected_stream_socket_is_adopted),
+        cmocka_unit_test(every_reason_has_a_name_of_its_own),
+        OVER(UNIX, contradictory_options_are_refused_and_change_nothing),
+    };
+    return RUN_THROUGH_CODEC(tests, plain_tests);
 }

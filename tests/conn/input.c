@@ -46,7 +46,10 @@ static void without_on_data_input_is_dropped(void **state) {
     int ends[2];
     socket_pair(ends, transport_of(state));
     struct rig rig = {.loop = new_loop(GYRE_CLOCK_VIRTUAL), .peer.fd = ends[1]};
-    require_ok(gyre_conn_adopt(NULL, rig.loop, ends[0], &(gyre_conn_options){0}));
+    const gyre_conn_options options = {.filters = {codec_filter(false)}};
+    require_ok(gyre_conn_adopt(NULL, rig.loop, ends[0], &options));
+    STEP_UNTIL(rig.loop, peer_shakes_hands(&rig.peer));
+    pass(&rig, 0);
     feed(&rig, 2 * MIB);
     assert_int_equal(stats_of(rig.loop).bytes_buffered, 0);
     peer_shutdown(&rig.peer);
@@ -272,6 +275,17 @@ static void an_eof_that_waits_behind_data_arrives(void **state) {
     close_rig(&rig);
 }
 
+/* A filter's last words then have nowhere to go. */
+static void a_peer_that_hangs_up_ends_it_gracefully(void **state) {
+    struct rig rig;
+    open_rig(&rig, state, (gyre_conn_options){0});
+    peer_send(&rig.peer, 10);
+    peer_close(&rig.peer);
+    expect_close(&rig, GYRE_CLOSE_DONE, 0);
+    assert_int_equal(rig.consumed, 10);
+    close_rig(&rig);
+}
+
 static void a_reset_that_waits_behind_data_arrives(void **state) {
     struct rig rig;
     join_rig(&rig, new_loop(GYRE_CLOCK_VIRTUAL), transport_of(state), (gyre_conn_options){0});
@@ -294,7 +308,12 @@ static void an_end_that_comes_with_the_data_arrives(void **state) {
         pass(&rig, 0);
         require(peer_send(&rig.peer, sizes[i]) == sizes[i]);
         peer_reset(&rig.peer);
-        expect_close(&rig, resets ? GYRE_CLOSE_ERROR : GYRE_CLOSE_DONE, resets ? -ECONNRESET : 0);
+        if (resets) {
+            expect_close(&rig, GYRE_CLOSE_ERROR, -ECONNRESET);
+        } else { /* an EOF, but without last words */
+            expect_close(&rig, codec ? GYRE_CLOSE_TRUNCATED : GYRE_CLOSE_DONE,
+                         codec ? -ENODATA : 0);
+        }
         assert_int_equal(rig.consumed, sizes[i]);
         close_rig(&rig);
     }
@@ -371,7 +390,6 @@ int main(void) {
         OVER_BOTH(the_rest_is_offered_again_and_then_kept_in_one_piece),
         OVER(UNIX, consuming_more_than_was_offered_consumes_all),
         OVER(UNIX, without_on_data_input_is_dropped),
-        cmocka_unit_test(kept_input_is_copied_in_linear_time_and_shrinks),
         OVER_BOTH(declining_more_than_max_input_closes),
         OVER_BOTH(a_pause_stops_data_and_eof_and_is_not_counted),
         OVER_BOTH(input_on_its_way_at_a_pause_is_bounded_and_not_held_against_max_input),
@@ -386,11 +404,15 @@ int main(void) {
         OVER_BOTH(eof_leaves_the_remainder_readable_and_the_connection_writable),
         OVER_BOTH(an_eof_that_waits_behind_data_arrives),
         OVER(TCP, a_reset_that_waits_behind_data_arrives),
-        OVER_BOTH(an_end_that_comes_with_the_data_arrives),
         OVER_BOTH(input_that_came_before_a_failed_send_arrives),
         OVER(UNIX, a_failed_send_waits_for_no_further_input_and_no_resume),
         OVER_BOTH(without_on_eof_the_last_release_closes),
         OVER_BOTH(pipelined_requests_with_fin_get_their_delayed_replies),
     };
-    return RUN_SUITE(tests);
+    const struct CMUnitTest plain_tests[] = {
+        cmocka_unit_test(kept_input_is_copied_in_linear_time_and_shrinks),
+        OVER_BOTH(an_end_that_comes_with_the_data_arrives),
+        OVER_BOTH(a_peer_that_hangs_up_ends_it_gracefully),
+    };
+    return RUN_THROUGH_CODEC(tests, plain_tests);
 }

@@ -236,5 +236,6 @@ int main(void) {
         OVER(UNIX, declined_input_past_max_buffered_closes_the_one_that_added_it),
         OVER_BOTH(an_echo_is_not_wedged_by_its_own_kept_input),
     };
+    choose_codec();
     return RUN_SUITE(tests);
 }

@@ -1,4 +1,5 @@
 /* The chaos of chaos.h on several kinds of loop. GYRE_SEEDS sets how many seeds each one gets. */
+#include "codec/codec.h"
 #include "conn/chaos.h"
 
 #include <inttypes.h>
@@ -69,5 +70,6 @@ int main(void) {
         cmocka_unit_test(so_it_does_embedded),
         cmocka_unit_test(so_it_does_embedded_with_a_tiny_ring_and_pool),
     };
+    choose_codec();
     return RUN_SUITE(tests);
 }

@@ -83,5 +83,6 @@ int main(void) {
         OVER(TCP, lingering_starts_only_once_the_output_is_acknowledged),
         OVER(UNIX, slack_is_within_a_sixty_fourth_and_shares_wake_ups),
     };
+    choose_codec();
     return RUN_SUITE(tests);
 }

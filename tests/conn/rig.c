@@ -51,6 +51,10 @@ static void note_open(gyre_conn *conn) {
     rig_of(conn)->opens++;
 }
 
+static void note_ready(gyre_conn *conn) {
+    require(rig_of(conn)->readies++ == 0);
+}
+
 void note_eof(gyre_conn *conn) {
     rig_of(conn)->eofs++;
 }
@@ -94,7 +98,24 @@ gyre_conn_options recorded(struct rig *rig, gyre_conn_options options) {
     options.on_data = options.on_data ? options.on_data : take_all;
     options.on_drain = options.on_drain ? options.on_drain : note_drain;
     options.on_close = options.on_close ? options.on_close : note_close;
+    if (codec) {
+        options.on_ready = note_ready;
+        options.filters[0] = codec_filter(rig->peer.is_server);
+    }
     return options;
+}
+
+void shake_hands(struct rig *rig) {
+    if (!codec) {
+        return;
+    }
+    for (gyre_ns limit = real_now() + GYRE_SEC(30);
+         !peer_shakes_hands(&rig->peer) || rig->readies == 0;) {
+        require(real_now() < limit && rig->closes == 0);
+        require_ok(gyre_loop_step(rig->loop, 0));
+    }
+    require_ok(gyre_loop_step(rig->loop, 0));
+    peer_receive(&rig->peer, rig->written == 0 ? SIZE_MAX : 0); /* such as session tickets */
 }
 
 void join_rig(struct rig *rig, gyre_loop *loop, enum transport transport,
@@ -104,6 +125,7 @@ void join_rig(struct rig *rig, gyre_loop *loop, enum transport transport,
     *rig = (struct rig){.loop = loop, .peer.fd = ends[1]};
     options = recorded(rig, options);
     require_ok(gyre_conn_adopt(&rig->conn, loop, ends[0], &options));
+    shake_hands(rig);
 }
 
 void open_rig(struct rig *rig, void **state, gyre_conn_options options) {
@@ -145,9 +167,10 @@ gyre_stats stats_of(const gyre_loop *loop) {
 
 void feed(struct rig *rig, size_t len) {
     size_t end = rig->peer.sent + len;
-    uint64_t total = stats_of(rig->loop).bytes_received + len;
+    uint64_t others = stats_of(rig->loop).bytes_received - rig->peer.wire_sent;
     STEP_UNTIL(rig->loop, (peer_send(&rig->peer, end - rig->peer.sent),
-                           stats_of(rig->loop).bytes_received == total));
+                           rig->peer.sent == end &&
+                               stats_of(rig->loop).bytes_received == others + rig->peer.wire_sent));
 }
 
 /* ---- Expecting ---- */
@@ -176,11 +199,13 @@ void expect_whole_stream(struct rig *rig) {
     read_to_the_end(rig);
     assert_int_equal(rig->peer.error, 0);
     assert_int_equal(rig->peer.received, rig->written);
+    assert_int_equal(rig->peer.saw_last_words, codec != NULL);
 }
 
 void expect_cut_stream(struct rig *rig, void **state) {
     read_to_the_end(rig);
     assert_true(rig->peer.received < rig->written);
+    assert_false(rig->peer.saw_last_words);
     if (transport_of(state) == TCP) {
         assert_int_equal(rig->peer.error, ECONNRESET);
     }

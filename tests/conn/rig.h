@@ -21,7 +21,7 @@ struct rig {
     size_t written, consumed; /* offsets in the stream */
     size_t offered;           /* by the last on_data */
     int opens, offers, eofs, drains, closes, calls, releases;
-    int loans_sent, loans_cancelled;
+    int readies, loans_sent, loans_cancelled;
     int timeouts[GYRE_TIMEOUT_WRITE + 1];
     gyre_close_reason reason;
     int error;
@@ -29,12 +29,16 @@ struct rig {
 };
 
 /* Has the rig record on_open, on_drain and on_close, and makes on_data take_all, where `options`
- * leaves them unset. */
+ * leaves them unset. Adds the codec's filter, in the role that the rig's peer does not play. */
 gyre_conn_options recorded(struct rig *rig, gyre_conn_options options);
 
-/* Adopts one end of a new pair. The connection opens in the loop's next turn. */
+/* Adopts one end of a new pair. The connection opens in the loop's next turn; but with a codec,
+ * this takes turns until the handshake is over. */
 void join_rig(struct rig *rig, gyre_loop *loop, enum transport transport,
               gyre_conn_options options);
+
+/* With a codec, takes turns until both sides are ready and nothing is on its way. */
+void shake_hands(struct rig *rig);
 
 /* An open connection on a loop of its own, with the virtual clock. */
 void open_rig(struct rig *rig, void **state, gyre_conn_options options);
@@ -70,7 +74,7 @@ void expect_close(struct rig *rig, gyre_close_reason reason, int error);
 /* The connection lasts until the virtual clock shows `time`, and no longer. */
 void expect_close_at(struct rig *rig, gyre_ns time, gyre_close_reason reason);
 
-/* The peer gets all that was written, then EOF. */
+/* The peer gets all that was written, any codec's last words, then EOF. */
 void expect_whole_stream(struct rig *rig);
 
 /* The peer gets a part, then on TCP a reset. */

@@ -45,7 +45,7 @@ static void converse(struct rig *client, void **state, gyre_conn_options options
     require_ok(gyre_listen(&listener, loop, address, &serving, NULL));
     gyre_address_format(address, gyre_listener_address(listener));
 
-    *client = (struct rig){.loop = loop, .peer.fd = -1};
+    *client = (struct rig){.loop = loop, .peer = {.fd = -1, .is_server = true}};
     options = recorded(client, options);
     require_ok(gyre_connect(&client->conn, loop, address, &options));
     expect_close(client, GYRE_CLOSE_DONE, 0);
@@ -122,5 +122,6 @@ int main(void) {
         OVER(TCP, a_steady_echo_allocates_nothing_and_holds_nothing),
         OVER(UNIX, a_short_line_to_a_crowd_takes_little_memory),
     };
+    choose_codec();
     return RUN_SUITE(tests);
 }

@@ -304,5 +304,6 @@ int main(void) {
         OVER_BOTH(neither_input_nor_more_writes_renew_the_write_timeout),
         OVER(TCP, connecting_has_its_own_timeout_and_no_other),
     };
+    choose_codec();
     return RUN_SUITE(tests);
 }

@@ -1,9 +1,12 @@
 #include "conn/wire.h"
 
 #include <errno.h>
+#include <linux/sockios.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <string.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -31,6 +34,16 @@ bool is_stream(const void *bytes, size_t len, size_t offset) {
         }
     }
     return true;
+}
+
+int open_stream_file(void) {
+    int fd = memfd_create("stream", MFD_CLOEXEC);
+    require(fd >= 0 && write(fd, stream_at(0), PERIOD + MIB) == PERIOD + MIB);
+    return fd;
+}
+
+size_t stream_file_offset(size_t offset) {
+    return offset % PERIOD;
 }
 
 int bound_socket(gyre_address *address, enum transport transport) {
@@ -71,6 +84,10 @@ void socket_pair(int ends[2], enum transport transport) {
     close(door);
 }
 
+/* ---- The peer ---- */
+
+const struct codec *codec;
+
 /* The byte count of a call, after noting its error. */
 static size_t outcome(struct peer *peer, ssize_t result) {
     if (result < 0 && errno != EAGAIN && peer->error == 0) {
@@ -79,24 +96,87 @@ static size_t outcome(struct peer *peer, ssize_t result) {
     return result < 0 ? 0 : (size_t)result;
 }
 
+static size_t send_some(struct peer *peer, const void *bytes, size_t len) {
+    size_t sent = outcome(peer, send(peer->fd, bytes, len, MSG_DONTWAIT | MSG_NOSIGNAL));
+    peer->wire_sent += sent;
+    return sent;
+}
+
+/* Frames begin only while half of the socket's buffer is free, so none is ever left half sent. */
+static bool has_room(const struct peer *peer) {
+    int queued = 0;
+    int size = 0;
+    require_ok(ioctl(peer->fd, SIOCOUTQ, &queued));
+    require_ok(getsockopt(peer->fd, SOL_SOCKET, SO_SNDBUF, &size, &(socklen_t){sizeof size}));
+    return queued < size / 2;
+}
+
+void peer_put(struct peer *peer, const void *bytes, size_t len) {
+    require(send_some(peer, bytes, len) == len || peer->error != 0);
+}
+
+void peer_take(struct peer *peer, const void *bytes, size_t len) {
+    require(is_stream(bytes, len, peer->received + peer->undelivered));
+    peer->undelivered += len;
+}
+
+/* Returns whether anything came. */
+static bool receive_some(struct peer *peer, size_t max) {
+    static unsigned char bytes[256 * KIB];
+    ssize_t result = recv(peer->fd, bytes, lesser(max, sizeof bytes), MSG_DONTWAIT);
+    peer->saw_eof |= result == 0 && peer->error == 0;
+    size_t len = outcome(peer, result);
+    if (len > 0 && codec) {
+        codec->decode(peer, bytes, len);
+    } else if (len > 0) {
+        peer_take(peer, bytes, len);
+    }
+    return len > 0;
+}
+
+bool peer_shakes_hands(struct peer *peer) {
+    if (codec && !peer->coder) {
+        codec->open(peer);
+    }
+    while (codec && !peer->is_ready && receive_some(peer, KIB)) {
+    }
+    return !codec || peer->is_ready;
+}
+
+static size_t send_frames(struct peer *peer, size_t max) {
+    size_t total = 0;
+    while (total < max && has_room(peer)) {
+        size_t len = lesser(max - total, MAX_FRAME);
+        uint64_t before = peer->wire_sent;
+        codec->encode(peer, stream_at(peer->sent + total), len);
+        if (peer->wire_sent - before < len) {
+            break;
+        }
+        total += len;
+    }
+    return total;
+}
+
 size_t peer_send(struct peer *peer, size_t max) {
-    size_t len = outcome(
-        peer, send(peer->fd, stream_at(peer->sent), lesser(max, MIB), MSG_DONTWAIT | MSG_NOSIGNAL));
+    size_t len = 0;
+    if (!codec) {
+        len = send_some(peer, stream_at(peer->sent), lesser(max, MIB));
+    } else if (peer_shakes_hands(peer) && peer->error == 0) {
+        len = send_frames(peer, lesser(max, MIB));
+    }
     peer->sent += len;
     return len;
 }
 
 size_t peer_receive(struct peer *peer, size_t max) {
-    static unsigned char bytes[256 * KIB];
-    size_t total = 0;
-    for (size_t len = 1; total < max && len > 0; total += len) {
-        ssize_t result = recv(peer->fd, bytes, lesser(max - total, sizeof bytes), MSG_DONTWAIT);
-        peer->saw_eof |= result == 0 && peer->error == 0;
-        len = outcome(peer, result);
-        require(is_stream(bytes, len, peer->received));
-        peer->received += len;
+    if (peer_shakes_hands(peer)) {
+        while (peer->undelivered < max && receive_some(peer, max - peer->undelivered)) {
+        }
     }
-    return total;
+    size_t len = lesser(peer->undelivered, max);
+    peer->undelivered -= len;
+    peer->received += len;
+    return len;
 }
 
 bool peer_reaches_end(struct peer *peer) {
@@ -104,19 +184,40 @@ bool peer_reaches_end(struct peer *peer) {
     return peer->saw_eof || peer->error != 0;
 }
 
-void peer_shutdown(const struct peer *peer) {
+/* An error is the test's to find, so one that comes of last words to a closed socket is not noted.
+ */
+static void say_last_words(struct peer *peer) {
+    if (peer->is_ready && !peer->said_last_words) {
+        int error = peer->error;
+        peer->said_last_words = true;
+        codec->say_last_words(peer);
+        peer->error = error == 0 && peer->error == EPIPE ? 0 : peer->error;
+    }
+}
+
+void peer_shutdown(struct peer *peer) {
+    say_last_words(peer);
     require(shutdown(peer->fd, SHUT_WR) == 0 || errno == ENOTCONN);
+}
+
+static void hang_up(struct peer *peer) {
+    if (peer->coder) {
+        codec->close(peer);
+        peer->coder = NULL;
+    }
+    require_ok(close(peer->fd));
+    peer->fd = -1;
 }
 
 void peer_close(struct peer *peer) {
     if (peer->fd >= 0) {
-        require_ok(close(peer->fd));
-        peer->fd = -1;
+        say_last_words(peer);
+        hang_up(peer);
     }
 }
 
 void peer_reset(struct peer *peer) {
     const struct linger at_once = {.l_onoff = 1};
     require_ok(setsockopt(peer->fd, SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once));
-    peer_close(peer);
+    hang_up(peer);
 }

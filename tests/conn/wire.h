@@ -2,7 +2,7 @@
 #ifndef TESTS_CONN_WIRE_H
 #define TESTS_CONN_WIRE_H
 
-#include "support/suite.h"
+#include "codec/codec.h"
 
 #define KIB ((size_t)1024)
 #define MIB (KIB * KIB)
@@ -16,6 +16,10 @@ enum transport {
 const unsigned char *stream_at(size_t offset);
 bool is_stream(const void *bytes, size_t len, size_t offset);
 
+/* A file that holds the stream. A MiB from any `offset` is at stream_file_offset(offset). */
+int open_stream_file(void);
+size_t stream_file_offset(size_t offset);
+
 /* A blocking socket bound to a fresh loopback or abstract address, which goes to `address`. */
 int bound_socket(gyre_address *address, enum transport transport);
 void connect_socket(int fd, const gyre_address *address);
@@ -28,8 +32,17 @@ struct peer {
     int fd;
     size_t sent, received;
     bool saw_eof;
-    int error; /* the first errno */
+    int error;          /* the first errno */
+    uint64_t wire_sent; /* what `sent` came to on the wire */
+
+    /* Only with a codec. */
+    void *coder;
+    size_t undelivered; /* decoded, but beyond what peer_receive was asked for */
+    bool is_server, is_ready, said_last_words, saw_last_words;
 };
+
+/* Takes any handshake as far as it can go, and tells whether it is over. The next two do so too. */
+bool peer_shakes_hands(struct peer *peer);
 
 /* These two move up to `max` bytes of the stream, and return how many. */
 size_t peer_send(struct peer *peer, size_t max);
@@ -38,7 +51,8 @@ size_t peer_receive(struct peer *peer, size_t max);
 /* Receives all there is, and tells whether EOF or an error has come. */
 bool peer_reaches_end(struct peer *peer);
 
-void peer_shutdown(const struct peer *peer);
+/* With a codec, the first two say its last words. */
+void peer_shutdown(struct peer *peer);
 void peer_close(struct peer *peer);
 void peer_reset(struct peer *peer);
 
