@@ -11,7 +11,9 @@ import shlex
 import sys
 
 (wanted,) = sys.argv[1:]
-chosen = {name: os.environ[name] for name in ("GYRE_TEST", "GYRE_SEED") if name in os.environ}
+# Emulation is slow, so a property test gets one seed unless more are asked for.
+chosen = {"GYRE_SEEDS": "1"}
+chosen |= {key: os.environ[key] for key in ("GYRE_TEST", "GYRE_SEED", "GYRE_SEEDS") if key in os.environ}
 for test in json.load(sys.stdin):
     name = test["name"].removesuffix(" io_uring")
     if name.endswith(" epoll"):
