@@ -38,7 +38,8 @@ GYRE_API gyre_loop *gyre_group_loop(const gyre_group *group, size_t index);
 /* Has every loop listen on `address`, and the kernel spread the clients. With port 0 they share
  * one port, which `bound`, unless NULL, tells. The listeners are the group's: do not close them.
  * max_connections counts for each loop. An address in use is refused unless reuse_port is set.
- * -EBUSY: the group has been started. -EINVAL: a Unix address for more than one loop.
+ * Inherited sockets are dealt out among the loops, which share them if there are too few.
+ * -EBUSY: the group has been started. -EINVAL: a Unix address to bind for more than one loop.
  * Others as for gyre_listen. */
 static inline int gyre_group_listen(gyre_address *bound, gyre_group *group, const char *address,
                                     const gyre_conn_options *conn,
@@ -47,12 +48,18 @@ static inline int gyre_group_listen(gyre_address *bound, gyre_group *group, cons
                                    sizeof *options);
 }
 
-/* Starts the threads, with all signals blocked. A loop runs until it is stopped or drained, even
- * with nothing to do. -EBUSY: started before. -EAGAIN: too few threads; no loop has run. */
+/* Starts the threads, which have stacks of at least 8 MiB and block every signal but those for
+ * faults and profiling. A loop runs until it is stopped or drained, even with nothing to do. As it
+ * ends it runs the posts that it has accepted, and gyre_loop_post gives -ECANCELED from then on.
+ *
+ * If gyre_loop_stop ends one loop, another takes over its listening sockets. Its connections are no
+ * longer served, and close when the group is freed.
+ * -EBUSY: started before. -EAGAIN: too few threads; no loop has run. */
 GYRE_API int gyre_group_start(gyre_group *group);
 
-/* Drains every listener as gyre_listener_drain does. A loop ends once it has no connections left,
- * so close lasting outgoing ones in on_drained, or else after `timeout`. The first call counts. */
+/* Drains every listener as gyre_listener_drain does. The loops end together, so that they can
+ * work for each other to the last: once each has run out of connections, or else after `timeout`.
+ * So close lasting outgoing ones in on_drained. The first call counts. */
 GYRE_API void gyre_group_drain(gyre_group *group, gyre_ns timeout);
 
 /* Ends every loop after its current turn. Also safe in a signal handler. */

@@ -4,11 +4,13 @@
 
 #include <gyre/address.h>
 #include <gyre/base.h>
+#include <gyre/broadcast.h>
 #include <gyre/bytes.h>
 #include <gyre/cache.h>
 #include <gyre/conn.h>
 #include <gyre/filter.h>
 #include <gyre/group.h>
+#include <gyre/handover.h>
 #include <gyre/inspect.h>
 #include <gyre/job.h>
 #include <gyre/listener.h>

@@ -69,18 +69,28 @@ void gyre__binding_remove_file(struct gyre__binding *binding) {
 
 /* A datagram probe is refused only where no socket is bound. A live stream socket answers
  * EPROTOTYPE, and its owner sees no connection. Returns 0, or why the path cannot be had. */
-static int remove_stale_file(const gyre_address *address) {
-    struct stat file;
-    if (!find_socket_file(&file, AT_FDCWD, address)) {
-        return -EADDRINUSE;
-    }
+static int check_unbound(int anchor, const gyre_address *address) {
     int probe = gyre__socket_open(AF_UNIX, SOCK_DGRAM);
     if (probe < 0) {
         return probe;
     }
-    bool refused = gyre__anchor_connect(AT_FDCWD, probe, address) == -ECONNREFUSED;
+    bool refused = gyre__anchor_connect(anchor, probe, address) == -ECONNREFUSED;
     close(probe);
-    return refused && unlink(gyre__address_path(address)) == 0 ? 0 : -EADDRINUSE;
+    return refused ? 0 : -EADDRINUSE;
+}
+
+static int remove_stale_file(const gyre_address *address) {
+    struct stat file;
+    int error =
+        find_socket_file(&file, AT_FDCWD, address) ? check_unbound(AT_FDCWD, address) : -EADDRINUSE;
+    return error == 0 && unlink(gyre__address_path(address)) < 0 ? -EADDRINUSE : error;
+}
+
+void gyre__binding_remove_stale_file(struct gyre__binding *binding) {
+    if (binding->owns_file && check_unbound(binding->anchor, &binding->address) == 0) {
+        gyre__binding_remove_file(binding);
+    }
+    gyre__binding_disown_file(binding);
 }
 
 /* Gives back what the umask took. Without /proc, libc cannot promise to follow no link. */

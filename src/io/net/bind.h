@@ -49,6 +49,9 @@ int gyre__bind_all(struct gyre__bound_socket **out, const char *address,
 /* Removes the socket file, if the binding owns one and it is still there. */
 void gyre__binding_remove_file(struct gyre__binding *binding);
 
+/* The same for a socket that has been closed, unless another process still has it open. */
+void gyre__binding_remove_stale_file(struct gyre__binding *binding);
+
 /* The two sides of a hand-over. The first leaves the file in place for good. The second makes a
  * binding that owns nothing the owner of the socket file now at its `address`, if there is one; it
  * leaves a relative path alone, as that started from a directory which is not known. */

@@ -1,61 +1,164 @@
-/* Groups of loops, one on each thread. */
-#include "base/ns.h"
-#include "base/sized.h"
-#include "io/net/address.h"
-#include "io/net/socket.h"
-#include "loop/loop.h"
-
-#include <gyre/group.h>
-#include <gyre/stats.h>
+/* The life of a group: its loops, their threads, and the ways in which they end. */
+#include "io/server/group.h"
+#include "io/conn/roster.h"
+#include "io/server/listener.h"
+#include "loop/thread.h"
 
 #include <errno.h>
 #include <sched.h>
 #include <stdlib.h>
-#include <string.h>
-
-#define DRAIN_CHECK_INTERVAL GYRE_MS(10)
 
 enum {
     MAX_LOOPS = 1024
 };
 
-struct member {
-    gyre_group *group;
-    gyre_loop *loop;
-    gyre_listener **listeners; /* group->listener_count of them */
-    pthread_t thread;
-    int result;
-    struct gyre__message drain_order;
-    gyre_timer drain_check;
-    gyre_ns drain_end;
-};
+static struct gyre__member *member_of(struct gyre__handle *handle) {
+    return GYRE__OWNER(handle, struct gyre__member, handle);
+}
 
-struct gyre_group {
-    pthread_mutex_t gate; /* holds the threads back until all of them exist */
-    bool started;         /* what they find when it opens */
-    size_t threads;       /* not yet joined */
-    atomic_bool draining;
-    gyre_ns drain_timeout;
-    size_t listener_count;
-    size_t size;
-    struct member members[];
-};
+/* ---- Ending ---- */
+
+void gyre_group_stop(gyre_group *group) {
+    /* Backwards, so that the stop which lets gyre_group_join get past the first thread is the last
+     * thing to touch the group. */
+    for (size_t i = group->size; i > 0; i--) {
+        gyre_loop_stop(group->members[i - 1].loop);
+    }
+}
+
+/* A loop that has finished goes on until all have, since a request may need any of them. */
+static void finish(struct gyre__member *member) {
+    if (member->state != GYRE__MEMBER_FINISHED) {
+        member->state = GYRE__MEMBER_FINISHED;
+        if (--member->group->unfinished == 0) {
+            gyre_group_stop(member->group);
+        }
+    }
+}
+
+/* The kernel goes on sending clients to the sockets of a loop that has ended. */
+static void relieve_ended_members(struct gyre__member *member) {
+    gyre_group *group = member->group;
+    pthread_mutex_lock(&group->lock);
+    for (size_t i = 0; i < group->size; i++) {
+        for (size_t j = 0; j < group->listener_count && group->members[i].has_ended; j++) {
+            gyre__listener_relieve(member->listeners[j], group->members[i].listeners[j]);
+        }
+    }
+    pthread_mutex_unlock(&group->lock);
+}
+
+static void hear_farewell(gyre_loop *loop, struct gyre__message *message) {
+    gyre_group *group = GYRE__OWNER(message, struct gyre__member, farewell)->group;
+    for (size_t i = 0; i < group->size && !gyre__loop_is_freeing(loop); i++) {
+        if (group->members[i].loop == loop) {
+            relieve_ended_members(&group->members[i]);
+        }
+    }
+}
+
+/* If the one who is told ends before it has heard, its own farewell stands for both. */
+static void say_farewell(struct gyre__member *member) {
+    gyre_group *group = member->group;
+    pthread_mutex_lock(&group->lock);
+    member->has_ended = true;
+    for (size_t i = 1; i < group->size; i++) {
+        const struct gyre__member *next =
+            &group->members[((size_t)(member - group->members) + i) % group->size];
+        if (!next->has_ended) {
+            member->farewell.deliver = hear_farewell;
+            gyre__loop_send(next->loop, &member->farewell);
+            break;
+        }
+    }
+    pthread_mutex_unlock(&group->lock);
+}
+
+/* ---- Draining ---- */
+
+static void settle(struct gyre__handle *handle) {
+    struct gyre__member *member = member_of(handle);
+    if (member->state != GYRE__MEMBER_DRAINING && member->state != GYRE__MEMBER_OVERDUE) {
+        return;
+    }
+    for (size_t i = 0; i < member->group->listener_count; i++) {
+        if (!gyre__listener_is_drained(member->listeners[i])) {
+            return;
+        }
+    }
+    if (member->state == GYRE__MEMBER_OVERDUE || gyre__conns_await_last(member->loop, handle)) {
+        finish(member);
+    }
+}
+
+static void drain_ran_out(gyre_loop *loop, gyre_timer *timer) {
+    struct gyre__member *member = timer->data;
+    if (member->state == GYRE__MEMBER_DRAINING) {
+        member->state = GYRE__MEMBER_OVERDUE;
+        gyre__handle_unsettle(loop, &member->handle);
+    }
+}
+
+static void begin_drain(gyre_loop *loop, struct gyre__message *message) {
+    struct gyre__member *member = GYRE__OWNER(message, struct gyre__member, drain_order);
+    if (gyre__loop_is_freeing(loop)) {
+        return;
+    }
+    relieve_ended_members(member);
+    gyre_ns timeout = member->group->drain_timeout;
+    for (size_t i = 0; i < member->group->listener_count; i++) {
+        gyre_listener_drain(member->listeners[i], timeout);
+    }
+    member->state = GYRE__MEMBER_DRAINING;
+    gyre_timer_init(&member->drain_timer, drain_ran_out, member);
+    gyre_timer_set_background(loop, &member->drain_timer, true);
+    gyre_timer_start(loop, &member->drain_timer, timeout);
+    gyre__handle_unsettle(loop, &member->handle);
+}
+
+/* Returns whether this call has ended them. */
+static bool end_hand_overs(gyre_group *group) {
+    pthread_mutex_lock(&group->lock);
+    bool is_first = !group->draining;
+    group->draining = true;
+    gyre__gates_truncate(&group->gates, 0);
+    pthread_mutex_unlock(&group->lock);
+    return is_first;
+}
+
+void gyre_group_drain(gyre_group *group, gyre_ns timeout) {
+    if (!end_hand_overs(group)) {
+        return;
+    }
+    group->drain_timeout = timeout;
+    for (size_t i = group->size; i > 0; i--) { /* backwards, as in gyre_group_stop */
+        struct gyre__member *member = &group->members[i - 1];
+        member->drain_order.deliver = begin_drain;
+        gyre__loop_send(member->loop, &member->drain_order);
+    }
+}
 
 /* ---- Running ---- */
 
 static void *run_member(void *argument) {
-    struct member *member = argument;
-    pthread_mutex_lock(&member->group->gate);
-    bool started = member->group->started;
-    pthread_mutex_unlock(&member->group->gate);
+    struct gyre__member *member = argument;
+    gyre_group *group = member->group;
+    pthread_mutex_lock(&group->lock);
+    bool started = group->started;
+    pthread_mutex_unlock(&group->lock);
     if (!started) {
         return NULL;
     }
-    member->result = gyre_loop_run(member->loop);
+    int error = gyre_loop_run(member->loop);
+    int late_error = gyre__loop_finish_posts(member->loop);
+    member->result = error < 0 ? error : late_error;
+    gyre__broadcasts_leave(group->broadcasts, (size_t)(member - group->members));
     if (member->result < 0) {
-        gyre_group_stop(member->group);
+        gyre_group_stop(group);
     } else {
         gyre__loop_close_backend(member->loop);
+        finish(member);
+        say_farewell(member);
     }
     return NULL;
 }
@@ -65,14 +168,14 @@ int gyre_group_start(gyre_group *group) {
         return -EBUSY;
     }
     int error = 0;
-    pthread_mutex_lock(&group->gate);
+    pthread_mutex_lock(&group->lock);
     while (error == 0 && group->threads < group->size) {
-        struct member *member = &group->members[group->threads];
+        struct gyre__member *member = &group->members[group->threads];
         error = gyre__thread_start(&member->thread, run_member, member);
         group->threads += error == 0;
     }
     group->started = error == 0;
-    pthread_mutex_unlock(&group->gate);
+    pthread_mutex_unlock(&group->lock);
     if (error < 0) {
         (void)gyre_group_join(group);
     }
@@ -89,121 +192,28 @@ int gyre_group_join(gyre_group *group) {
     return error;
 }
 
-void gyre_group_stop(gyre_group *group) {
-    /* Backwards, so that the stop which lets gyre_group_join get past the first thread is the last
-     * thing to touch the group. */
-    for (size_t i = group->size; i > 0; i--) {
-        gyre_loop_stop(group->members[i - 1].loop);
-    }
-}
-
-/* ---- Draining ---- */
-
-static void check_drain(gyre_loop *loop, gyre_timer *timer) {
-    const struct member *member = timer->data;
-    gyre_stats stats;
-    gyre_loop_stats(&stats, loop);
-    /* Past the end, a further check leaves the listeners time to cut their connections off. */
-    if (stats.connections == 0 || gyre_loop_now(loop) - DRAIN_CHECK_INTERVAL >= member->drain_end) {
-        gyre_loop_stop(loop);
-    }
-}
-
-static void begin_drain(gyre_loop *loop, struct gyre__message *message) {
-    struct member *member = GYRE__OWNER(message, struct member, drain_order);
-    gyre_ns timeout = member->group->drain_timeout;
-    for (size_t i = 0; i < member->group->listener_count; i++) {
-        gyre_listener_drain(member->listeners[i], timeout);
-    }
-    member->drain_end = gyre__ns_after(gyre__loop_clock(loop), timeout);
-    gyre_timer_init(&member->drain_check, check_drain, member);
-    gyre_timer_repeat(loop, &member->drain_check, DRAIN_CHECK_INTERVAL, DRAIN_CHECK_INTERVAL);
-}
-
-void gyre_group_drain(gyre_group *group, gyre_ns timeout) {
-    if (atomic_exchange(&group->draining, true)) {
-        return;
-    }
-    group->drain_timeout = timeout;
-    for (size_t i = group->size; i > 0; i--) { /* backwards, as in gyre_group_stop */
-        struct member *member = &group->members[i - 1];
-        member->drain_order.deliver = begin_drain;
-        gyre__loop_send(member->loop, &member->drain_order);
-    }
-}
-
-/* ---- Listening ---- */
-
-static int add_listener(struct member *member, const char *address, const gyre_conn_options *conn,
-                        size_t conn_size, const gyre_listen_options *options) {
-    size_t index = member->group->listener_count;
-    gyre_listener **listeners = realloc(member->listeners, (index + 1) * sizeof(gyre_listener *));
-    if (!listeners) {
-        return -ENOMEM;
-    }
-    member->listeners = listeners;
-    return gyre_listen_sized(&listeners[index], member->loop, address, conn, conn_size, options,
-                             sizeof *options);
-}
-
-/* The first listener binds alone and offers to share only afterwards. With SO_REUSEPORT from the
- * start it would silently join any other server that had set it too. */
-static int offer_to_share(const gyre_listener *first) {
-    if (gyre_listener_port(first) == 0) {
-        return -EINVAL;
-    }
-    return gyre__socket_set(gyre_listener_fd(first), SOL_SOCKET, SO_REUSEPORT, 1);
-}
-
-/* What the first listener bound, as text. Only `:port` stands for both IP versions at once. */
-static const char *address_with_port(char text[GYRE_ADDRESS_TEXT_SIZE], const char *given,
-                                     const gyre_listener *first) {
-    struct gyre__endpoint endpoint;
-    gyre_address_format(text, gyre_listener_address(first));
-    bool everywhere = gyre__endpoint_parse(&endpoint, given) == 0 &&
-                      endpoint.kind == GYRE__ENDPOINT_EVERY_INTERFACE;
-    return everywhere ? strrchr(text, ':') : text;
-}
-
-int gyre_group_listen_sized(gyre_address *bound, gyre_group *group, const char *address,
-                            const gyre_conn_options *conn, size_t conn_size,
-                            const gyre_listen_options *options, size_t options_size) {
-    gyre_listen_options shared;
-    int error = group->started ? -EBUSY : GYRE__PADDED_OPTIONS(&shared, options, options_size);
-    if (error == 0) {
-        error = add_listener(&group->members[0], address, conn, conn_size, &shared);
-    }
-    if (error != 0) {
-        return error;
-    }
-    const gyre_listener *first = group->members[0].listeners[group->listener_count];
-    char same_port[GYRE_ADDRESS_TEXT_SIZE];
-    const char *again = address_with_port(same_port, address, first);
-    shared.reuse_port = true;
-    error = group->size > 1 ? offer_to_share(first) : 0;
-    size_t listening = 1;
-    while (error == 0 && listening < group->size) {
-        error = add_listener(&group->members[listening], again, conn, conn_size, &shared);
-        listening += error == 0;
-    }
-    if (error < 0) {
-        for (size_t i = 0; i < listening; i++) {
-            gyre_listener_close(group->members[i].listeners[group->listener_count]);
-        }
-        return error;
-    }
-    group->listener_count++;
-    if (bound) {
-        *bound = *gyre_listener_address(first);
-    }
-    return 0;
-}
-
 /* ---- Making and freeing ---- */
+
+static const struct gyre__handle_type member_type = {.name = "group", .settle = settle};
 
 static size_t usable_cpus(void) {
     cpu_set_t cpus;
     return sched_getaffinity(0, sizeof cpus, &cpus) == 0 ? (size_t)CPU_COUNT(&cpus) : MAX_LOOPS;
+}
+
+static int add_member(gyre_group *group, const gyre_loop_options *options, size_t options_size) {
+    struct gyre__member *member = &group->members[group->size];
+    int error = gyre_loop_new_sized(&member->loop, options, options_size);
+    if (error < 0) {
+        return error;
+    }
+    member->group = group;
+    group->size++;
+    error = gyre__handle_add(member->loop, &member->handle, &member_type, -1);
+    if (error == 0) {
+        gyre__handle_set_active(member->loop, &member->handle, true);
+    }
+    return error;
 }
 
 int gyre_group_new_sized(gyre_group **out, size_t size, const gyre_loop_options *options,
@@ -216,16 +226,14 @@ int gyre_group_new_sized(gyre_group **out, size_t size, const gyre_loop_options 
     if (!group) {
         return -ENOMEM;
     }
-    pthread_mutex_init(&group->gate, NULL);
-    for (; group->size < size; group->size++) {
-        struct member *member = &group->members[group->size];
-        int error = gyre_loop_new_sized(&member->loop, options, options_size);
+    pthread_mutex_init(&group->lock, NULL);
+    group->unfinished = size;
+    while (group->size < size) {
+        int error = add_member(group, options, options_size);
         if (error < 0) {
             gyre_group_free(group);
             return error;
         }
-        member->group = group;
-        gyre__loop_keep(member->loop);
     }
     *out = group;
     return 0;
@@ -237,17 +245,19 @@ void gyre_group_free(gyre_group *group) {
     }
     gyre_group_stop(group);
     (void)gyre_group_join(group);
+    (void)end_hand_overs(group);
     /* The callbacks of one loop may still stop, drain or post to the others, so every loop runs
      * its callbacks before any is freed. */
-    group->draining = true;
     for (size_t i = 0; i < group->size; i++) {
+        gyre__broadcasts_leave(group->broadcasts, i);
         gyre__loop_end(group->members[i].loop);
     }
     for (size_t i = 0; i < group->size; i++) {
         gyre__loop_destroy(group->members[i].loop);
         free(group->members[i].listeners);
     }
-    pthread_mutex_destroy(&group->gate);
+    gyre__broadcasts_free(group->broadcasts);
+    pthread_mutex_destroy(&group->lock);
     free(group);
 }
 

@@ -1,39 +1,35 @@
 /* Listeners. One outlives gyre_listener_close for as long as connections share its options. */
+#include "io/server/listener.h"
 #include "base/ns.h"
 #include "base/sized.h"
-#include "io/conn/roster.h"
-#include "io/net/address.h"
-#include "io/net/bind.h"
-#include "io/net/socket.h"
-#include "loop/loop.h"
-
-#include <gyre/listener.h>
+#include "io/server/acceptor.h"
+#include "io/server/handover.h"
 
 #include <errno.h>
-#include <limits.h>
 #include <stdlib.h>
-#include <unistd.h>
+#include <string.h>
 
 #define FIRST_BACK_OFF GYRE_MS(5)
 #define LONGEST_BACK_OFF GYRE_MS(250)
 #define REPORT_INTERVAL GYRE_SEC(10)
 
-enum drain {
-    NO_DRAIN,
-    DRAIN_WAITING,
-    DRAIN_OVER,
+enum state {
+    ACCEPTING,
+    STOPPED, /* closed without a drain */
+    DRAINING,
+    DRAINED,
 };
 
 struct gyre_listener {
     struct gyre__handle handle;
     gyre_loop *loop;
+    struct gyre__handle *owner;
     struct gyre__roster roster;
+    struct gyre__acceptor *acceptors;
     gyre_listen_options options;
-    struct gyre__binding binding;
-    bool adopted;
-    bool accepting;
+    gyre_address address;
+    enum state state;
     bool closed; /* the user has let go of it */
-    enum drain drain;
     gyre_timer drain_timer;
     gyre_timer back_off_timer;
     gyre_ns back_off;
@@ -48,15 +44,11 @@ static void unsettle(gyre_listener *listener) {
     gyre__handle_unsettle(listener->loop, &listener->handle);
 }
 
-static bool is_tcp(const gyre_listener *listener) {
-    return gyre__address_family(&listener->binding.address) != AF_UNIX;
-}
-
 /* ---- Accepting ---- */
 
 static bool takes_clients(const gyre_listener *listener) {
     size_t cap = listener->options.max_connections;
-    return listener->accepting && !gyre_timer_pending(&listener->back_off_timer) &&
+    return listener->state == ACCEPTING && !gyre_timer_pending(&listener->back_off_timer) &&
            (cap == 0 || listener->roster.members < cap);
 }
 
@@ -75,34 +67,32 @@ static void back_off(gyre_listener *listener, int error) {
     }
     gyre_timer_start(loop, &listener->back_off_timer, listener->back_off);
     listener->back_off = gyre__ns_min(2 * listener->back_off, LONGEST_BACK_OFF);
-    if (listener->options.on_error && gyre_loop_now(loop) >= listener->next_report) {
+    void (*on_error)(gyre_listener *, void *, int) = listener->options.on_error;
+    if (on_error && !listener->closed && gyre_loop_now(loop) >= listener->next_report) {
         listener->next_report = gyre__ns_after(gyre_loop_now(loop), REPORT_INTERVAL);
-        listener->options.on_error(listener, gyre__roster_context(&listener->roster), error);
+        GYRE__TIMED(loop, "on_error", on_error,
+                    on_error(listener, gyre__roster_context(&listener->roster), error));
     }
 }
 
 static int update_wishes(gyre_listener *listener) {
-    return gyre__handle_want(listener->loop, &listener->handle,
-                             takes_clients(listener) ? GYRE__CLIENTS : 0);
-}
-
-static int admit(gyre_listener *listener, int fd) {
-    if (listener->adopted && is_tcp(listener)) {
-        gyre__socket_add_tcp_defaults(fd); /* it may have queued before the socket was ours */
-    }
-    int error = gyre__roster_admit(&listener->roster, fd, is_tcp(listener));
-    if (error < 0) {
-        gyre__socket_close_with_reset(fd, is_tcp(listener));
+    unsigned wanted = takes_clients(listener) ? GYRE__CLIENTS : 0;
+    int error = 0;
+    for (struct gyre__acceptor *each = listener->acceptors; each; each = each->next) {
+        int result =
+            each->handle.fd >= 0 ? gyre__handle_want(listener->loop, &each->handle, wanted) : 0;
+        error = error < 0 ? error : result;
     }
     return error;
 }
 
 static void accepted(struct gyre__handle *handle, int result) {
-    gyre_listener *listener = listener_of(handle);
-    int error = result < 0 ? result : admit(listener, result);
+    struct gyre__acceptor *acceptor = GYRE__OWNER(handle, struct gyre__acceptor, handle);
+    gyre_listener *listener = GYRE__OWNER(acceptor->roster, gyre_listener, roster);
+    int error = result < 0 ? result : gyre__acceptor_admit(acceptor, result);
     if (error == 0) {
         listener->back_off = FIRST_BACK_OFF;
-    } else if (listener->accepting) {
+    } else if (listener->state == ACCEPTING) {
         back_off(listener, error);
     }
     if (!takes_clients(listener)) {
@@ -110,52 +100,53 @@ static void accepted(struct gyre__handle *handle, int result) {
     }
 }
 
+static const struct gyre__handle_type acceptor_type = {.accepted = accepted};
+
 /* ---- Ending ---- */
 
-static void stop_accepting(gyre_listener *listener) {
-    if (!listener->accepting) {
-        return;
-    }
-    listener->accepting = false;
+static void end_acceptors(gyre_listener *listener, void (*end)(struct gyre__acceptor *acceptor)) {
     gyre__handle_set_active(listener->loop, &listener->handle, false);
     gyre_timer_stop(listener->loop, &listener->back_off_timer);
-    gyre__binding_remove_file(&listener->binding);
-    if (!listener->adopted) {
-        /* Frees the port now, whoever else holds the socket: a ring, or a forked child. */
-        (void)shutdown(listener->handle.fd, SHUT_RDWR);
+    for (struct gyre__acceptor *each = listener->acceptors; each; each = each->next) {
+        end(each);
     }
+    unsettle(listener);
 }
 
-static void close_socket(gyre_listener *listener) {
-    if (listener->handle.fd >= 0) {
-        gyre__handle_forget_fd(listener->loop, &listener->handle);
-        close(listener->handle.fd);
-        listener->handle.fd = -1;
-    }
+static void free_acceptor(struct gyre__acceptor **link) {
+    struct gyre__acceptor *acceptor = *link;
+    *link = acceptor->next;
+    gyre__acceptor_free(acceptor);
 }
 
-static void destroy(struct gyre__handle *handle) {
-    gyre_listener *listener = listener_of(handle);
-    stop_accepting(listener);
-    close_socket(listener);
+void gyre__listener_free(gyre_listener *listener) {
+    while (listener->acceptors) {
+        free_acceptor(&listener->acceptors);
+    }
+    gyre_timer_stop(listener->loop, &listener->back_off_timer);
     gyre_timer_stop(listener->loop, &listener->drain_timer);
-    gyre__handle_remove(listener->loop, handle);
+    gyre__handle_remove(listener->loop, &listener->handle);
     gyre__roster_close(&listener->roster);
     free(listener);
 }
 
 static void drain_ran_out(gyre_loop *loop, gyre_timer *timer) {
     (void)loop;
-    gyre__roster_cut_off(&((gyre_listener *)timer->data)->roster);
+    gyre_listener *listener = timer->data;
+    end_acceptors(listener, gyre__acceptor_stop);
+    gyre__roster_cut_off(&listener->roster);
 }
 
-static void advance_drain(gyre_listener *listener) {
-    if (listener->drain == DRAIN_WAITING && listener->roster.members == 0) {
-        listener->drain = DRAIN_OVER;
-        gyre_timer_stop(listener->loop, &listener->drain_timer);
-        if (listener->options.on_drained && !listener->closed) {
-            listener->options.on_drained(listener, gyre__roster_context(&listener->roster));
-        }
+static void finish_drain(gyre_listener *listener) {
+    listener->state = DRAINED;
+    gyre_timer_stop(listener->loop, &listener->drain_timer);
+    void (*on_drained)(gyre_listener *, void *) = listener->options.on_drained;
+    if (on_drained && !listener->closed) {
+        GYRE__TIMED(listener->loop, "on_drained", on_drained,
+                    on_drained(listener, gyre__roster_context(&listener->roster)));
+    }
+    if (listener->owner) {
+        gyre__handle_unsettle(listener->loop, listener->owner);
     }
 }
 
@@ -163,51 +154,87 @@ void gyre_listener_drain(gyre_listener *listener, gyre_ns timeout) {
     gyre_loop *loop = listener->loop;
     gyre_timer *timer = &listener->drain_timer;
     gyre_ns deadline = gyre__ns_after(gyre__loop_clock(loop), timeout);
-    if (listener->drain == NO_DRAIN) {
-        listener->drain = DRAIN_WAITING;
+    if (listener->state == ACCEPTING || listener->state == STOPPED) {
+        listener->state = DRAINING;
+        listener->back_off = FIRST_BACK_OFF;
         gyre__roster_drain(&listener->roster);
-        stop_accepting(listener);
-        unsettle(listener);
+        end_acceptors(listener, gyre__acceptor_drain);
     } else if (!gyre_timer_pending(timer) || gyre__timer_deadline(timer) <= deadline) {
         return;
     }
     gyre_timer_start(loop, timer, timeout);
 }
 
+bool gyre__listener_is_drained(const gyre_listener *listener) {
+    return listener->state == DRAINED;
+}
+
 void gyre_listener_close(gyre_listener *listener) {
-    if (listener) {
-        listener->closed = true;
-        stop_accepting(listener);
-        unsettle(listener);
+    if (!listener) {
+        return;
     }
+    listener->closed = true;
+    if (listener->state == ACCEPTING) {
+        listener->state = STOPPED;
+        end_acceptors(listener, gyre__acceptor_stop);
+    }
+    unsettle(listener);
 }
 
 /* ---- Settling ---- */
 
 static bool flush(struct gyre__handle *handle) {
     gyre_listener *listener = listener_of(handle);
-    if (listener->accepting) {
+    if (listener->state == ACCEPTING) {
         (void)update_wishes(listener); /* `settle` follows, and deals with a failure */
-    } else {
-        close_socket(listener);
+        return false;
+    }
+    for (struct gyre__acceptor *each = listener->acceptors; each; each = each->next) {
+        gyre__acceptor_withdraw(each);
     }
     return false;
 }
 
+static void wind_down(gyre_listener *listener) {
+    for (struct gyre__acceptor **link = &listener->acceptors; *link;) {
+        int result = gyre__acceptor_wind_down(*link);
+        if (result == 0) {
+            free_acceptor(link);
+            continue;
+        }
+        if (result > 0) {
+            unsettle(listener);
+        } else if (!gyre_timer_pending(&listener->back_off_timer)) {
+            back_off(listener, result);
+        }
+        link = &(*link)->next;
+    }
+}
+
 static void settle(struct gyre__handle *handle) {
     gyre_listener *listener = listener_of(handle);
-    if (listener->accepting) {
+    if (listener->state == ACCEPTING) {
         int error = update_wishes(listener);
         if (error < 0) {
             back_off(listener, error);
         }
         return;
     }
-    close_socket(listener);
-    advance_drain(listener);
-    if (listener->closed && listener->roster.members == 0 && !handle->unsettled) {
-        destroy(handle);
+    wind_down(listener);
+    if (listener->acceptors || listener->roster.members > 0) {
+        return;
     }
+    gyre_timer_stop(listener->loop, &listener->back_off_timer);
+    if (listener->state == DRAINING) {
+        finish_drain(listener);
+    }
+    if (listener->closed && !listener->owner && !handle->unsettled) {
+        gyre__listener_free(listener);
+    }
+}
+
+static void discard(struct gyre__handle *handle) {
+    gyre__listener_free(listener_of(handle));
 }
 
 static void member_left(struct gyre__roster *roster) {
@@ -216,26 +243,32 @@ static void member_left(struct gyre__roster *roster) {
 
 static const struct gyre__handle_type listener_type = {
     .name = "listener",
-    .accepted = accepted,
     .settle = settle,
     .flush = flush,
-    .discard = destroy,
+    .discard = discard,
 };
 
 /* ---- Beginning ---- */
 
-static int prepare(gyre_listener **out, gyre_loop *loop, const gyre_conn_options *conn,
-                   size_t conn_size, const gyre_listen_options *options, size_t options_size) {
+int gyre__listen_options_read(gyre_listen_options *out, const gyre_listen_options *given,
+                              size_t given_size) {
+    int error = GYRE__PADDED_OPTIONS(out, given, given_size);
+    if (error == 0) {
+        error = gyre__sized_unused(out->more_padding, sizeof out->more_padding);
+    }
+    if (error == 0 && (out->backlog < 0 || (out->inherit && !gyre__is_gate_name(out->inherit)))) {
+        error = -EINVAL;
+    }
+    return error;
+}
+
+int gyre__listener_new(gyre_listener **out, gyre_loop *loop, const gyre_conn_options *conn,
+                       size_t conn_size, const gyre_listen_options *options) {
     gyre_listener *listener = calloc(1, sizeof *listener);
     if (!listener) {
         return -ENOMEM;
     }
-    int error = GYRE__PADDED_OPTIONS(&listener->options, options, options_size);
-    if (error == 0) {
-        error = listener->options.backlog < 0
-                    ? -EINVAL
-                    : gyre__roster_open(&listener->roster, loop, conn, conn_size);
-    }
+    int error = gyre__roster_open(&listener->roster, loop, conn, conn_size);
     if (error == 0) {
         error = gyre__handle_add(loop, &listener->handle, &listener_type, -1);
     }
@@ -245,8 +278,9 @@ static int prepare(gyre_listener **out, gyre_loop *loop, const gyre_conn_options
         return error;
     }
     listener->loop = loop;
+    listener->options = *options;
     listener->roster.member_left = member_left;
-    listener->roster.on_draining = listener->options.on_draining;
+    listener->roster.on_draining = options->on_draining;
     listener->back_off = FIRST_BACK_OFF;
     gyre_timer_init(&listener->back_off_timer, back_off_elapsed, listener);
     gyre_timer_init(&listener->drain_timer, drain_ran_out, listener);
@@ -254,51 +288,69 @@ static int prepare(gyre_listener **out, gyre_loop *loop, const gyre_conn_options
     return 0;
 }
 
-/* `result` is the listening socket, or the error that kept a prepared listener from getting one. */
-static int start(gyre_listener **out, gyre_listener *listener, int result) {
-    if (result < 0) {
-        destroy(&listener->handle);
-        return result;
+int gyre__listener_add_gate(gyre_listener *listener, struct gyre__gate *gate) {
+    struct gyre__acceptor **link = &listener->acceptors;
+    for (; *link; link = &(*link)->next) {
+        if ((*link)->gate == gate) {
+            return 0;
+        }
     }
-    listener->handle.fd = result;
-    listener->accepting = true;
-    gyre__handle_set_active(listener->loop, &listener->handle, true);
+    return gyre__acceptor_new(link, listener->loop, &acceptor_type, &listener->roster, gate);
+}
+
+static void start_acceptors(gyre_listener *listener) {
+    for (struct gyre__acceptor *each = listener->acceptors; each; each = each->next) {
+        each->handle.fd = each->gate->fd;
+        each->early_clients = each->gate->early_clients;
+    }
     unsettle(listener);
-    if (out) {
+}
+
+void gyre__listener_start(gyre_listener *listener, struct gyre__handle *owner) {
+    listener->owner = owner;
+    listener->address = listener->acceptors->gate->binding.address;
+    gyre__handle_set_active(listener->loop, &listener->handle, true);
+    start_acceptors(listener);
+}
+
+void gyre__listener_relieve(gyre_listener *listener, gyre_listener *ended) {
+    if (listener->state != ACCEPTING || ended->state != ACCEPTING) {
+        return;
+    }
+    ended->state = STOPPED;
+    for (struct gyre__acceptor *each = ended->acceptors; each; each = each->next) {
+        if (gyre__listener_add_gate(listener, each->gate) < 0) {
+            gyre__gate_shut(each->gate);
+        }
+        gyre__acceptor_abandon(each);
+    }
+    start_acceptors(listener);
+}
+
+/* `error` is from getting the gates. */
+static int start_or_free(gyre_listener **out, gyre_listener *listener, struct gyre__gates *gates,
+                         int error) {
+    for (size_t i = 0; i < gates->count && error == 0; i++) {
+        error = gyre__listener_add_gate(listener, gates->each[i]);
+    }
+    if (error == 0) {
+        gyre__gates_take(gates);
+        gyre__listener_start(listener, NULL);
+    } else {
+        gyre__listener_free(listener);
+    }
+    if (error == 0 && out) {
         *out = listener;
     }
-    return 0;
+    gyre__gates_truncate(gates, 0);
+    return error;
 }
 
-static int open_socket(gyre_listener *listener, const char *address) {
-    int fd = gyre__bind(&listener->binding, address, SOCK_STREAM, listener->options.reuse_port);
-    if (fd < 0) {
-        return fd;
-    }
-    if (is_tcp(listener)) {
-        gyre__socket_set_tcp_defaults(fd);
-    }
-    if (listen(fd, listener->options.backlog > 0 ? listener->options.backlog : INT_MAX) < 0) {
-        int error = -errno;
-        gyre__binding_remove_file(&listener->binding);
-        close(fd);
-        return error;
-    }
-    return fd;
-}
-
-static int adopt_socket(gyre_listener *listener, int fd) {
-    int error = gyre__socket_inspect_stream(&listener->binding.address, fd);
-    if (error < 0) {
-        return error;
-    }
-    if (!gyre__socket_is_listening(fd) || listener->options.backlog != 0 ||
-        listener->options.reuse_port) {
-        return -EINVAL;
-    }
-    gyre__socket_take_over(fd);
-    listener->adopted = true;
-    return fd;
+static int prepare(gyre_listener **out, gyre_loop *loop, const gyre_conn_options *conn,
+                   size_t conn_size, const gyre_listen_options *options, size_t options_size) {
+    gyre_listen_options chosen;
+    int error = gyre__listen_options_read(&chosen, options, options_size);
+    return error < 0 ? error : gyre__listener_new(out, loop, conn, conn_size, &chosen);
 }
 
 int gyre_listen_sized(gyre_listener **out, gyre_loop *loop, const char *address,
@@ -306,7 +358,12 @@ int gyre_listen_sized(gyre_listener **out, gyre_loop *loop, const char *address,
                       const gyre_listen_options *options, size_t options_size) {
     gyre_listener *listener;
     int error = prepare(&listener, loop, conn, conn_size, options, options_size);
-    return error < 0 ? error : start(out, listener, open_socket(listener, address));
+    if (error < 0) {
+        return error;
+    }
+    struct gyre__gates gates = {0};
+    error = gyre__gates_inherit_or_bind(&gates, 1, address, &listener->options);
+    return start_or_free(out, listener, &gates, error);
 }
 
 int gyre_listener_adopt_sized(gyre_listener **out, gyre_loop *loop, int fd,
@@ -314,17 +371,47 @@ int gyre_listener_adopt_sized(gyre_listener **out, gyre_loop *loop, int fd,
                               const gyre_listen_options *options, size_t options_size) {
     gyre_listener *listener;
     int error = prepare(&listener, loop, conn, conn_size, options, options_size);
-    return error < 0 ? error : start(out, listener, adopt_socket(listener, fd));
+    if (error < 0) {
+        return error;
+    }
+    const gyre_listen_options *chosen = &listener->options;
+    const char *name = chosen->inherit ? chosen->inherit : "";
+    struct gyre__gates gates = {0};
+    error = gyre__gates_borrow(&gates, fd, GYRE__GATE_ADOPTED, name, strlen(name));
+    if (error == 0 && (chosen->backlog != 0 || chosen->reuse_port || chosen->mode != 0 ||
+                       chosen->all_addresses)) {
+        error = -EINVAL;
+    }
+    return start_or_free(out, listener, &gates, error);
 }
 
-/* ---- Facts ---- */
+/* ---- In service ---- */
+
+int gyre_listener_hand_over(gyre_handover **handover, gyre_listener *listener) {
+    struct gyre__gates gates = {0};
+    int error = listener->state == ACCEPTING ? 0 : -EBADF;
+    for (struct gyre__acceptor *each = listener->acceptors; each && error == 0; each = each->next) {
+        error = gyre__gates_append(&gates, &(struct gyre__gates){&each->gate, 1});
+    }
+    if (error == 0) {
+        error = gyre__handover_add(handover, &gates);
+    }
+    gyre__gates_truncate(&gates, 0);
+    return error;
+}
+
+void gyre_listener_set_background(gyre_listener *listener, bool background) {
+    gyre__handle_set_background(listener->loop, &listener->handle, background);
+    gyre_timer_set_background(listener->loop, &listener->back_off_timer, background);
+    gyre_timer_set_background(listener->loop, &listener->drain_timer, background);
+}
 
 const gyre_address *gyre_listener_address(const gyre_listener *listener) {
-    return &listener->binding.address;
+    return &listener->address;
 }
 
 int gyre_listener_port(const gyre_listener *listener) {
-    return gyre_address_port(&listener->binding.address);
+    return gyre_address_port(&listener->address);
 }
 
 gyre_loop *gyre_listener_loop(const gyre_listener *listener) {
@@ -332,5 +419,5 @@ gyre_loop *gyre_listener_loop(const gyre_listener *listener) {
 }
 
 int gyre_listener_fd(const gyre_listener *listener) {
-    return listener->accepting ? listener->handle.fd : -EBADF;
+    return listener->state == ACCEPTING ? listener->acceptors->handle.fd : -EBADF;
 }

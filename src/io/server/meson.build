@@ -1,4 +1,10 @@
 gyre_sources += files(
+  'acceptor.c',
+  'broadcast.c',
+  'gate.c',
   'group.c',
+  'group_listen.c',
+  'handover.c',
+  'inherit.c',
   'listener.c',
 )

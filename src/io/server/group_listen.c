@@ -1,0 +1,104 @@
+/* A group's listeners: one on each loop, among which the gates are dealt out. */
+#include "io/server/group.h"
+#include "io/server/handover.h"
+#include "io/server/listener.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+static gyre_listener *new_listener(const gyre_group *group, size_t index) {
+    return group->members[index].listeners[group->listener_count];
+}
+
+static int add_listener(struct gyre__member *member, const gyre_conn_options *conn,
+                        size_t conn_size, const gyre_listen_options *options) {
+    size_t index = member->group->listener_count;
+    gyre_listener **listeners = realloc(member->listeners, (index + 1) * sizeof(gyre_listener *));
+    if (!listeners) {
+        return -ENOMEM;
+    }
+    member->listeners = listeners;
+    return gyre__listener_new(&listeners[index], member->loop, conn, conn_size, options);
+}
+
+/* How many of the first `count` gates have the address of `gate`. */
+static size_t count_twins(const struct gyre__gates *gates, size_t count,
+                          const struct gyre__gate *gate) {
+    const gyre_address *address = &gate->binding.address;
+    size_t twins = 0;
+    for (size_t i = 0; i < count; i++) {
+        const gyre_address *other = &gates->each[i]->binding.address;
+        twins += other->length == address->length &&
+                 memcmp(&other->storage, &address->storage, address->length) == 0;
+    }
+    return twins;
+}
+
+/* Every loop serves every address, and every gate is served. A predecessor may have had more loops
+ * or fewer, so a loop can get several gates of one address, or share one with others. */
+static int deal(const gyre_group *group, const struct gyre__gates *gates) {
+    int error = 0;
+    for (size_t i = 0; i < gates->count && error == 0; i++) {
+        struct gyre__gate *gate = gates->each[i];
+        size_t twins = count_twins(gates, gates->count, gate);
+        size_t seat = count_twins(gates, i, gate);
+        do {
+            error = gyre__listener_add_gate(new_listener(group, seat % group->size), gate);
+            seat += twins;
+        } while (seat < group->size && error == 0);
+    }
+    return error;
+}
+
+static int open_gates(gyre_group *group, const char *address, const gyre_listen_options *options) {
+    struct gyre__gates gates = {0};
+    int error = gyre__gates_inherit_or_bind(&gates, group->size, address, options);
+    if (error == 0) {
+        error = deal(group, &gates);
+    }
+    pthread_mutex_lock(&group->lock);
+    if (error == 0 && !group->draining) {
+        error = gyre__gates_append(&group->gates, &gates);
+    }
+    pthread_mutex_unlock(&group->lock);
+    if (error == 0) {
+        gyre__gates_take(&gates);
+    }
+    gyre__gates_truncate(&gates, 0);
+    return error;
+}
+
+int gyre_group_listen_sized(gyre_address *bound, gyre_group *group, const char *address,
+                            const gyre_conn_options *conn, size_t conn_size,
+                            const gyre_listen_options *options, size_t options_size) {
+    gyre_listen_options chosen;
+    int error = group->started ? -EBUSY : gyre__listen_options_read(&chosen, options, options_size);
+    size_t made = 0;
+    while (error == 0 && made < group->size) {
+        error = add_listener(&group->members[made], conn, conn_size, &chosen);
+        made += error == 0;
+    }
+    if (error == 0) {
+        error = open_gates(group, address, &chosen);
+    }
+    for (size_t i = 0; i < made; i++) {
+        if (error == 0) {
+            gyre__listener_start(new_listener(group, i), &group->members[i].handle);
+        } else {
+            gyre__listener_free(new_listener(group, i));
+        }
+    }
+    if (error == 0 && bound) {
+        *bound = *gyre_listener_address(new_listener(group, 0));
+    }
+    group->listener_count += error == 0;
+    return error;
+}
+
+int gyre_group_hand_over(gyre_handover **handover, gyre_group *group) {
+    pthread_mutex_lock(&group->lock);
+    int error = group->draining ? -EBADF : gyre__handover_add(handover, &group->gates);
+    pthread_mutex_unlock(&group->lock);
+    return error;
+}
