@@ -49,7 +49,7 @@ gyre_ns gyre__timers_next_tick(const gyre_loop *loop) {
 
 static inline void unfile(struct gyre__timers *timers, gyre_timer *timer) {
     if (gyre__timer_is_wall(timer)) {
-        gyre__calendar_remove(&timers->wall.calendar, &timer->entry);
+        gyre__wall_remove(&timers->wall, &timer->entry);
     } else {
         gyre__hierarchy_remove(&timers->wheel, &timer->entry);
     }

@@ -48,6 +48,11 @@ void gyre__wall_add(gyre_loop *loop, struct gyre__wheel_entry *entry, gyre_ns no
     ask_calendar_again(loop);
 }
 
+void gyre__wall_remove(struct gyre__wall *wall, struct gyre__wheel_entry *entry) {
+    gyre__calendar_remove(&wall->calendar, entry);
+    wall->next = 0; /* it may have memory to give back */
+}
+
 void gyre__wall_collect(gyre_loop *loop, struct gyre__link *list, size_t most, size_t *moves) {
     struct gyre__wall *wall = &loop->timers.wall;
     note_offset(loop, gyre_loop_wall_time(loop));

@@ -19,6 +19,8 @@ struct gyre__wall {
 /* `now` is the wall time, and the entry's deadline is later. */
 void gyre__wall_add(gyre_loop *loop, struct gyre__wheel_entry *entry, gyre_ns now);
 
+void gyre__wall_remove(struct gyre__wall *wall, struct gyre__wheel_entry *entry);
+
 /* Inside a turn. Moves up to `most` entries that are due to the end of `list`, in order, with
  * deadlines that are now on the loop's clock. */
 void gyre__wall_collect(gyre_loop *loop, struct gyre__link *list, size_t most, size_t *moves);

@@ -10,6 +10,7 @@ enum {
     WORD_BITS = 64,
     /* A slot is crowded if its cascade would have less time than this for each entry. */
     NS_PER_MOVE = 256,
+    MOVES_PER_UNMAP = 256,
 };
 
 _Static_assert(SLOTS == 2 * BLOCK, "a level covers two slots of the level above");
@@ -231,10 +232,17 @@ void gyre__hierarchy_prepare(struct gyre__hierarchy *wheel, size_t *moves) {
         unsigned most_urgent = (unsigned)__builtin_ctz(wheel->cascading);
         cascade_next_slot(wheel, most_urgent, moves);
     }
+    while (gyre__tray_pool_has_surplus(&wheel->trays) && *moves > 0) {
+        gyre__tray_pool_shrink(&wheel->trays);
+        *moves -= (size_t)lesser(*moves, MOVES_PER_UNMAP);
+    }
 }
 
 gyre_ns gyre__hierarchy_next(struct gyre__hierarchy *wheel) {
     gyre__removals_flush(&wheel->removals);
+    if (gyre__tray_pool_has_surplus(&wheel->trays)) {
+        return time_of(wheel, wheel->cursor);
+    }
     uint64_t tick = first_occupied(wheel, 0, NO_SLOT);
     for (unsigned level = 1; level < wheel->levels; level++) {
         uint64_t number = first_occupied(wheel, level, number_of(tick, level) + 1);

@@ -100,11 +100,11 @@ static inline void gyre__hierarchy_pin_until(struct gyre__hierarchy *wheel, gyre
 struct gyre__wheel_entry *gyre__hierarchy_take(struct gyre__hierarchy *wheel, gyre_ns now,
                                                size_t *moves);
 
-/* Spends up to `*moves` on cascading slots ahead of their time. */
+/* Spends up to `*moves` on cascading slots ahead of their time, and then on giving back memory. */
 void gyre__hierarchy_prepare(struct gyre__hierarchy *wheel, size_t *moves);
 
 /* When take or prepare will next have work: never after the first entry's tick, and not in the
- * future if there is work already. GYRE_NEVER if the wheel is empty. */
+ * future if there is work already. GYRE_NEVER if there will be none. */
 gyre_ns gyre__hierarchy_next(struct gyre__hierarchy *wheel);
 
 /* Begins again at `now`, which may be earlier than before. The entries go to `evicted`, those of

@@ -37,8 +37,17 @@ static int add(gyre_wheel *wheel, gyre_wheel_entry *entry, gyre_ns deadline) {
     return 0;
 }
 
+/* Nobody has to call a wheel that has been emptied, so this cannot wait for its housekeeping. */
+static void shrink_a_little(gyre_wheel *wheel) {
+    struct gyre__tray_pool *trays = &hierarchy_of(wheel)->trays;
+    if (gyre__tray_pool_has_surplus(trays)) {
+        gyre__tray_pool_shrink(trays);
+    }
+}
+
 static void take_out(gyre_wheel *wheel, gyre_wheel_entry *entry) {
     gyre__hierarchy_remove(hierarchy_of(wheel), &entry->place.filed);
+    shrink_a_little(wheel);
 }
 
 static void move(gyre_wheel *wheel, gyre_wheel_entry *entry, gyre_ns deadline) {
@@ -52,6 +61,7 @@ static gyre_wheel_entry *take(gyre_wheel *wheel) {
     size_t moves = SIZE_MAX; /* NULL has to mean that nothing is due */
     struct gyre__wheel_entry *due = gyre__hierarchy_take(hierarchy_of(wheel), wheel->now, &moves);
     if (due) {
+        shrink_a_little(wheel);
         return gyre__listed_entry(&due->link);
     }
     moves = HOUSEKEEPING_MOVES;

@@ -6,9 +6,6 @@
 enum {
     SLAB_BYTES = 64 * 1024,
     SLAB_TRAYS = (SLAB_BYTES - GYRE__CACHE_LINE) / sizeof(struct gyre__tray),
-    /* So that a load that comes and goes makes no system calls. */
-    FEW_SPARES = 2,
-    SLABS_PER_FURTHER_SPARE = 4,
 };
 
 struct gyre__tray_slab {
@@ -42,20 +39,21 @@ static struct gyre__tray_slab *take_empty_slab(struct gyre__tray_pool *pool) {
     return slab;
 }
 
-static void keep_spares(struct gyre__tray_pool *pool, size_t most) {
-    for (; pool->spares > most; pool->spares--) {
-        munmap(slab_of(gyre__list_pop(&pool->spare)), SLAB_BYTES);
-    }
-}
-
 void gyre__tray_pool_init(struct gyre__tray_pool *pool) {
     *pool = (struct gyre__tray_pool){0};
     gyre__list_init(&pool->partly_used);
     gyre__list_init(&pool->spare);
 }
 
+void gyre__tray_pool_shrink(struct gyre__tray_pool *pool) {
+    munmap(slab_of(gyre__list_pop(&pool->spare)), SLAB_BYTES);
+    pool->spares--;
+}
+
 void gyre__tray_pool_trim(struct gyre__tray_pool *pool) {
-    keep_spares(pool, 0);
+    while (pool->spares > 0) {
+        gyre__tray_pool_shrink(pool);
+    }
 }
 
 struct gyre__tray *gyre__tray_new(struct gyre__tray_pool *pool) {
@@ -94,6 +92,5 @@ void gyre__tray_free(struct gyre__tray *tray) {
         gyre__list_append(&pool->spare, &slab->link);
         pool->spares++;
         pool->slabs_in_use--;
-        keep_spares(pool, FEW_SPARES + pool->slabs_in_use / SLABS_PER_FURTHER_SPARE);
     }
 }

@@ -7,6 +7,9 @@
 enum {
     GYRE__TRAY_CELLS = 64,
     GYRE__CACHE_LINE = 64,
+    /* Empty slabs are kept so that a load that comes and goes makes no system calls. */
+    GYRE__FEW_SPARES = 2,
+    GYRE__SLABS_PER_FURTHER_SPARE = 4,
 };
 
 /* Cells are filled once each, in order. All that a removal touches is in the first cache line. */
@@ -22,7 +25,7 @@ struct gyre__tray {
     struct gyre__wheel_entry *cells[GYRE__TRAY_CELLS];
 };
 
-/* Maps trays a slab at a time, and unmaps slabs that fall empty, but for a few. malloc would keep
+/* Maps trays a slab at a time, and unmaps empty slabs one by one when asked. malloc would keep
  * the memory of a spike, or give it all back in one long call. */
 struct gyre__tray_pool {
     struct gyre__link partly_used;
@@ -32,6 +35,13 @@ struct gyre__tray_pool {
 };
 
 void gyre__tray_pool_init(struct gyre__tray_pool *pool);
+
+static inline bool gyre__tray_pool_has_surplus(const struct gyre__tray_pool *pool) {
+    return pool->spares > GYRE__FEW_SPARES + pool->slabs_in_use / GYRE__SLABS_PER_FURTHER_SPARE;
+}
+
+/* Unmaps one spare slab, of which there is one. */
+void gyre__tray_pool_shrink(struct gyre__tray_pool *pool);
 
 /* Unmaps the spare slabs, which is all of them once every tray is back. */
 void gyre__tray_pool_trim(struct gyre__tray_pool *pool);

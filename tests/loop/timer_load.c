@@ -1,4 +1,5 @@
 /* Timers in crowds, counted in turns. As in stalls.c, the clock moves only when a test says so. */
+#include "loop/loop.h"
 #include "loop/probe.h"
 
 #include <stdlib.h>
@@ -286,6 +287,38 @@ static void a_large_crowd_under_random_changes_fires_exactly_on_time(void **stat
     gyre_loop_free(loop);
 }
 
+static size_t slabs_held(const gyre_loop *loop, bool by_wall) {
+    const struct gyre__timers *timers = &loop->timers;
+    const struct gyre__tray_pool *trays =
+        by_wall ? &timers->wall.calendar.wheel.trays : &timers->wheel.trays;
+    return trays->slabs_in_use + trays->spares;
+}
+
+static void the_memory_of_a_spike_comes_back_a_little_each_turn(void **state) {
+    (void)state;
+    enum {
+        CROWD = 200000
+    };
+    for (int by_wall = 0; by_wall <= 1; by_wall++) {
+        gyre_loop *loop = new_loop(GYRE_CLOCK_VIRTUAL);
+        gyre_timer *timers = new_timers(CROWD, must_not_fire);
+        for (size_t i = 0; i < CROWD; i++) {
+            (by_wall ? gyre_timer_start_wall : gyre_timer_start_at)(loop, &timers[i], GYRE_SEC(60));
+        }
+        require_ok(gyre_loop_advance(loop, 0));
+        size_t peak = slabs_held(loop, by_wall);
+        for (size_t i = 0; i < CROWD; i++) {
+            gyre_timer_stop(loop, &timers[i]);
+        }
+        require_ok(gyre_loop_step(loop, 0));
+        assert_in_range(slabs_held(loop, by_wall), peak - 4, peak - 1);
+        require_ok(gyre_loop_advance(loop, 0));
+        assert_true(peak > 20 && slabs_held(loop, by_wall) <= 2);
+        gyre_loop_free(loop);
+        free(timers);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(timers_are_retired_as_fast_as_they_are_started),
@@ -297,6 +330,7 @@ int main(void) {
         cmocka_unit_test(lateness_counts_for_timers_without_delay_and_on_the_wall_clock),
         cmocka_unit_test(releasing_a_call_that_was_cancelled_between_runs_is_no_lateness),
         cmocka_unit_test(a_large_crowd_under_random_changes_fires_exactly_on_time),
+        cmocka_unit_test(the_memory_of_a_spike_comes_back_a_little_each_turn),
     };
     return RUN_SUITE(tests);
 }

@@ -108,7 +108,7 @@ static void scattered_survivors_of_a_spike_hold_no_memory(void **state) {
             take_out(&model, i);
         }
     }
-    assert_in_range(model.pool.slabs_in_use + model.pool.spares, 0, 3);
+    assert_in_range(model.pool.slabs_in_use, 0, 2);
     while (model.count > 0) {
         pop(&model);
     }
