@@ -179,8 +179,9 @@ GYRE_API GYRE_MUST_CHECK int gyre_conn_add_filter(gyre_conn *conn, const gyre_fi
 /* Joins two connections of one loop for good, also while either is still connecting. What one
  * receives the other sends, starting with unconsumed input and after anything written so far. Both
  * are resumed, and their on_data, on_eof and on_drain no longer run. A congested side holds the
- * other up as a pause does, and an EOF becomes a shutdown. When one is closed, so is the other;
- * when one ends in any other way, the other is aborted. Each still gets its on_close.
+ * other up as a pause does, and an EOF becomes a shutdown, without last words if it may be a
+ * truncation. When one is closed, so is the other; when one ends in any other way, the other is
+ * aborted. Each still gets its on_close.
  *
  * A bulky flow between plain sockets is spliced, 256 KiB a turn, through a pipe that it holds only
  * while bytes are in it.

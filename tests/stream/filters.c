@@ -304,6 +304,20 @@ static void an_eof_without_last_words_is_answered_and_reported(void **state) {
     close_rig(&rig);
 }
 
+static void a_relay_does_not_vouch_for_a_truncated_stream(void **state) {
+    struct rig rigs[2];
+    join_rigs(rigs, 2, new_limited_loop(0), state, through(&swap, NULL));
+    require_ok(gyre_conn_relay(rigs[0].conn, rigs[1].conn));
+    say(&rigs[0], "!cut");
+    peer_shutdown(&rigs[0].peer);
+    say(&rigs[1], "!whole.");
+    expect_to_hear(&rigs[0], "swapwhole.");
+    expect_to_hear(&rigs[1], "swapcut");
+    expect_close(&rigs[0], GYRE_CLOSE_TRUNCATED, -ENODATA);
+    expect_close(&rigs[1], GYRE_CLOSE_DONE, 0);
+    close_rigs(rigs, 2);
+}
+
 /* ---- Limits ---- */
 
 static void a_filter_that_never_consumes_is_cut_off(void **state) {
@@ -369,6 +383,7 @@ int main(void) {
         OVER(TCP, a_failure_in_mid_stream_without_a_word_is_a_reset),
         OVER_BOTH(an_eof_during_the_handshake_is_a_failure),
         OVER_BOTH(an_eof_without_last_words_is_answered_and_reported),
+        OVER(UNIX, a_relay_does_not_vouch_for_a_truncated_stream),
         OVER(UNIX, a_filter_that_never_consumes_is_cut_off),
         OVER(UNIX, a_peer_cannot_pile_up_a_filters_own_replies),
         OVER(UNIX, a_storm_of_handshakes_takes_turns_in_order_beside_other_traffic),

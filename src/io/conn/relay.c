@@ -79,7 +79,11 @@ size_t gyre__relay_forward(gyre_conn *conn, const void *bytes, size_t len) {
 }
 
 void gyre__relay_pass_eof(gyre_conn *conn) {
-    gyre_conn_shutdown(gyre__relay_other(conn));
+    gyre_conn *other = gyre__relay_other(conn);
+    if (gyre__conn_stack(conn) && gyre__conn_stack(other)) {
+        gyre__conn_stack(other)->relays_truncated = gyre__conn_stack(conn)->is_truncated;
+    }
+    gyre_conn_shutdown(other);
 }
 
 void gyre__relay_pass_relief(gyre_conn *conn) {

@@ -33,6 +33,9 @@ static void send_failed(gyre_conn *conn, int error) {
 }
 
 static void take_result(gyre_conn *conn, ssize_t result) {
+    if (result == -EPIPE && gyre__stack_spare_last_words(gyre__conn_stack(conn))) {
+        result = 0;
+    }
     if (result < 0 && result != -EAGAIN && result != -EINTR) {
         send_failed(conn, (int)result);
         return;

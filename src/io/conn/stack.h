@@ -45,8 +45,9 @@ struct gyre__stack {
     bool is_first_in_line;
 
     bool is_truncated;
-    int error;     /* of the layer that failed, or 0 */
-    char *failure; /* its reason; NULL if memory ran out */
+    bool relays_truncated; /* so its last words must not vouch for its output */
+    int error;             /* of the layer that failed, or 0 */
+    char *failure;         /* its reason; NULL if memory ran out */
 
     gyre_address *addresses; /* peer and local, if a layer has set them */
     struct gyre__layer layers[GYRE_MAX_FILTERS];
@@ -123,6 +124,10 @@ struct gyre__run gyre__stack_next_run(struct gyre__stack *stack);
 /* So many bytes have left the wire's queue; the user's queue. */
 void gyre__stack_wire_sent(struct gyre__stack *stack, size_t len);
 void gyre__stack_count_passed(struct gyre__stack *stack, uint64_t len);
+
+/* The peer has gone. If only the filters' last words were left to send, that is no more of an error
+ * than a FIN would be: they are dropped, and the result is true. NULL is fine. */
+bool gyre__stack_spare_last_words(struct gyre__stack *stack);
 
 /* Whether the filters have said so much of their own accord that reading has to wait. */
 static inline bool gyre__stack_is_backed_up(const struct gyre__stack *stack) {

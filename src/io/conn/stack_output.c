@@ -131,7 +131,7 @@ static void seal_if_due(struct gyre__stack *stack) {
         return;
     }
     GYRE__MOVE(conn, output, GYRE__OUTPUT_SEALED);
-    for (size_t i = stack->ready; i > 0 && stack->error == 0; i--) {
+    for (size_t i = stack->ready; i > 0 && stack->error == 0 && !stack->relays_truncated; i--) {
         struct gyre__layer *layer = &stack->layers[i - 1];
         if (layer->stage == GYRE__STAGE_READY && layer->lent.filter->on_shutdown) {
             layer->lent.filter->on_shutdown(&layer->lent);
@@ -170,6 +170,15 @@ void gyre__stack_wire_sent(struct gyre__stack *stack, size_t len) {
     if (was_backed_up) {
         gyre__conn_unsettle(stack->conn);
     }
+}
+
+bool gyre__stack_spare_last_words(struct gyre__stack *stack) {
+    if (!stack || stack->conn->output != GYRE__OUTPUT_SEALED ||
+        gyre__queue_size(stack->conn->queue) > 0) {
+        return false;
+    }
+    gyre__queue_abandon(&stack->wire, gyre__conn_store(stack->conn));
+    return true;
 }
 
 void gyre__stack_count_passed(struct gyre__stack *stack, uint64_t len) {
