@@ -23,6 +23,7 @@ example_tests = [
   'rate_limit',
   'redial',
   'redis',
+  'supervise',
   'tls',
 ]
 

@@ -33,5 +33,7 @@ void use_connections(void);
 void use_datagrams(void);
 void use_bindings(void);
 void use_a_group(void);
+void use_streams(void);
+void use_children(void);
 
 #endif

@@ -1,0 +1,1 @@
+examples += {'supervise': executable('gyre-supervise', 'supervise.c', dependencies: example_dep)}

@@ -1,0 +1,7 @@
+foreach name : ['children', 'pipes']
+  test_programs += {
+    'name': 'process/' + name,
+    'sources': files(name + '.c'),
+    'dependencies': conn_fixtures_dep,
+  }
+endforeach
