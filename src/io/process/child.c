@@ -154,8 +154,11 @@ static void settle(struct gyre__handle *handle) {
     gyre_process *process = process_of(handle);
     if (process->state == GONE) {
         destroy(handle);
-    } else {
-        gyre__reminder_want(process->loop, &process->reminder, GYRE__READABLE);
+        return;
+    }
+    gyre__reminder_want(process->loop, &process->reminder, GYRE__READABLE);
+    if (gyre_timer_pending(&process->reminder)) { /* while it cannot be watched, it is polled */
+        reap_if_exited(process);
     }
 }
 
