@@ -38,7 +38,8 @@ static void close_alarm(struct gyre__alarm *alarm) {
 
 static void set_alarm(struct gyre__alarm *alarm, gyre_ns time) {
     alarm->time = time;
-    struct itimerspec setting = {.it_value = gyre__ns_to_timespec(time)};
+    gyre_ns latest = sizeof(time_t) < sizeof(gyre_ns) ? GYRE_SEC(INT32_MAX) : GYRE_NEVER;
+    struct itimerspec setting = {.it_value = gyre__ns_to_timespec(gyre__ns_min(time, latest))};
     timerfd_settime(alarm->handle.fd, TFD_TIMER_ABSTIME, &setting, NULL);
 }
 

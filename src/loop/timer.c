@@ -156,6 +156,7 @@ void gyre_timer_start_wall(gyre_loop *loop, gyre_timer *timer, gyre_ns time) {
     prepare_to_start(loop, timer, time);
     timer->mode |= GYRE__TIMER_WALL;
     gyre__wall_add(loop, &timer->entry, now);
+    loop->timers.started_overdue++;
 }
 
 void gyre_timer_stop(gyre_loop *loop, gyre_timer *timer) {

@@ -26,7 +26,9 @@ struct gyre__timers {
      * timer phase, so that one which restarts itself cannot hold up a turn. */
     struct gyre__link overdue;
     struct gyre__link overdue_next;
-    uint64_t started_overdue; /* how many were ever put there by a start, rather than a repeat */
+    /* How many starts have ever asked for another turn at once: those that went into these lists,
+     * and those on the wall clock, which sets its alarm in a turn. */
+    uint64_t started_overdue;
 
     bool firing;
     uint64_t missed; /* by the timer that is firing */

@@ -143,7 +143,8 @@ static void under_random_steps_and_restarts_no_timer_is_early_or_late(void **sta
         for (int change = 0; change < 20; change++) {
             replan(loop, &plans[random_below(&seed, COUNT_OF(plans))], &seed);
             if (random_below(&seed, 20) == 0) {
-                gyre_ns step = random_ms(&seed) - random_ms(&seed);
+                gyre_ns step = random_ms(&seed);
+                step = random_below(&seed, 2) == 0 ? step : -step;
                 require_ok(gyre_loop_set_wall_time(loop, gyre_loop_wall_time(loop) + step));
             }
         }
