@@ -130,6 +130,7 @@ typedef struct gyre_tls_info {
     const char *const *peer_names; /* each begins "DNS:", "IP:", "URI:" or "email:"; then NULL */
 
     bool resumed;
+    uint8_t padding[7];
 } gyre_tls_info;
 
 /* -ENOTCONN: the connection has not finished a TLS handshake. */

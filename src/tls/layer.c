@@ -11,8 +11,10 @@ enum {
     MAX_HELD = 128 * 1024, /* see `held` */
 };
 
+static const char stalled[] = "the peer stalled within a handshake message";
+
 enum phase {
-    AWAITING_PEER, /* a client that has yet to hear from its server */
+    AWAITING_PEER, /* no whole record has come */
     HANDSHAKING,
     OPEN,
     SHUT_DOWN, /* close_notify has been sent; reading goes on */
@@ -138,14 +140,14 @@ static void fail_for_memory(gyre_layer *layer) {
 /* ---- The handshake ---- */
 
 /* Returns NULL after failing the layer. */
-static struct stream *begin(gyre_layer *layer, enum phase phase) {
+static struct stream *begin(gyre_layer *layer) {
     gyre_tls *tls = layer->filter->context;
     struct stream *stream = malloc(sizeof *stream);
     if (!stream) {
         fail_for_memory(layer);
         return NULL;
     }
-    *stream = (struct stream){layer, gyre__tls_retain_settings(tls), .phase = phase};
+    *stream = (struct stream){layer, gyre__tls_retain_settings(tls), .phase = AWAITING_PEER};
     layer->state = stream;
     stream->ssl = SSL_new(stream->settings->ssl_ctx);
     BIO *wire =
@@ -176,7 +178,7 @@ static void on_start(gyre_layer *layer) {
         return;
     }
     forget_errors();
-    struct stream *stream = begin(layer, AWAITING_PEER);
+    struct stream *stream = begin(layer);
     if (!stream) {
         return;
     }
@@ -192,35 +194,6 @@ static void on_start(gyre_layer *layer) {
     }
 }
 
-static bool begins_like_tls(const unsigned char *bytes, size_t len) {
-    return (bytes[0] == SSL3_RT_HANDSHAKE || bytes[0] == SSL3_RT_ALERT) &&
-           (len < 2 || bytes[1] == SSL3_VERSION_MAJOR);
-}
-
-/* One that is too long is not waited for, since OpenSSL refuses it by its header. */
-static bool record_is_whole(const unsigned char *bytes, size_t len) {
-    if (len < SSL3_RT_HEADER_LENGTH) {
-        return false;
-    }
-    size_t body = (size_t)(bytes[3] << 8 | bytes[4]);
-    return body > SSL3_RT_MAX_PLAIN_LENGTH || len - SSL3_RT_HEADER_LENGTH >= body;
-}
-
-/* Looks at the peer's first bytes, and returns the stream once OpenSSL should see them. A handshake
- * that waits for input holds some 70 KB, which a client must do more to earn than send a byte. */
-static struct stream *admit(gyre_layer *layer, const unsigned char *bytes, size_t len) {
-    struct stream *stream = layer->state;
-    if (!begins_like_tls(bytes, len)) {
-        gyre_layer_fail(layer, -EPROTO, "not TLS: the peer speaks plain text or another protocol");
-        return NULL;
-    }
-    if (stream) {
-        stream->phase = HANDSHAKING;
-        return stream;
-    }
-    return record_is_whole(bytes, len) ? begin(layer, HANDSHAKING) : NULL;
-}
-
 /* ---- Output ---- */
 
 static void hold(struct stream *stream, const void *bytes, size_t len) {
@@ -230,18 +203,15 @@ static void hold(struct stream *stream, const void *bytes, size_t len) {
     if (!stream->held || BIO_write(stream->held, bytes, (int)len) <= 0) {
         fail_for_memory(stream->layer);
     } else if (BIO_ctrl_pending(stream->held) > MAX_HELD) {
-        gyre_layer_fail(stream->layer, -EPROTO, "the peer stalled within a handshake message");
+        gyre_layer_fail(stream->layer, -EPROTO, stalled);
     }
 }
 
-/* Returns false after failing the layer. */
-static bool seal(const struct stream *stream, const void *bytes, size_t len) {
+static void seal(const struct stream *stream, const void *bytes, size_t len) {
     size_t written;
     if (!SSL_write_ex(stream->ssl, bytes, len, &written)) {
         fail(stream);
-        return false;
     }
-    return true;
 }
 
 /* A key update that we owe counts as a handshake too, but a write completes that one. */
@@ -249,13 +219,12 @@ static bool can_write(const struct stream *stream) {
     return !SSL_in_init(stream->ssl) || !SSL_want_read(stream->ssl);
 }
 
-static bool release_held(struct stream *stream) {
+static void release_held(struct stream *stream) {
     char *bytes;
     size_t len = (size_t)BIO_get_mem_data(stream->held, &bytes);
-    bool sent = seal(stream, bytes, len);
+    seal(stream, bytes, len);
     BIO_free(stream->held);
     stream->held = NULL;
-    return sent;
 }
 
 static void on_output(gyre_layer *layer, const void *bytes, size_t len) {
@@ -265,7 +234,7 @@ static void on_output(gyre_layer *layer, const void *bytes, size_t len) {
     }
     forget_errors();
     if (can_write(stream)) {
-        (void)seal(stream, bytes, len);
+        seal(stream, bytes, len);
     } else {
         hold(stream, bytes, len);
     }
@@ -275,7 +244,7 @@ static void on_output(gyre_layer *layer, const void *bytes, size_t len) {
 static void on_shutdown(gyre_layer *layer) {
     struct stream *stream = layer->state;
     if (stream->held) {
-        gyre_layer_fail(layer, -EPROTO, "the peer stalled within a handshake message");
+        gyre_layer_fail(layer, -EPROTO, stalled);
         return;
     }
     (void)SSL_shutdown(stream->ssl);
@@ -285,66 +254,81 @@ static void on_shutdown(gyre_layer *layer) {
 
 /* ---- Input ---- */
 
-/* OpenSSL takes one record at a time from the wire, unless `configure` has told it otherwise. */
-static bool has_read_ahead(const struct stream *stream) {
-    return SSL_get_read_ahead(stream->ssl) && SSL_has_pending(stream->ssl);
+static bool has_heard(const struct stream *stream) {
+    return stream && stream->phase != AWAITING_PEER;
 }
 
-/* Just one, so that the connection can push back before the next. */
+static bool begins_like_tls(const unsigned char *bytes, size_t len) {
+    return (bytes[0] == SSL3_RT_HANDSHAKE || bytes[0] == SSL3_RT_ALERT) &&
+           (len < 2 || bytes[1] == SSL3_VERSION_MAJOR);
+}
+
+/* The size of the first record, or 0 until it is whole. One that is too long is not waited for,
+ * since OpenSSL refuses it by its header. */
+static size_t first_record(const unsigned char *bytes, size_t len) {
+    if (len < SSL3_RT_HEADER_LENGTH) {
+        return 0;
+    }
+    size_t body = (size_t)(bytes[3] << 8 | bytes[4]);
+    size_t size = SSL3_RT_HEADER_LENGTH + (body > SSL3_RT_MAX_ENCRYPTED_LENGTH ? 0 : body);
+    return size <= len ? size : 0;
+}
+
 static void open_record(struct stream *stream) {
     unsigned char plain[SSL3_RT_MAX_PLAIN_LENGTH];
     size_t len;
-    do {
-        forget_errors();
-        int result = SSL_read_ex(stream->ssl, plain, sizeof plain, &len);
-        int status = result == 1 ? SSL_ERROR_NONE : SSL_get_error(stream->ssl, result);
-        if (status != SSL_ERROR_NONE && status != SSL_ERROR_WANT_READ &&
-            status != SSL_ERROR_ZERO_RETURN) {
-            fail(stream);
-            return;
-        }
-        if (stream->held && can_write(stream) && !release_held(stream)) {
-            return;
-        }
-        if (status == SSL_ERROR_ZERO_RETURN) {
-            stream->input_left = 0; /* whatever follows close_notify is ignored */
-            gyre_layer_end_input(stream->layer, true);
-        }
-        if (status != SSL_ERROR_NONE) {
-            return;
-        }
+    int result = SSL_read_ex(stream->ssl, plain, sizeof plain, &len);
+    int status = result == 1 ? SSL_ERROR_NONE : SSL_get_error(stream->ssl, result);
+    if (status != SSL_ERROR_NONE && status != SSL_ERROR_WANT_READ &&
+        status != SSL_ERROR_ZERO_RETURN) {
+        fail(stream);
+        return;
+    }
+    if (stream->held && can_write(stream)) {
+        release_held(stream);
+    }
+    if (status == SSL_ERROR_NONE) {
         gyre_layer_deliver(stream->layer, plain, len);
-    } while (has_read_ahead(stream));
+    } else if (status == SSL_ERROR_ZERO_RETURN) {
+        gyre_layer_end_input(stream->layer, true);
+    }
 }
 
+/* OpenSSL gets one whole record at a time. So the connection can push back before the next, and
+ * keeps a partial one under its own limits, where OpenSSL would hold 17 KB for a single byte, and
+ * some 70 KB for the first. */
 static size_t on_input(gyre_layer *layer, const void *bytes, size_t len) {
     struct stream *stream = layer->state;
-    if (!stream || stream->phase == AWAITING_PEER) {
-        stream = admit(layer, bytes, len);
-        if (!stream) {
-            return 0;
-        }
+    if (!has_heard(stream) && !begins_like_tls(bytes, len)) {
+        gyre_layer_fail(layer, -EPROTO, "not TLS: the peer speaks plain text or another protocol");
+        return 0;
+    }
+    size_t size = first_record(bytes, len);
+    if (size == 0) {
+        return 0;
+    }
+    forget_errors();
+    stream = stream ? stream : begin(layer);
+    if (!stream) {
+        return 0;
     }
     stream->input = bytes;
-    stream->input_left = len;
-    bool was_open = stream->phase >= OPEN;
-    if (!was_open) {
-        forget_errors();
+    stream->input_left = size;
+    if (stream->phase >= OPEN) {
+        open_record(stream);
+    } else {
+        stream->phase = HANDSHAKING;
         shake_hands(stream);
     }
-    if (stream->phase >= OPEN && (was_open || has_read_ahead(stream))) {
-        open_record(stream);
-    }
-    size_t consumed = len - stream->input_left;
     stream->input_left = 0;
-    return consumed;
+    return size;
 }
 
 static void on_eof(gyre_layer *layer, size_t left) {
     const struct stream *stream = layer->state;
     if (stream && stream->phase >= OPEN) {
         gyre_layer_end_input(layer, false);
-    } else if (left == 0 && (!stream || stream->phase == AWAITING_PEER)) {
+    } else if (left == 0 && !has_heard(stream)) {
         gyre_layer_fail(layer, -ENODATA, "the peer closed without a word of TLS");
     } else {
         gyre_layer_fail(layer, -ECONNABORTED, "the peer closed during the TLS handshake");

@@ -99,6 +99,7 @@ void gyre_tls_free(gyre_tls *tls) {
     BIO_meth_free(tls->wire);
     pthread_mutex_destroy(&tls->lock);
     free(tls);
+    ERR_clear_error();
 }
 
 const gyre_filter *gyre_tls_filter(gyre_tls *tls) {

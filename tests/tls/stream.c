@@ -162,7 +162,11 @@ static void one_bad_client_or_a_stale_error_disconnects_no_other(void **state) {
     require_ok(close(fd));
 
     say("still here");
-    do { /* each piece of the record makes a read that finds nothing whole */
+    if (version == TLS1_3_VERSION) { /* a record with no data, after which OpenSSL wants more */
+        require(SSL_key_update(remote.ssl, SSL_KEY_UPDATE_NOT_REQUESTED));
+        remote_write(&remote, NULL, 0);
+    }
+    do {
         ERR_raise(ERR_LIB_SSL, SSL_R_BAD_LENGTH);
     } while (trickle(7) > 0);
     EXCHANGE_UNTIL(loop, &remote, strcmp(remote.text, "still here") == 0);
