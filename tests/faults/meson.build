@@ -10,7 +10,14 @@ endforeach
 
 test_programs += {
   'name': 'faults/exhaustion',
-  'sources': files('exhaustion.c', 'scarcity.c', 'workload_io.c', 'workload_streams.c', 'workload_time.c'),
+  'sources': files(
+    'exhaustion.c',
+    'scarcity.c',
+    'workload_io.c',
+    'workload_server.c',
+    'workload_streams.c',
+    'workload_time.c',
+  ),
   'dependencies': conn_fixtures_dep,
   'link_args': '-Wl,--wrap=' + ',--wrap='.join(scarce_calls),
 }

@@ -33,6 +33,9 @@ void use_connections(void);
 void use_datagrams(void);
 void use_bindings(void);
 void use_a_group(void);
+void use_a_drain(void);
+void use_hand_overs(void);
+void use_a_broadcast(void);
 void use_streams(void);
 void use_children(void);
 

@@ -4,6 +4,7 @@ fuzz_include = include_directories('../../examples/common', '../../examples/kv')
 fuzz_targets = {
   'address': [],
   'duration': files('../../examples/common/duration.c'),
+  'handover': [],
   'kv_request': files('../../examples/kv/request.c'),
   'proxy_header': [],
 }

@@ -1,10 +1,16 @@
 net_fixture = files('fixture.c')
 
-foreach topic : ['address', 'connect', 'drain', 'listener', 'unix']
+foreach topic : ['address', 'backlog', 'connect', 'drain', 'listener', 'unix']
   test_programs += {'name': 'net/' + topic, 'sources': [net_fixture, files(topic + '.c')]}
 endforeach
 
 test_programs += [
+  {'name': 'net/handover', 'sources': [net_fixture, files('handover.c')], 'threads': true},
+  {
+    'name': 'net/listen_options',
+    'sources': [net_fixture, files('listen_options.c')],
+    'link_args': '-Wl,--wrap=getaddrinfo,--wrap=freeaddrinfo,--wrap=setsockopt',
+  },
   {
     'name': 'net/lookup',
     'sources': [net_fixture, files('lookup.c')],

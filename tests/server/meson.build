@@ -1,6 +1,12 @@
 test_programs += [
+  {'name': 'server/broadcast', 'sources': files('broadcast.c'), 'threads': true},
   {'name': 'server/embedded', 'sources': files('embedded.c', 'client.c'), 'threads': true},
   {'name': 'server/group', 'sources': files('group.c', 'client.c'), 'threads': true},
+  {
+    'name': 'server/group_endings',
+    'sources': files('group_endings.c', 'client.c'),
+    'threads': true,
+  },
   {'name': 'server/signals', 'sources': files('signals.c'), 'threads': true},
   {'name': 'server/stats', 'sources': files('stats.c', 'client.c')},
   {'name': 'server/watch', 'sources': files('watch.c', 'client.c')},

@@ -1,0 +1,271 @@
+/* Hand-over and socket activation, with one process in both parts. The tests of gyre-http do it
+ * between real ones. */
+#include "net/fixture.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum {
+    FIRST_PASSED = 3,
+    MOST_PASSED = 3,
+    CLIENTS = 96,
+};
+
+/* Keeps the numbers for what will be passed, and so comes first in a test. */
+static void reserve(int count) {
+    unsetenv("GYRE_HANDOVER");
+    unsetenv("LISTEN_PID");
+    for (int i = 0; i < count; i++) {
+        require(open("/dev/null", O_RDONLY) == FIRST_PASSED + i);
+    }
+}
+
+/* Leaves things as an exec would. */
+static void pass(const gyre_handover *handover) {
+    for (size_t i = 0; i < handover->fd_count; i++) {
+        require(dup2(handover->fds[i], FIRST_PASSED + (int)i) >= 0);
+    }
+    require_ok(setenv("GYRE_HANDOVER", strchr(handover->variable, '=') + 1, 1));
+}
+
+static void activate(pid_t pid, const char *count, const char *names) {
+    char text[16];
+    (void)snprintf(text, sizeof text, "%d", (int)pid);
+    require_ok(setenv("LISTEN_PID", text, 1));
+    require_ok(setenv("LISTEN_FDS", count, 1));
+    require_ok(names ? setenv("LISTEN_FDNAMES", names, 1) : unsetenv("LISTEN_FDNAMES"));
+}
+
+static gyre_listener *inherit(gyre_loop *loop, const char *name, struct record *record) {
+    return listen_on(loop, "127.0.0.1:0", record, (gyre_listen_options){.inherit = name});
+}
+
+static void assert_listens_on(const gyre_listener *listener, const gyre_address *address) {
+    struct text texts[] = {text_of(gyre_listener_address(listener)), text_of(address)};
+    assert_string_equal(texts[0].text, texts[1].text);
+}
+
+/* ---- One loop ---- */
+
+struct pair {
+    gyre_loop *old_loop, *new_loop;
+    gyre_listener *old, *new;
+    struct record old_record, new_record;
+    gyre_handover *handover;
+    gyre_address address;
+};
+
+static void begin(struct pair *pair, const char *address) {
+    reserve(1);
+    *pair = (struct pair){.old_loop = new_loop(GYRE_CLOCK_VIRTUAL),
+                          .new_loop = new_loop(GYRE_CLOCK_VIRTUAL)};
+    pair->old = listen_on(pair->old_loop, address, &pair->old_record, (gyre_listen_options){0});
+    pair->address = *gyre_listener_address(pair->old);
+    serve(pair->old_loop);
+    require_ok(gyre_listener_hand_over(&pair->handover, pair->old));
+    pass(pair->handover);
+    pair->new = inherit(pair->new_loop, "*", &pair->new_record);
+    assert_listens_on(pair->new, &pair->address);
+}
+
+static void drain(gyre_loop *loop, gyre_listener *listener) {
+    gyre_listener_drain(listener, GYRE_NEVER);
+    require_ok(gyre_loop_run(loop));
+}
+
+static void check_succession(const char *address, int refusal) {
+    struct pair pair;
+    begin(&pair, address);
+    gyre_handover_end(pair.handover, true);
+    require_ok(try_connect(&pair.address));
+    drain(pair.old_loop, pair.old);
+    gyre_loop_free(pair.old_loop);
+    assert_int_equal(pair.old_record.opens, 0);
+    require_ok(try_connect(&pair.address));
+    STEP_UNTIL(pair.new_loop, pair.new_record.opens == 2);
+
+    require_ok(try_connect(&pair.address));
+    drain(pair.new_loop, pair.new);
+    assert_int_equal(pair.new_record.opens, 3);
+    assert_int_equal(try_connect(&pair.address), refusal);
+    gyre_loop_free(pair.new_loop);
+}
+
+static void the_heir_gets_the_backlog_and_in_the_end_drains_it_and_removes_the_file(void **state) {
+    (void)state;
+    check_succession("127.0.0.1:0", -ECONNREFUSED);
+    check_succession(fresh_path().text, -ENOENT);
+}
+
+static void check_failed_heir(const char *address, int refusal) {
+    struct pair pair;
+    begin(&pair, address);
+    drain(pair.new_loop, pair.new);
+    gyre_loop_free(pair.new_loop);
+    gyre_handover_end(pair.handover, false);
+    require_ok(try_connect(&pair.address));
+    gyre_listener_drain(pair.old, GYRE_NEVER);
+    assert_int_equal(try_connect(&pair.address), refusal);
+    STEP_UNTIL(pair.old_loop, pair.old_record.opens == 1);
+
+    gyre_handover *late = NULL;
+    assert_int_equal(gyre_listener_hand_over(&late, pair.old), -EBADF);
+    assert_null(late);
+    gyre_loop_free(pair.old_loop);
+}
+
+static void an_heir_that_gives_up_leaves_everything_as_it_was(void **state) {
+    (void)state;
+    check_failed_heir("127.0.0.1:0", -ECONNREFUSED);
+    check_failed_heir(fresh_path().text, -ENOENT);
+}
+
+static void a_drain_in_the_midst_of_a_hand_over_spares_the_socket(void **state) {
+    (void)state;
+    struct pair pair;
+    begin(&pair, fresh_path().text);
+    require_ok(try_connect(&pair.address));
+    drain(pair.old_loop, pair.old);
+    gyre_loop_free(pair.old_loop);
+    gyre_handover_end(pair.handover, true);
+    require_ok(try_connect(&pair.address));
+    STEP_UNTIL(pair.new_loop, pair.old_record.opens + pair.new_record.opens == 2);
+    gyre_loop_free(pair.new_loop);
+}
+
+static void each_listener_takes_the_sockets_of_its_name_once(void **state) {
+    (void)state;
+    reserve(2);
+    gyre_loop *loop = new_loop(GYRE_CLOCK_VIRTUAL);
+    struct record record = {0};
+    gyre_listener *web = inherit(loop, "web", &record);
+    gyre_listener *admin = inherit(loop, "webmaster", &record);
+    gyre_handover *handover = NULL;
+    require_ok(gyre_listener_hand_over(&handover, web));
+    require_ok(gyre_listener_hand_over(&handover, admin));
+    pass(handover);
+    gyre_handover_end(handover, true);
+
+    assert_true(gyre_listener_fd(inherit(loop, NULL, &record)) > FIRST_PASSED + 1);
+    assert_listens_on(inherit(loop, "webmaster", &record), gyre_listener_address(admin));
+    assert_listens_on(inherit(loop, "web", &record), gyre_listener_address(web));
+    assert_true(gyre_listener_fd(inherit(loop, "*", &record)) > FIRST_PASSED + 1);
+    assert_int_equal(gyre_listen(NULL, loop, "127.0.0.1:0", &(gyre_conn_options){0},
+                                 &(gyre_listen_options){.inherit = "a:b"}),
+                     -EINVAL);
+    gyre_loop_free(loop);
+}
+
+static void variables_that_are_meant_for_another_process_are_ignored(void **state) {
+    (void)state;
+    reserve(0);
+    struct port port = listening_port("127.0.0.1:0");
+    require(port.fd == FIRST_PASSED);
+    activate(getppid(), "1", NULL);
+    require_ok(setenv("GYRE_HANDOVER", "b1=", 1));
+    gyre_loop *loop = new_loop(GYRE_CLOCK_VIRTUAL);
+    struct record record = {0};
+    assert_int_not_equal(gyre_listener_fd(inherit(loop, "*", &record)), port.fd);
+    activate(getpid(), "one", NULL);
+    assert_int_equal(gyre_listen(NULL, loop, "127.0.0.1:0", &(gyre_conn_options){0},
+                                 &(gyre_listen_options){.inherit = "*"}),
+                     -EBADMSG);
+    gyre_loop_free(loop);
+    require_ok(close(port.fd));
+}
+
+static void activation_gives_every_stream_socket_and_leaves_the_rest(void **state) {
+    (void)state;
+    reserve(0);
+    struct text path = fresh_path();
+    int datagrams = bound_socket("127.0.0.1:0", SOCK_DGRAM);
+    struct port ports[] = {listening_port("127.0.0.1:0"), listening_port(path.text)};
+    activate(getpid(), "3", "web.socket:web.socket:web.socket");
+    gyre_loop *loop = new_loop(GYRE_CLOCK_VIRTUAL);
+    struct record record = {0};
+    assert_listens_on(inherit(loop, "web.socket", &record), &ports[0].address);
+    require_ok(try_connect(&ports[0].address));
+    require_ok(try_connect(&ports[1].address));
+    STEP_UNTIL(loop, record.opens == 2);
+    gyre_loop_free(loop);
+    assert_false(is_taken_over(datagrams));
+    require_ok(close(datagrams));
+    require_ok(unlink(path_in(&path)));
+}
+
+/* ---- Groups ---- */
+
+static void greet(gyre_conn *conn) {
+    require_ok(gyre_conn_write(conn, gyre_conn_context(conn), 3));
+    gyre_conn_close(conn);
+}
+
+static gyre_group *new_group(gyre_address *bound, size_t size, char greeting[3]) {
+    gyre_group *group;
+    require_ok(gyre_group_new(&group, size, NULL));
+    require_ok(gyre_group_listen(bound, group, "127.0.0.1:0",
+                                 &(gyre_conn_options){.on_open = greet, .context = greeting},
+                                 &(gyre_listen_options){.inherit = "*"}));
+    return group;
+}
+
+static void check_groups(size_t old_size, size_t new_size) {
+    reserve((int)old_size);
+    gyre_address address;
+    gyre_group *old = new_group(&address, old_size, (char[]){"old"});
+    gyre_handover *handover = NULL;
+    require_ok(gyre_group_hand_over(&handover, old));
+    assert_int_equal(handover->fd_count, old_size);
+    pass(handover);
+    gyre_group *new = new_group(NULL, new_size, (char[]){"new"});
+    gyre_handover_end(handover, true);
+
+    require_ok(gyre_group_start(old));
+    gyre_group_drain(old, GYRE_NEVER);
+    handover = NULL;
+    assert_int_equal(gyre_group_hand_over(&handover, old), -EBADF);
+    require_ok(gyre_group_join(old));
+    gyre_group_free(old);
+    int clients[CLIENTS];
+    for (size_t i = 0; i < CLIENTS; i++) {
+        clients[i] = client_of(&address);
+    }
+    gyre_loop_stop(gyre_group_loop(new, 0)); /* so its sockets pass on once more */
+    require_ok(gyre_group_start(new));
+    for (size_t i = 0; i < CLIENTS; i++) {
+        expect_text(NULL, clients[i], "new");
+        close(clients[i]);
+    }
+    gyre_group_drain(new, GYRE_NEVER);
+    require_ok(gyre_group_join(new));
+    assert_int_equal(try_connect(&address), -ECONNREFUSED);
+    gyre_group_free(new);
+}
+
+static void a_group_serves_every_socket_of_a_larger_or_smaller_one(void **state) {
+    (void)state;
+    check_groups(MOST_PASSED, 2);
+    check_groups(2, 2);
+    check_groups(1, 3);
+    check_groups(2, 5);
+}
+
+int main(void) {
+    for (int i = 0; i < MOST_PASSED; i++) {
+        close(FIRST_PASSED + i);
+    }
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_heir_gets_the_backlog_and_in_the_end_drains_it_and_removes_the_file),
+        cmocka_unit_test(an_heir_that_gives_up_leaves_everything_as_it_was),
+        cmocka_unit_test(a_drain_in_the_midst_of_a_hand_over_spares_the_socket),
+        cmocka_unit_test(each_listener_takes_the_sockets_of_its_name_once),
+        cmocka_unit_test(variables_that_are_meant_for_another_process_are_ignored),
+        cmocka_unit_test(activation_gives_every_stream_socket_and_leaves_the_rest),
+        cmocka_unit_test(a_group_serves_every_socket_of_a_larger_or_smaller_one),
+    };
+    return RUN_SUITE(tests);
+}

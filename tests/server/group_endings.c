@@ -1,0 +1,188 @@
+/* How a group's loops end, and what the others do meanwhile. */
+#include "await.h"
+#include "client.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <string.h>
+#include <unistd.h>
+
+enum {
+    LOOPS = 3,
+    CLIENTS = 200,
+};
+
+static gyre_group *group;
+static atomic_int posts_run;
+static atomic_int posts_run_by_main;
+static pthread_t main_thread;
+
+static void count_post(gyre_loop *loop, void *data) {
+    (void)loop, (void)data;
+    posts_run_by_main += pthread_equal(pthread_self(), main_thread) != 0;
+    posts_run++;
+}
+
+static gyre_loop *loop_at(size_t index) {
+    return gyre_group_loop(group, index);
+}
+
+static void make_group(void) {
+    posts_run = posts_run_by_main = 0;
+    require_ok(gyre_group_new(&group, LOOPS, NULL));
+}
+
+static gyre_address listen_and_echo(void) {
+    gyre_address address;
+    require_ok(gyre_group_listen(&address, group, "127.0.0.1:0",
+                                 &(gyre_conn_options){.on_data = echo},
+                                 &(gyre_listen_options){.on_draining = gyre_conn_close}));
+    return address;
+}
+
+static void send_requests(int clients[CLIENTS], const gyre_address *address) {
+    for (size_t i = 0; i < CLIENTS; i++) {
+        clients[i] = client_connect(address);
+        client_send(clients[i], "hello");
+    }
+}
+
+static void expect_replies(const int clients[CLIENTS]) {
+    for (size_t i = 0; i < CLIENTS; i++) {
+        client_expect(clients[i], "hello");
+        close(clients[i]);
+    }
+}
+
+static void join_and_free(void) {
+    require_ok(gyre_group_join(group));
+    gyre_group_free(group);
+    assert_int_equal(posts_run_by_main, 0);
+}
+
+/* A connection that is no listener's; closing the result ends it. */
+static int keep_busy(gyre_loop *loop) {
+    int ends[2];
+    require_ok(socketpair(AF_UNIX, SOCK_STREAM, 0, ends));
+    require_ok(gyre_conn_adopt(NULL, loop, ends[0], &(gyre_conn_options){0}));
+    return ends[1];
+}
+
+static uint64_t turns_of(const gyre_loop *loop) {
+    gyre_stats stats;
+    gyre_loop_stats(&stats, loop);
+    return stats.turns;
+}
+
+static void a_drain_answers_the_backlog_of_every_loop(void **state) {
+    (void)state;
+    make_group();
+    gyre_address address = listen_and_echo();
+    int clients[CLIENTS];
+    send_requests(clients, &address);
+    gyre_group_drain(group, GYRE_NEVER);
+    require_ok(gyre_group_start(group));
+    expect_replies(clients);
+    join_and_free();
+}
+
+static void a_draining_group_sleeps_and_its_idle_loops_still_run_posts(void **state) {
+    (void)state;
+    make_group();
+    (void)listen_and_echo();
+    int peer = keep_busy(loop_at(0));
+    gyre_group_drain(group, GYRE_NEVER);
+    require_ok(gyre_group_start(group));
+    real_sleep(GYRE_MS(150));
+    require_ok(gyre_loop_post(loop_at(1), count_post, NULL));
+    AWAIT(posts_run == 1);
+    assert_in_range(turns_of(loop_at(0)), 0, 8);
+    close(peer);
+    require_ok(gyre_group_join(group));
+    assert_int_equal(gyre_loop_post(loop_at(1), count_post, NULL), -ECANCELED);
+    join_and_free();
+}
+
+static void an_outgoing_connection_holds_a_drain_up_only_until_its_timeout(void **state) {
+    (void)state;
+    make_group();
+    int peer = keep_busy(loop_at(2));
+    require_ok(gyre_group_start(group));
+    gyre_ns before = real_now();
+    gyre_group_drain(group, GYRE_MS(20));
+    join_and_free();
+    assert_true(real_now() - before >= GYRE_MS(20));
+    close(peer);
+}
+
+static void every_post_that_races_a_stop_runs_on_its_loop_or_is_refused(void **state) {
+    (void)state;
+    make_group();
+    require_ok(gyre_group_start(group));
+    int accepted = 0;
+    int error;
+    while ((error = gyre_loop_post(loop_at(1), count_post, NULL)) == 0) {
+        if (++accepted == 5000) {
+            gyre_group_stop(group);
+        }
+    }
+    assert_int_equal(error, -ECANCELED);
+    join_and_free();
+    assert_int_equal(posts_run, accepted);
+}
+
+static void stop_and_await(gyre_loop *loop) {
+    gyre_loop_stop(loop);
+    AWAIT(gyre_loop_post(loop, count_post, NULL) == -ECANCELED);
+}
+
+static void the_last_loop_serves_the_clients_of_those_that_were_stopped(void **state) {
+    (void)state;
+    make_group();
+    gyre_address address = listen_and_echo();
+    require_ok(gyre_group_start(group));
+    for (size_t i = 0; i < LOOPS - 1; i++) {
+        stop_and_await(loop_at(i));
+        int clients[CLIENTS];
+        send_requests(clients, &address);
+        expect_replies(clients);
+    }
+    gyre_group_drain(group, GYRE_NEVER);
+    join_and_free();
+}
+
+static void close_listeners(gyre_loop *loop, const gyre_walk_item *item, void *keepers) {
+    (void)loop;
+    if (strcmp(item->kind, "listener") == 0) {
+        gyre_listener_close(item->object);
+    } else {
+        assert_string_equal(item->kind, "group");
+        ++*(int *)keepers;
+    }
+}
+
+static void a_walk_shows_the_group_and_may_close_its_listeners(void **state) {
+    (void)state;
+    make_group();
+    (void)listen_and_echo();
+    int keepers = 0;
+    require_ok(gyre_loop_walk(loop_at(1), close_listeners, &keepers));
+    assert_int_equal(keepers, 1);
+    require_ok(gyre_group_start(group));
+    gyre_group_drain(group, GYRE_NEVER);
+    join_and_free();
+}
+
+int main(void) {
+    main_thread = pthread_self();
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_drain_answers_the_backlog_of_every_loop),
+        cmocka_unit_test(a_draining_group_sleeps_and_its_idle_loops_still_run_posts),
+        cmocka_unit_test(an_outgoing_connection_holds_a_drain_up_only_until_its_timeout),
+        cmocka_unit_test(every_post_that_races_a_stop_runs_on_its_loop_or_is_refused),
+        cmocka_unit_test(the_last_loop_serves_the_clients_of_those_that_were_stopped),
+        cmocka_unit_test(a_walk_shows_the_group_and_may_close_its_listeners),
+    };
+    return RUN_SUITE(tests);
+}
