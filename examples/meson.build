@@ -2,6 +2,7 @@ subdir('common')
 
 # Each folder adds its program, unless an optional dependency is missing.
 examples = {}
+subdir('chat')
 subdir('demo')
 subdir('echo')
 subdir('fetch')

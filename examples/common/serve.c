@@ -35,7 +35,7 @@ gyre_loop *make_loop(gyre_clock clock) {
     return loop;
 }
 
-gyre_group *make_group(size_t threads) {
+gyre_group *make_group_with(size_t threads, const gyre_loop_options *options) {
     if (threads > MAX_THREADS) {
         die("--threads %zu: at most %d", threads, MAX_THREADS);
     }
@@ -45,8 +45,12 @@ gyre_group *make_group(size_t threads) {
         (void)setrlimit(RLIMIT_NOFILE, &files);
     }
     gyre_group *group;
-    die_unless_made(gyre_group_new(&group, threads, NULL));
+    die_unless_made(gyre_group_new(&group, threads, options));
     return group;
+}
+
+gyre_group *make_group(size_t threads) {
+    return make_group_with(threads, NULL);
 }
 
 static void on_signal(gyre_loop *loop, int number, void *data) {
@@ -57,6 +61,7 @@ static void on_signal(gyre_loop *loop, int number, void *data) {
         gyre_group_stop(shutdown->group);
     }
     shutdown->begun = true;
+    restart_call_off();
     gyre_group_drain(shutdown->group, shutdown->drain_time);
 }
 
@@ -92,7 +97,7 @@ static gyre_conn_options conn_options(const struct service *service) {
     return conn;
 }
 
-static int start(struct shutdown *shutdown) {
+static int start(struct shutdown *shutdown, const struct restart_settings *restart) {
     gyre_loop *loop = gyre_group_loop(shutdown->group, 0);
     int error = gyre_signal_start(NULL, loop, SIGINT, on_signal, shutdown);
     if (error == 0) {
@@ -100,6 +105,9 @@ static int start(struct shutdown *shutdown) {
     }
     if (error == 0) {
         error = secure_reload_on_sighup(loop);
+    }
+    if (error == 0) {
+        error = restart_on_sigusr2(shutdown->group, restart, shutdown->drain_time);
     }
     return error < 0 ? error : gyre_group_start(shutdown->group);
 }
@@ -114,25 +122,33 @@ static void announce(const gyre_loop *loop, const gyre_address *bound) {
     }
 }
 
+static const char *listen_error(int error, const char *address) {
+    gyre_address parsed;
+    if (error == -EINVAL && gyre_address_parse(&parsed, address) == 0) {
+        return "several threads need a TCP address";
+    }
+    return error == -EBADMSG ? "LISTEN_FDS is not a count" : address_error(error);
+}
+
 int serve(gyre_group *group, const struct service *service) {
     (void)signal(SIGPIPE, SIG_IGN); /* from stdout, if its reader has gone; gyre raises none */
-    gyre_listen_options options = {.on_error = on_accept_error,
-                                   .on_draining = service->on_draining};
+    gyre_listen_options options = {
+        .on_error = on_accept_error, .on_draining = service->on_draining, .inherit = "*"};
     gyre_conn_options conn = conn_options(service);
     gyre_address bound;
     int error = gyre_group_listen(&bound, group, service->address, &conn, &options);
     if (error < 0) {
-        bool shared_unix = error == -EINVAL && gyre_address_parse(&bound, service->address) == 0;
         complain("cannot listen on '%s': %s", service->address,
-                 shared_unix ? "several threads need a TCP address" : address_error(error));
+                 listen_error(error, service->address));
         gyre_group_free(group);
         secure_free();
         return EXIT_FAILURE;
     }
     struct shutdown shutdown = {.group = group, .drain_time = service->drain_time};
-    error = start(&shutdown);
+    error = start(&shutdown, &service->restart);
     if (error == 0) {
         announce(gyre_group_loop(group, 0), &bound);
+        restart_report_serving();
         error = gyre_group_join(group);
     }
     if (error < 0) {

@@ -2,11 +2,14 @@
 #ifndef EXAMPLES_SERVE_H
 #define EXAMPLES_SERVE_H
 
+#include "restart.h"
+
 #include <gyre/gyre.h>
 
-/* These two exit with one line if they fail. 0 threads means one for each CPU. */
+/* These exit with one line if they fail. 0 threads means one for each CPU. */
 gyre_loop *make_loop(gyre_clock clock);
 gyre_group *make_group(size_t threads);
+gyre_group *make_group_with(size_t threads, const gyre_loop_options *options);
 
 struct service {
     const char *address;
@@ -15,6 +18,7 @@ struct service {
     gyre_ns drain_time;
     const char *cert, *key; /* for TLS, which goes on top of conn's filters */
     gyre_ns handshake_timeout;
+    struct restart_settings restart;
 };
 
 /* Entries for a list of flags. */
@@ -28,7 +32,8 @@ struct service {
 /* clang-format on */
 
 /* Listens, prints where, and serves until SIGINT or SIGTERM has drained the group; a second signal
- * cuts the drain short. Frees the group and returns main's exit status. */
+ * cuts the drain short. Sockets from a supervisor or a restart take the place of the address. Frees
+ * the group and returns main's exit status. */
 int serve(gyre_group *group, const struct service *service);
 
 #endif

@@ -5,7 +5,8 @@
 #include "serve.h"
 #include "session.h"
 
-static const char summary[] = "Serves HTTP/1.1. Durations read like 250ms, 1.5s, 2m or never.\n\n"
+static const char summary[] = "Serves HTTP/1.1. Durations read like 250ms, 1.5s, 2m or never.\n"
+                              "SIGUSR2 restarts the program without losing a client.\n\n"
                               "  GET /            hello\n"
                               "  GET /delay/MS    a reply after MS milliseconds\n"
                               "  GET /bytes/N     N bytes, streamed\n"
@@ -14,7 +15,7 @@ static const char summary[] = "Serves HTTP/1.1. Durations read like 250ms, 1.5s,
                               "  GET /metrics     every loop's statistics, for Prometheus";
 
 int main(int argc, char **argv) {
-    struct service service = {.on_draining = session_drain};
+    struct service service = {.on_draining = session_drain, .restart.arguments = argv};
     struct session_settings settings;
     size_t threads;
     const char *root = NULL;
@@ -30,6 +31,8 @@ int main(int argc, char **argv) {
          .duration = &service.drain_time},
         {"grace", "DURATION", "in a drain, wait this long for a client's next request", "250ms",
          .duration = &settings.grace},
+        {"restart-timeout", "DURATION", "time for the new process to be serving after SIGUSR2",
+         "10s", .timeout = &service.restart.timeout},
         {"threads", "N", "loops to run; 0 means one for each CPU", "1", .count = &threads},
         {"root", "DIR", "serve the files below this folder as /files/PATH", .text = &root},
         {"accept-proxy", NULL, "require a PROXY protocol header from every client",

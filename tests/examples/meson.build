@@ -12,11 +12,13 @@ foreach name, program : built_examples
 endforeach
 
 example_tests = [
+  'chat',
   'echo',
   'fetch',
   'http',
   'http_files',
   'http_proxy',
+  'http_restart',
   'http_syntax',
   'kv',
   'proxy',

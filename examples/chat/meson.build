@@ -1,0 +1,1 @@
+examples += {'chat': executable('gyre-chat', 'chat.c', dependencies: example_dep)}
