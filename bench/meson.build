@@ -13,3 +13,4 @@ common = declare_dependency(
 
 subdir('timers')
 subdir('sockets')
+subdir('servers')

@@ -9,10 +9,12 @@ from pathlib import Path
 import plan
 import publish
 import results
-from runner import BenchError, Runner
+import runner
+import tables
+from processes import BenchError
 
 TOP = Path(__file__).resolve().parents[2]
-RESULTS = TOP / "bench" / "results.json"
+RESULTS = Path("bench/results.json")
 
 
 def section_list(text: str) -> list[str]:
@@ -32,7 +34,7 @@ def positive(text: str) -> int:
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="scripts/bench",
-        description="Measures gyre beside libuv, libev and libevent, stores the results in "
+        description="Measures gyre beside other loops and servers, stores the results in "
         "bench/results.json, and rewrites the figures in docs/performance.md and README.md.",
     )
     mode = parser.add_mutually_exclusive_group()
@@ -45,47 +47,66 @@ def parse_arguments() -> argparse.Namespace:
         metavar="SECTION[,SECTION]",
         help=f"measure only these and keep the other results: {', '.join(plan.SECTIONS)}",
     )
-    parser.add_argument("--rounds", type=positive, metavar="N", help="run every case N times")
+    parser.add_argument("--rounds", type=positive, metavar="N", help="run N rounds, however long")
+    parser.add_argument(
+        "--into",
+        type=Path,
+        default=TOP,
+        metavar="DIR",
+        help="keep the results and pages in this folder, and leave the project's alone",
+    )
     parser.add_argument("--build", type=Path, default=TOP / "build-bench", help=argparse.SUPPRESS)
     return parser.parse_args()
 
 
-def measure(arguments: argparse.Namespace, store: results.Results, path: Path) -> None:
-    began = time.monotonic()
-    runner = Runner(arguments.build / "bench")
+def measure(arguments: argparse.Namespace, store: results.Results, path: Path) -> list[str]:
+    """Returns the sections that failed. One failure does not cost the rest of a long run."""
+    began, failed = time.monotonic(), []
     rounds = arguments.rounds or (1 if arguments.quick else None)
+    setup = results.describe_setup(TOP, arguments.build)
+    runner.allow_many_files()
     for name in arguments.only:
-        samples = runner.run_section(name, plan.SECTIONS[name](arguments.quick), rounds)
-        store.replace(name, samples, results.describe_setup(TOP, arguments.build))
+        section = plan.SECTIONS[name](arguments.quick)
+        try:
+            store.replace(name, runner.run_section(arguments.build, name, section, rounds), setup)
+        except BenchError as error:
+            print(f"{name}: {error}", file=sys.stderr)
+            failed.append(name)
+            continue
         store.save(path)
+        if not arguments.quick:
+            print(tables.summary(store, [name]), end="\n\n", flush=True)
     print(f"Measured in {time.monotonic() - began:.0f} s.", file=sys.stderr)
+    return failed
 
 
-def check_quickly(arguments: argparse.Namespace) -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        scratch = Path(folder)
-        measure(arguments, results.Results(), scratch / "results.json")
-        publish.write(results.Results.load(scratch / "results.json"), source=TOP, target=scratch)
-    print("Every benchmark ran. Runs this short say nothing about speed, so nothing was kept.")
+def run(arguments: argparse.Namespace, target: Path) -> results.Results:
+    store = results.Results.load(target / RESULTS)
+    failed = [] if arguments.render else measure(arguments, store, target / RESULTS)
+    publish.write(store, source=TOP, target=target)
+    if failed:
+        raise BenchError(f"these failed, and keep any earlier results: {','.join(failed)}")
+    return store
 
 
 def main() -> None:
     arguments = parse_arguments()
     if arguments.quick:
-        check_quickly(arguments)
+        with tempfile.TemporaryDirectory() as scratch:
+            run(arguments, Path(scratch))
+        print("Every benchmark ran. Runs this short say nothing about speed, so nothing was kept.")
         return
-    store = results.Results.load(RESULTS)
-    if not arguments.render:
-        measure(arguments, store, RESULTS)
-    blocks = publish.write(store, source=TOP, target=TOP)
-    print(blocks["targets"])
-    print("\nAll the figures are in docs/performance.md.")
+    store = run(arguments, arguments.into)
+    if arguments.render:
+        print(tables.summary(store, arguments.only), end="\n\n")
+    print(tables.missed(store).replace("**", ""))
+    print(f"All the figures are in {arguments.into / publish.PAGE}.")
 
 
 if __name__ == "__main__":
     try:
         main()
-    except (BenchError, publish.MarkerError, OSError) as error:
+    except (BenchError, OSError) as error:
         sys.exit(f"bench: {error}")
     except KeyboardInterrupt:
         sys.exit("bench: interrupted; finished sections are stored, and --render shows them")

@@ -1,17 +1,17 @@
 """The results as SVG bar charts. Each has a background of its own, so any page can show it."""
 
-from dataclasses import dataclass
 from html import escape
 
 import plan
-import targets
+import questions
+from figures import Figure
 from plan import GYRE
 from results import Results, number
 
-PANEL_WIDTH = 410
-LABEL_WIDTH = 100
-BAR_WIDTH = 210
-ROW_HEIGHT = 24
+WIDTH = 860
+LETTER_WIDTH = 7
+VALUE_WIDTH = 80
+ROW_HEIGHT = 22
 PANEL_HEAD = 44
 CHART_HEAD = 40
 MARGIN = 20
@@ -27,85 +27,70 @@ text { font: 13px system-ui, "Segoe UI", Helvetica, Arial, sans-serif; fill: #1f
 """
 
 
-@dataclass(frozen=True)
-class Panel:
-    title: str
-    case: str
-    metric: str
-    unit: str
-
-
 def text(x: float, y: float, content: str, style: str = "", anchor: str = "start") -> str:
     place = f'x="{x:.0f}" y="{y:.0f}" text-anchor="{anchor}"'
     return f'<text {place} class="{style}">{escape(content)}</text>'
 
 
-def draw_panel(x: int, y: int, panel: Panel, values: dict[str, float]) -> list[str]:
+def draw_bars(x: int, y: int, room: int, costs: dict[str, float], unit: str) -> list[str]:
     """Bars start at zero, on a linear scale that is the panel's own."""
-    shapes = [text(x, y + PANEL_HEAD - 14, panel.title, "strong")]
-    longest = max(values.values()) or 1
-    for row, (contender, value) in enumerate(values.items()):
-        top, left = y + PANEL_HEAD + row * ROW_HEIGHT, x + LABEL_WIDTH
-        width = max(value / longest * BAR_WIDTH, 1.5)
+    shapes = []
+    longest = max(costs.values()) or 1
+    for row, (contender, cost) in enumerate(costs.items()):
+        top, width = y + row * ROW_HEIGHT, max(cost / longest * room, 1.5)
         colour, weight = ("ours", "strong") if contender.startswith(GYRE) else ("other", "")
         shapes += [
-            text(left - 8, top + 12, contender, weight, anchor="end"),
-            f'<rect x="{left}" y="{top}" width="{width:.1f}" height="16" rx="2" class="{colour}"/>',
-            text(left + width + 6, top + 12, f"{number(value)} {panel.unit}", weight),
+            text(x - 8, top + 12, contender, weight, anchor="end"),
+            f'<rect x="{x}" y="{top}" width="{width:.1f}" height="16" rx="2" class="{colour}"/>',
+            text(x + width + 6, top + 12, f"{number(cost)} {unit}", weight),
         ]
     return shapes
 
 
-def chart(
-    results: Results, section: str, title: str, contenders: list[str], panels: list[Panel]
-) -> str:
-    panel_height = PANEL_HEAD + len(contenders) * ROW_HEIGHT
-    width = 2 * (PANEL_WIDTH + MARGIN)
-    height = CHART_HEAD + (len(panels) + 1) // 2 * panel_height + MARGIN - 6
-    shapes = [
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" '
-        f'viewBox="0 0 {width} {height}" role="img">',
+def chart(results: Results, title: str, contenders: list[str], figures: list[Figure]) -> str:
+    """A panel for each figure, in two columns."""
+    panel_width = WIDTH // 2 - MARGIN
+    label_width = max(map(len, contenders)) * LETTER_WIDTH + 8
+    room = panel_width - label_width - VALUE_WIDTH
+    panels, y = [], CHART_HEAD
+    for first in range(0, len(figures), 2):
+        bars = 0
+        for column, figure in enumerate(figures[first : first + 2]):
+            costs = {name: figure.cost(results, name) for name in contenders}
+            costs = {name: cost for name, cost in costs.items() if cost is not None}
+            x, bars = MARGIN + column * panel_width, max(bars, len(costs))
+            panels.append(text(x, y + PANEL_HEAD - 12, figure.title, "strong"))
+            panels += draw_bars(x + label_width, y + PANEL_HEAD, room, costs, figure.unit)
+        y += PANEL_HEAD + bars * ROW_HEIGHT
+    height = y + MARGIN - 6
+    frame = [
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{height}" '
+        f'viewBox="0 0 {WIDTH} {height}" role="img">',
         f"<title>{escape(title)}</title>",
         f"<style>{STYLE}</style>",
-        f'<rect x="0.5" y="0.5" width="{width - 1}" height="{height - 1}" rx="8" class="page"/>',
+        f'<rect x="0.5" y="0.5" width="{WIDTH - 1}" height="{height - 1}" rx="8" class="page"/>',
         text(MARGIN, 32, title, "title strong"),
-        text(width - MARGIN, 32, "shorter is better", "note", anchor="end"),
+        text(WIDTH - MARGIN, 32, "shorter is better", "note", anchor="end"),
     ]
-    for place, panel in enumerate(panels):
-        row, column = divmod(place, 2)
-        values = {
-            contender: results.median(section, panel.case, contender, panel.metric)
-            for contender in contenders
-        }
-        x, y = MARGIN + column * PANEL_WIDTH, CHART_HEAD + row * panel_height
-        shapes += draw_panel(x, y, panel, values)
-    return "\n".join([*shapes, "</svg>\n"])
+    return "\n".join([*frame, *panels, "</svg>\n"])
 
 
 def draw(results: Results) -> dict[str, tuple[str, str]]:
-    """The title and SVG for each section that has a chart and has been measured."""
-    loops, million = [GYRE, *plan.PEERS], plan.count_name(plan.MILLION)
-    stalls = [*plan.SPREAD_STALLS.values(), plan.BURST_STALL]
-    echoes = [plan.echo_name(count, size) for size in plan.ECHO_SIZES for count in (100, 10_000)]
+    """The title and SVG for each question that has a chart and has been measured."""
     layouts = {
-        "timers": (
-            "CPU time per operation, with a million timers",
-            loops,
-            [Panel(verb.title(), million, f"{verb}_ns", "ns") for verb in targets.SPEEDUPS],
+        "servers": (
+            "Server CPU time per request",
+            questions.SERVERS.contenders,
+            questions.SERVER_COSTS,
         ),
-        "stall": (
-            "Longest turn of the loop while timers come due",
-            loops,
-            [Panel(case, case, "longest_ms", "ms") for case in stalls],
-        ),
-        "echo": (
-            "Server CPU time per echoed request",
-            list(plan.SERVERS),
-            [Panel(case, case, "cpu_us", "µs") for case in echoes],
+        "life": (
+            "CPU time per event, over the timers' whole life",
+            [GYRE, *questions.LIBRARIES],
+            [questions.life(work, size) for work in plan.WORKLOADS for size in plan.POPULATIONS[1:]],
         ),
     }
-    return {
-        section: (layout[0], chart(results, section, *layout))
-        for section, layout in layouts.items()
-        if results.cases(section)
-    }
+    drawn = {}
+    for name, (title, contenders, figures) in layouts.items():
+        if measured := [figure for figure in figures if figure.rounds(results, GYRE)]:
+            drawn[name] = title, chart(results, title, contenders, measured)
+    return drawn

@@ -1,186 +1,310 @@
-"""What is measured: each section's cases and contenders, with their lengths and rounds.
+"""What is run: each section's cases and contenders. With `quick`, everything is in miniature.
 
-Lengths and rounds are chosen so that the whole run takes a quarter of an hour on two cores.
+The sections' seconds add up to under 14 minutes.
 """
 
+import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
+
+from loads import Program, RedisBenchmark, Wrk
+from servers import EchoServer, WholeServer
 
 MILLION = 1_000_000
 
 
 @dataclass(frozen=True)
-class Program:
-    path: str  # within the build's bench folder
-    options: dict[str, int | str] = field(default_factory=dict)
-    backend: str = "io_uring"  # named, so that gyre cannot fall back unnoticed
-
-    def given(self, **options: int | str) -> "Program":
-        return Program(self.path, self.options | options, self.backend)
-
-
-@dataclass(frozen=True)
 class Run:
     contender: str
-    program: Program  # prints the result
-    server: Program | None = None
-    counted: bool = False  # a pass that yields only system calls and allocations
+    load: Program | Wrk | RedisBenchmark
+    server: EchoServer | WholeServer | None = None
+    rounds: float = math.inf  # it takes part in no more than the first so many
 
 
 @dataclass(frozen=True)
-class Case:
-    name: str
+class Section:
+    cases: dict[str, list[Run]]
     rounds: int
-    runs: list[Run]
-    at_once: int = 1
+    seconds: int  # on a slow machine, rounds are left out to stay within this
 
 
 GYRE = "gyre"
 GYRE_EPOLL = "gyre, epoll"
-GYRE_START = "gyre, reading the clock"
+GYRE_CLOCK = "gyre, reading the clock"
+RELEASED = "gyre 0.1"
+LIBUV, LIBEV, LIBEVENT = "libuv", "libev", "libevent"
+LAZY = "libev, lazy"
 COMMON = "libevent, common timeouts"
-RING = "bare liburing"
+RING = "bare ring"
 TIMERFD = "bare timerfd"
-PEERS = ["libuv", "libev", "libevent"]
+NGINX, HAPROXY, REDIS = "nginx", "HAProxy", "Redis"
 
-TIMER_CONTENDERS = {
-    GYRE: ("gyre", "start_at"),
-    GYRE_START: ("gyre", "start"),
-    **{peer: (peer, "heap") for peer in PEERS},
-    COMMON: ("libevent", "common"),
-    "bare hierarchical wheel": ("wheel", "hierarchical"),
-    "bare hashed wheel": ("wheel", "hashed"),
-    "bare binary heap": ("wheel", "binary-heap"),
-    "bare 4-ary heap": ("wheel", "4-ary-heap"),
+# ---- Timers ----
+
+LOOPS = {
+    GYRE: "gyre --variant=start_at",
+    GYRE_CLOCK: "gyre --variant=start",
+    LIBUV: "libuv --variant=heap",
+    LIBEV: "libev --variant=heap",
+    LAZY: "libev --variant=lazy",
+    LIBEVENT: "libevent --variant=heap",
+    COMMON: "libevent --variant=common",
 }
-
-SERVERS = {
-    GYRE: Program("sockets/echo-gyre"),
-    GYRE_EPOLL: Program("sockets/echo-gyre", backend="epoll"),
-    **{peer: Program(f"sockets/echo-{peer}") for peer in PEERS},
-    RING: Program("sockets/echo-liburing"),
+STRUCTURES = {
+    "hierarchical wheel": "wheel --variant=hierarchical",
+    "hashed wheel": "wheel --variant=hashed",
+    "binary heap": "wheel --variant=binary-heap",
+    "4-ary heap": "wheel --variant=4-ary-heap",
 }
-
-TIMER_ROUNDS = {1000: 5, 100_000: 5, MILLION: 5, 10 * MILLION: 1}
-ECHO_CONNECTIONS = [1, 100, 1000, 10_000]
-ECHO_SIZES = {64: "64 B", 16384: "16 KiB"}
-ECHO_ROUNDS = {(100, 64): 21, (100, 16384): 9, (10_000, 64): 5}  # the targets are here
-TICKS_US = {1000: "1 ms tick", 50: "50 µs tick"}
-
-SPREAD_STALLS = {MILLION: "1 million over 30 s", 10 * MILLION: "10 million over 30 s"}
-BURST_STALL = "1 million in one tick"
-LATENESS = "one timer at a time"
-TASKS = "1 million tasks"
-PIPELINED = "16 pipelined requests"
-CHURN = "connection churn"
-IDLE = "10,000 silent connections"
+WORKLOADS = ["keep-alive", "request", "delay"]
+POPULATIONS = [1000, 100_000, MILLION]
+HISTORIES = {
+    "10 million in one tick": "--history=shuffled --span-ms=0",
+    "10 million over 10 s": "--history=shuffled --span-ms=@span",
+    "10 million, extended over 10 s": "--history=extended --span-ms=@span",
+}
+BURST = "1 million in one tick"
+TICKS_US = {"1 ms tick": 1000, "50 µs tick": 50}
 
 
-def count_name(count: int) -> str:
-    return f"{count // MILLION} million" if count >= MILLION else f"{count:,}"
+def timers_name(count: int, workload: str = "") -> str:
+    timers = f"{count // MILLION} million" if count >= MILLION else f"{count:,}"
+    return f"{workload.capitalize()}, {timers}" if workload else timers
 
 
-def echo_name(connections: int, size: int) -> str:
-    return f"{connections:,} connection{'s' if connections > 1 else ''}, {ECHO_SIZES[size]}"
-
-
-def lateness_name(backend: str, tick_us: int) -> str:
-    return f"gyre, {backend}, {TICKS_US[tick_us]}"
-
-
-def timer_runs(job: str, contenders: list[str], **options: int) -> list[Run]:
-    runs = []
-    for name in contenders:
-        library, variant = TIMER_CONTENDERS[name]
-        runs.append(Run(name, Program(f"timers/{job}-{library}").given(variant=variant, **options)))
-    return runs
-
-
-def timers(quick: bool) -> list[Case]:
-    cases = []
-    for count, rounds in TIMER_ROUNDS.items():
-        options = {"count": count}
-        if quick:
-            options = {"count": max(count // 1000, 100), "at_least": 1000, "sample": 1000}
-        runs = timer_runs("operations", list(TIMER_CONTENDERS), **options)
-        cases.append(Case(count_name(count), rounds, runs))
-    return cases
-
-
-def stall(quick: bool) -> list[Case]:
-    def runs(contenders: list[str], count: int, span_ms: int) -> list[Run]:
-        shrink = 1000 if quick else 1
-        return timer_runs("stall", contenders, count=count // shrink, span_ms=span_ms // shrink)
-
-    # libuv and libevent can fall behind at 10 million, so they share their longer wait.
-    in_pairs = [GYRE, "libev", "libuv", "libevent"]
+def timer_runs(job: str, options: str, contenders: list[str], crowded: bool) -> list[Run]:
+    """In a crowd, time goes to the rounds that decide a ratio. The slowest heaps run once."""
+    once = [GYRE_CLOCK, LIBUV, LIBEVENT, *STRUCTURES] if crowded else []
     return [
-        *(
-            Case(name, 1, runs(in_pairs, count, 30_000), at_once=2)
-            for count, name in SPREAD_STALLS.items()
-        ),
-        Case(BURST_STALL, 3, runs([GYRE, *PEERS, COMMON], MILLION, 0)),
+        Run(
+            name,
+            Program(f"timers/{job}-{(LOOPS | STRUCTURES)[name]} {options}"),
+            rounds=1 if name in once else math.inf,
+        )
+        for name in contenders
     ]
 
 
-def lateness(quick: bool) -> list[Case]:
-    program = Program("timers/lateness").given(count=20 if quick else 1000)
-    runs = [Run(TIMERFD, program.given(variant="timerfd"))]
-    for tick_us in TICKS_US:
-        for backend in ("io_uring", "epoll"):
-            name = lateness_name(backend, tick_us)
-            runs.append(Run(name, program.given(variant=backend, tick_us=tick_us)))
-    return [Case(LATENESS, 3, runs)]
-
-
-def tasks(quick: bool) -> list[Case]:
-    program = Program("timers/tasks").given(count=10_000 if quick else MILLION)
-    return [Case(TASKS, 5, [Run(GYRE, program)])]
-
-
-def load_case(name: str, load: Program, rounds: int, quick: bool, **serving: int) -> list[Case]:
-    """The timed rounds, and one more in which the counters run, since they slow the server."""
-
-    def runs(counted: bool, warm_up_ms: int, run_ms: int) -> list[Run]:
-        if quick:
-            warm_up_ms, run_ms = 0, 10
-        program = load.given(warm_up_ms=warm_up_ms, run_ms=run_ms)
-        return [
-            Run(contender, program, server.given(**serving), counted)
-            for contender, server in SERVERS.items()
-        ]
-
-    return [Case(name, rounds, runs(False, 50, 400)), Case(name, 1, runs(True, 50, 100))]
-
-
-def echo(quick: bool) -> list[Case]:
-    cases = []
-    for size in ECHO_SIZES:
-        for connections in ECHO_CONNECTIONS:
-            opened = max(connections // 50, 1) if quick else connections
-            load = Program("sockets/load-echo").given(connections=opened, size=size)
-            rounds = ECHO_ROUNDS.get((connections, size), 3)
-            cases += load_case(echo_name(connections, size), load, rounds, quick)
+def life(counts: list[int], quick: bool) -> dict[str, list[Run]]:
+    cases = {}
+    for count in counts:
+        size = "--count=1000 --at-least=1" if quick else f"--count={count}"
+        for workload in WORKLOADS:
+            runs = timer_runs("life", f"--workload={workload} {size}", list(LOOPS), count > 1000)
+            cases[timers_name(count, workload)] = runs
     return cases
 
 
-def pipeline(quick: bool) -> list[Case]:
-    load = Program("sockets/load-echo").given(connections=100, size=64, depth=16)
-    return load_case(PIPELINED, load, 3, quick, write_size=64)
+def timers(quick: bool) -> Section:
+    return Section(life(POPULATIONS[:-1], quick), rounds=5, seconds=55)
 
 
-def churn(quick: bool) -> list[Case]:
-    return load_case(CHURN, Program("sockets/load-churn"), 3, quick)
+def million(quick: bool) -> Section:
+    return Section(life([MILLION], quick), rounds=3, seconds=250)
 
 
-def idle(quick: bool) -> list[Case]:
-    connections, run_ms = (200, 50) if quick else (10_000, 10_000)
-    load = Program("sockets/load-idle").given(connections=connections, run_ms=run_ms)
-    runs = [Run(contender, load, server) for contender, server in SERVERS.items()]
-    return [Case(IDLE, 1, runs, at_once=len(runs))]
+def operations(quick: bool) -> Section:
+    cases = {}
+    for count, contenders in ((1000, [*LOOPS]), (MILLION, [*LOOPS, *STRUCTURES])):
+        size = "--count=1000 --at-least=1" if quick else f"--count={count}"
+        cases[timers_name(count)] = timer_runs("operations", size, contenders, count > 1000)
+    return Section(cases, rounds=5, seconds=50)
 
 
-SECTIONS: dict[str, Callable[[bool], list[Case]]] = {
+def stall(quick: bool) -> Section:
+    shrink = 1000 if quick else 1
+    peers = [GYRE, LIBUV, LIBEV, LIBEVENT]
+    cases = {BURST: timer_runs("stall", f"--count={MILLION // shrink} --span-ms=0", peers, False)}
+    for case, history in HISTORIES.items():
+        history = history.replace("@span", str(10_000 // shrink))
+        [run] = timer_runs("stall", f"--count={10 * MILLION // shrink} {history}", [GYRE], False)
+        cases[case] = [replace(run, rounds=1)]
+    return Section(cases, rounds=3, seconds=50)
+
+
+def lateness(quick: bool) -> Section:
+    program = f"timers/lateness --count={20 if quick else 500}"
+    variants = {GYRE: "io_uring", GYRE_EPOLL: "epoll", TIMERFD: "timerfd"}
+    cases = {
+        case: [
+            Run(name, Program(f"{program} --variant={variant} --tick-us={tick_us}"))
+            for name, variant in variants.items()
+        ]
+        for case, tick_us in TICKS_US.items()
+    }
+    return Section(cases, rounds=3, seconds=12)
+
+
+def tasks(quick: bool) -> Section:
+    program = Program(f"timers/tasks --count={10_000 if quick else MILLION}")
+    return Section({timers_name(MILLION): [Run(GYRE, program)]}, rounds=5, seconds=13)
+
+
+# ---- Whole servers ----
+
+KEEP_ALIVE = "HTTP, keep-alive"
+ONE_REQUEST = "HTTP, one request a connection"
+FILE = "HTTP, a 1 MiB file"
+PACED = "HTTP at 20,000 a second"
+MESSAGES = "Proxy, 64 B messages"
+RELAY = "Proxy, a GiB relayed"
+
+
+def lengths(quick: bool, run_ms: int = 300) -> str:
+    return "--warm-up-ms=0 --run-ms=10" if quick else f"--warm-up-ms=50 --run-ms={run_ms}"
+
+
+def against(servers: dict, load: Program | Wrk | RedisBenchmark, *names: str) -> list[Run]:
+    return [Run(name, load, servers[name]) for name in names or servers]
+
+
+def nginx(configuration: str, is_proxy: bool = False) -> WholeServer:
+    return WholeServer("nginx -e stderr -c @folder/configuration", configuration, is_proxy)
+
+
+def haproxy(configuration: str, is_proxy: bool = False) -> WholeServer:
+    return WholeServer("haproxy -db -f @folder/configuration", configuration, is_proxy)
+
+
+def stream(quick: bool) -> Program:
+    return Program(f"sockets/load-stream --mib={16 if quick else 1024}")
+
+
+def http(quick: bool) -> Section:
+    servers = {
+        GYRE: WholeServer("@build/examples/http/gyre-http --listen 127.0.0.1:@port --root @folder"),
+        NGINX: nginx("nginx-http.conf"),
+        HAPROXY: haproxy("haproxy-http.cfg"),
+    }
+    hello = Wrk("/", "hello", connections=100, run_ms=50 if quick else 350)
+    large = replace(hello, path="/files/large", expected="large", connections=10)
+    cases = {
+        KEEP_ALIVE: against(servers, hello),
+        ONE_REQUEST: against(servers, replace(hello, keep_alive=False)),
+        FILE: against(servers, large, GYRE, NGINX),
+        PACED: against(servers, Program(f"servers/load-paced --rate=20000 {lengths(quick, 500)}")),
+    }
+    return Section(cases, rounds=11, seconds=75)
+
+
+def kv(quick: bool) -> Section:
+    servers = {
+        GYRE: WholeServer("@build/examples/kv/gyre-kv --listen 127.0.0.1:@port"),
+        REDIS: WholeServer("redis-server @folder/configuration", "redis.conf"),
+    }
+    keys = 200 if quick else 10_000
+    cases = {
+        test.upper(): against(servers, RedisBenchmark(test, keys, requests=4 * keys))
+        for test in ("set", "get")
+    }
+    return Section(cases, rounds=11, seconds=28)
+
+
+def proxy(quick: bool) -> Section:
+    ours = "examples/proxy/gyre-proxy --listen 127.0.0.1:@port --to 127.0.0.1:@upstream"
+    servers = {
+        GYRE: WholeServer(f"@build/{ours}", is_proxy=True),
+        RELEASED: WholeServer(f"@build/released/{ours}", is_proxy=True),
+        NGINX: nginx("nginx-proxy.conf", is_proxy=True),
+        HAPROXY: haproxy("haproxy-proxy.cfg", is_proxy=True),
+    }
+    splicing = {GYRE: servers[GYRE], HAPROXY: haproxy("haproxy-splice.cfg", is_proxy=True)}
+    cases = {
+        MESSAGES: against(servers, Program(f"sockets/load-echo {lengths(quick)}")),
+        RELAY: against(splicing, stream(quick)),
+    }
+    return Section(cases, rounds=11, seconds=38)
+
+
+# ---- Echo ----
+
+ECHO_SERVERS = {
+    GYRE: EchoServer("@build/bench/sockets/echo-gyre"),
+    GYRE_EPOLL: EchoServer("@build/bench/sockets/echo-gyre", backend="epoll"),
+    **{name: EchoServer(f"@build/bench/sockets/echo-{name}") for name in (LIBUV, LIBEV, LIBEVENT)},
+    RING: EchoServer("@build/bench/sockets/echo-liburing"),
+}
+RELEASED_ECHO = EchoServer("@build/released/bench/sockets/echo-gyre")
+ECHOES = {
+    "64 B, 1 connection": (64, 1),
+    "64 B, 100 connections": (64, 100),
+    "64 B, 1,000 connections": (64, 1000),
+    "64 B, 10,000 connections": (64, 10_000),
+    "16 KiB, 1,000 connections": (16384, 1000),
+}
+ONE, HUNDRED, THOUSAND, TEN_THOUSAND, LARGE = ECHOES
+PIPELINED = "64 B, 16 pipelined"
+CHURN = "Connect, echo, close"
+STREAM = "A GiB through one connection"
+COUNTED = "Counted"
+IDLE = "Idle"
+
+
+def echo(quick: bool) -> Section:
+    def runs(load: str, *judged: str, serving: str = "") -> list[Run]:
+        """Those that no target names take part in fewer rounds."""
+        return [
+            Run(
+                name,
+                Program(f"sockets/{load} {lengths(quick)}"),
+                replace(server, command=f"{server.command} {serving}"),
+                math.inf if name in judged else 3,
+            )
+            for name, server in ECHO_SERVERS.items()
+        ]
+
+    cases = {}
+    for case, (size, count) in ECHOES.items():
+        load = f"load-echo --size={size} --connections={max(count // 50, 1) if quick else count}"
+        cases[case] = runs(load, GYRE, LIBEV, *[RING] * (case == HUNDRED))
+        if case in (HUNDRED, TEN_THOUSAND):
+            cases[case].append(Run(RELEASED, cases[case][0].load, RELEASED_ECHO))
+    cases[PIPELINED] = runs("load-echo --depth=16", serving="--write-size=64")
+    cases[CHURN] = runs("load-churn")
+    cases[STREAM] = against({GYRE: ECHO_SERVERS[GYRE], RELEASED: RELEASED_ECHO}, stream(quick))
+    return Section(cases, rounds=11, seconds=145)
+
+
+def footprint(quick: bool) -> Section:
+    """Apart from the timed runs, since counting slows a server."""
+    counting = {name: replace(server, counted=True) for name, server in ECHO_SERVERS.items()}
+    counted = Program(f"sockets/load-echo --counter=@folder/counter {lengths(quick, 100)}")
+    size = "--connections=200 --run-ms=10" if quick else "--connections=10000 --run-ms=1000"
+    idle = Program(f"sockets/load-idle {size}")
+    cases = {COUNTED: against(counting, counted), IDLE: against(ECHO_SERVERS, idle)}
+    return Section(cases, rounds=1, seconds=12)
+
+
+# ---- TLS ----
+
+TLS_COSTS = {
+    "Echo, 64 B": "--measure=echo --size=64",
+    "Echo, 16 KiB": "--measure=echo --size=16384",
+    "Full handshake": "--measure=full",
+    "Resumed handshake": "--measure=resumed",
+}
+STORM = "Storm"
+
+
+def tls(quick: bool) -> Section:
+    def runs(load: str, both: str = "", rounds: float = math.inf) -> list[Run]:
+        program = Program(f"sockets/load-tls {load} {both}")
+        return [
+            Run(name, program, EchoServer(f"@build/bench/sockets/tls-{name} {both}"), rounds)
+            for name in (GYRE, LIBEVENT)
+        ]
+
+    cases = {case: runs(f"{load} {lengths(quick)}") for case, load in TLS_COSTS.items()}
+    cases[IDLE] = runs(f"--measure=idle --connections={64 if quick else 1000}", rounds=1)
+    storm = f"--measure=storm --connections={20 if quick else 500}"
+    cases[STORM] = runs(storm, both="--turns=@folder/turns", rounds=3)
+    return Section(cases, rounds=9, seconds=42)
+
+
+SECTIONS: dict[str, Callable[[bool], Section]] = {
     section.__name__: section
-    for section in (timers, stall, lateness, tasks, echo, pipeline, churn, idle)
+    for section in (
+        *(http, kv, proxy, echo, footprint, tls),
+        *(timers, operations, stall, lateness, tasks, million),
+    )
 }

@@ -5,7 +5,6 @@ import json
 import os
 import platform
 import re
-import statistics
 import subprocess
 from pathlib import Path
 
@@ -24,21 +23,16 @@ class Results:
     def save(self, path: Path) -> None:
         text = json.dumps(self.sections, indent=1, ensure_ascii=False)
         one_line_lists = re.sub(r"\[[^][]*\]", lambda found: " ".join(found[0].split()), text)
+        path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(one_line_lists + "\n", "utf-8")
 
     def replace(self, section: str, samples: Samples, setup: dict[str, str]) -> None:
         self.sections[section] = {"setup": setup, "samples": samples}
 
-    def cases(self, section: str) -> Samples:
-        return self.sections.get(section, {}).get("samples", {})
-
     def values(self, section: str, case: str, contender: str, metric: str) -> list[float]:
         """Empty if it was not measured."""
-        return self.cases(section).get(case, {}).get(contender, {}).get(metric, [])
-
-    def median(self, section: str, case: str, contender: str, metric: str) -> float | None:
-        values = self.values(section, case, contender, metric)
-        return statistics.median(values) if values else None
+        samples = self.sections.get(section, {}).get("samples", {})
+        return samples.get(case, {}).get(contender, {}).get(metric, [])
 
 
 def number(value: float) -> str:
@@ -58,6 +52,10 @@ def output_of(*command: str | Path) -> str:
     return done.stdout.strip()
 
 
+def packaged_version(package: str) -> str:
+    return output_of("dpkg-query", "-Wf", "${source:Upstream-Version}", package)
+
+
 def describe_setup(top: Path, build: Path) -> dict[str, str]:
     def meson_info(name: str):
         return json.loads((build / "meson-info" / f"intro-{name}.json").read_text("utf-8"))
@@ -65,18 +63,22 @@ def describe_setup(top: Path, build: Path) -> dict[str, str]:
     lines = output_of("env", "LC_ALL=C", "lscpu").splitlines()
     cpu = {name: value.strip() for name, _, value in (line.partition(":") for line in lines)}
     guest = f", a {cpu['Hypervisor vendor']} guest" if "Hypervisor vendor" in cpu else ""
-    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30
     compiler = meson_info("targets")[0]["target_sources"][0]["compiler"]
     versions = {found["name"]: found["version"] for found in meson_info("dependencies")}
-    libev = output_of("dpkg-query", "-Wf", "${source:Upstream-Version}", "libev-dev")
+    peers = {
+        "libuv": versions["libuv"],
+        "libev": packaged_version("libev-dev"),
+        "libevent": versions["libevent_core"].removesuffix("-stable"),
+        "nginx": packaged_version("nginx"),
+        "HAProxy": packaged_version("haproxy"),
+        "Redis": packaged_version("redis-server"),
+    }
     return {
-        "Processor": f"{cpu.get('Model name', platform.machine())}, {os.cpu_count()} cores{guest}",
-        "Caches": f"L2 {cpu.get('L2 cache', 'unknown')}, L3 {cpu.get('L3 cache', 'unknown')}",
-        "Memory": f"{memory:.0f} GiB",
-        "Kernel": f"Linux {platform.release().split('-')[0]}",
-        "Compiler": output_of(*compiler, "--version").splitlines()[0],
-        "Libraries": f"libuv {versions['libuv']}, libev {libev}, "
-        f"libevent {versions['libevent_core']}, liburing {versions['liburing']}",
+        "processor": f"{cpu.get('Model name', platform.machine())}, {os.cpu_count()} cores{guest}",
+        "system": f"Linux {platform.release().split('-')[0]}, "
+        f"{output_of(*compiler, '--version').splitlines()[0]}, liburing {versions['liburing']}, "
+        f"OpenSSL {packaged_version('libssl-dev')}",
+        "peers": ", ".join(f"{name} {version}" for name, version in peers.items()),
         "gyre": output_of("git", "-C", top, "rev-parse", "--short", "HEAD"),
-        "Date": datetime.date.today().isoformat(),
+        "date": datetime.date.today().isoformat(),
     }

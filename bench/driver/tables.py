@@ -1,142 +1,131 @@
 """The results as Markdown. A function gives an empty string where nothing was measured."""
 
-import statistics
+from collections.abc import Iterator
 
-import plan
-import targets
+from figures import Figure, Outcome, outcome
 from plan import GYRE
+from questions import HEADLINE, QUESTIONS, RIVALS, Question
 from results import Results, number
 
-OPERATIONS = {
-    "start_ns": "Start, ns",
-    "extend_ns": "Extend, ns",
-    "cancel_ns": "Cancel, ns",
-    "expire_ns": "Expire, ns",
-    "bytes": "Bytes per timer",
-}
-STALL = {
-    "longest_ms": "Longest turn, ms",
-    "p99_ms": "p99 turn, ms",
-    "over_1ms": "Turns over 1 ms",
-    "turns": "Turns",
-    "timer_ns": "CPU per timer, ns",
-}
-LATENESS = {"p50_us": "p50, µs", "p99_us": "p99, µs", "early": "Early"}
-TASKS = {"add_ns": "Add, ns", "move_ns": "Move, ns", "remove_ns": "Remove, ns", "bytes": "Bytes"}
-LOAD = {
-    "rate": "Requests a second",
-    "p99_us": "p99, µs",
-    "cpu_us": "CPU, µs",
-    "syscalls": "System calls",
-    "allocations": "Allocations",
-    "busy_percent": "Server busy, %",
-}
-CHURN = {name: title for name, title in LOAD.items() if name != "p99_us"} | {
-    "rate": "Connections a second"
-}
-IDLE = {"bytes": "Bytes per connection", "wakeups_per_sec": "Wake-ups a second"}
-
-COLUMNS = {
-    "timers": OPERATIONS,
-    "stall": STALL,
-    "lateness": LATENESS,
-    "tasks": TASKS,
-    "echo": LOAD,
-    "pipeline": LOAD,
-    "churn": CHURN,
-    "idle": IDLE,
-}
+NOTABLE_LOSS = 1.05
 
 
-def table(head: list[str], rows: list[list[str]], align: str = "--:") -> str:
-    lines = [head, ["---"] + [align] * (len(head) - 1), *rows]
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+def table(head: list[str], rows: list[list[str]]) -> str:
+    lines = [head, ["---"] + ["--:"] * (len(head) - 1), *rows]
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines) if rows else ""
 
 
-def cell(values: list[float]) -> str:
-    """The median, and half the range of the rounds as a share of it."""
-    if not values:
-        return "not measured"
-    middle = statistics.median(values)
-    spread = round((max(values) - min(values)) / 2 / abs(middle) * 100) if middle else 0
-    return f"{number(middle)} ±{spread}%" if spread else number(middle)
+def quantity(value: float | None, unit: str) -> str:
+    return "" if value is None else f"{number(value)} {unit}".strip()
 
 
-def section(results: Results, name: str) -> str:
-    columns = COLUMNS[name]
-    parts = []
-    for case, contenders in results.cases(name).items():
-        rows = []
-        for contender, metrics in contenders.items():
-            late = " (timers came due during set-up)" * any(metrics.get("started_late", []))
-            rows.append([contender + late, *(cell(metrics.get(column, [])) for column in columns)])
-        rounds = max(len(values) for metrics in contenders.values() for values in metrics.values())
-        title = f"{case} timers" if name == "timers" else case[0].upper() + case[1:]
-        caption = f"**{title}** ({rounds} round{'s' if rounds > 1 else ''})"
-        parts += [caption, table(["", *columns.values()], rows)]
-    return "\n\n".join(parts)
+def show(figure: Figure, value: float) -> str:
+    """A ratio, or gyre's own cost, whichever the figure is judged by."""
+    return f"{value:.2f}" if figure.against else quantity(value, figure.unit)
 
 
-def target_table(results: Results) -> str:
-    rows = [target.row() for target in targets.judge(results)]
-    return table(["", "Target", "Measured", "Verdict"], rows) if results.sections else ""
+def with_spread(figure: Figure, found: Outcome) -> str:
+    low, high = (f"{end:.2f}" if figure.against else number(end) for end in (found.low, found.high))
+    return show(figure, found.median) + (f" ({low}–{high})" if found.low != found.high else "")
+
+
+def is_missed(figure: Figure, found: Outcome) -> bool:
+    return figure.limit is not None and found.median > figure.limit
+
+
+def verdict(figure: Figure, found: Outcome) -> str:
+    if figure.limit is None:
+        return ""
+    word = "**missed**" if is_missed(figure, found) else "met"
+    close = ", close" if found.low <= figure.limit < found.high else ""
+    return f"{show(figure, figure.limit)}: {word}{close}"
+
+
+def answer(results: Results, question: Question) -> str:
+    has_ratios = any(figure.against for figure in question.figures)
+    has_targets = any(figure.limit is not None for figure in question.figures)
+    rows = []
+    for figure in question.figures:
+        costs = {name: figure.cost(results, name) for name in question.contenders}
+        if all(cost is None for cost in costs.values()):
+            continue
+        cells = {name: quantity(cost, figure.unit) for name, cost in costs.items()}
+        ratio, judged = "", ""
+        if found := outcome(results, figure):
+            judged = verdict(figure, found)
+            if found.peer:
+                ratio, cells[found.peer] = with_spread(figure, found), f"*{cells[found.peer]}*"
+            elif GYRE in cells:
+                cells[GYRE] = with_spread(figure, found)
+        rows.append([figure.title, *cells.values(), *[ratio] * has_ratios, *[judged] * has_targets])
+    return table(["", *question.contenders, *["Ratio"] * has_ratios, *["Target"] * has_targets], rows)
+
+
+def outcomes(results: Results) -> Iterator[tuple[str, Figure, Outcome]]:
+    """Each comes with a title that stands alone."""
+    for question in QUESTIONS.values():
+        for figure in question.figures if GYRE in question.contenders else []:
+            if found := outcome(results, figure):
+                yield f"{question.topic}: {figure.title}".removeprefix(": "), figure, found
+
+
+def missed(results: Results) -> str:
+    judged = [entry for entry in outcomes(results) if entry[1].limit is not None]
+    misses = [
+        f"{title} ({show(figure, found.median)}, not {show(figure, figure.limit)})"
+        for title, figure, found in judged
+        if is_missed(figure, found)
+    ]
+    count = f"**{len(judged) - len(misses)} of {len(judged)} targets are met.**"
+    return count + (f" Missed: {'; '.join(misses)}." if misses else "") if judged else ""
 
 
 def losses(results: Results) -> str:
-    """Every cost in which one of the other libraries beats gyre by more than 5%."""
-    costs = {
-        "timers": list(OPERATIONS),
-        "stall": ["longest_ms", "p99_ms", "timer_ns"],
-        "echo": ["cpu_us", "p99_us"],
-        "pipeline": ["cpu_us", "p99_us"],
-        "churn": ["cpu_us"],
-        "idle": ["bytes"],
-    }
-    rows = []
-    for name, metrics in costs.items():
-        for case, contenders in results.cases(name).items():
-            peers = [peer for peer in (*plan.PEERS, plan.COMMON) if peer in contenders]
-            for metric in metrics:
-                ours = results.median(name, case, GYRE, metric)
-                best, peer = min((results.median(name, case, peer, metric), peer) for peer in peers)
-                if ours > best * 1.05:
-                    title = f"{case} timers" if name == "timers" else case
-                    rows.append([title, COLUMNS[name][metric], number(ours), number(best), peer])
-    if not rows:
-        return "Nowhere, in the cases that were measured." if results.sections else ""
-    return table(["Case", "Figure", "gyre", "Best", "By"], rows, align="---")
+    found = {}
+    for title, figure, _ in outcomes(results):
+        rival = figure.best(results, RIVALS)
+        ours, theirs = figure.cost(results, GYRE), figure.cost(results, rival) if rival else None
+        if theirs is not None and ours > theirs * NOTABLE_LOSS:
+            costs = f"{quantity(ours, figure.unit)}; {rival} {quantity(theirs, figure.unit)}"
+            found.setdefault((figure.section, figure.case, figure.metric), f"- {title}: {costs}")
+    return "\n".join(found.values()) or ("Nowhere, in this run." if results.sections else "")
 
 
 def headline(results: Results) -> str:
-    million, echo = plan.count_name(plan.MILLION), plan.echo_name(100, 64)
-    spread, burst = plan.SPREAD_STALLS[plan.MILLION], plan.BURST_STALL
-    contenders = [GYRE, *plan.PEERS]
     rows = []
-    for title, name, case, metric, unit in [
-        *(
-            (f"{verb.title()} one of a million timers", "timers", million, f"{verb}_ns", "ns")
-            for verb in targets.SPEEDUPS
-        ),
-        ("Longest turn, a million timers due at once", "stall", burst, "longest_ms", "ms"),
-        ("Longest turn, a million due over 30 s", "stall", spread, "longest_ms", "ms"),
-        (f"CPU per echo, {echo}", "echo", echo, "cpu_us", "µs"),
-        ("Memory per idle connection", "idle", plan.IDLE, "bytes", "B"),
-    ]:
-        values = [results.median(name, case, contender, metric) for contender in contenders]
-        if None not in values:
-            cells = [(f"{number(value)} {unit}", value == min(values)) for value in values]
-            rows.append([title, *(f"**{text}**" if best else text for text, best in cells)])
-    return table(["", *contenders], rows) if rows else ""
+    for figure in HEADLINE:
+        if found := outcome(results, figure):
+            ours, theirs = (
+                quantity(figure.cost(results, name), figure.unit) for name in (GYRE, found.peer)
+            )
+            rows.append([figure.title, ours, f"{found.peer}: {theirs}", with_spread(figure, found)])
+    return table(["Less is better", GYRE, "Best of the others", "Ratio"], rows)
+
+
+def fact(results: Results, name: str) -> str:
+    """Names the sections if they were not all measured on the same thing."""
+    values: dict[str, list[str]] = {}
+    for section, stored in results.sections.items():
+        values.setdefault(stored["setup"][name], []).append(section)
+    named = [f"{value} ({', '.join(sections)})" for value, sections in values.items()]
+    return " and ".join(named if len(values) > 1 else values)
 
 
 def setup(results: Results) -> str:
-    """Names the sections wherever they were not all measured on the same thing."""
-    facts: dict[str, dict[str, list[str]]] = {}
-    for name, stored in results.sections.items():
-        for fact, value in stored["setup"].items():
-            facts.setdefault(fact, {}).setdefault(value, []).append(name)
-    rows = []
-    for fact, values in facts.items():
-        named = [f"{value} ({', '.join(names)})" for value, names in values.items()]
-        rows.append([fact, "; ".join(named if len(values) > 1 else values)])
-    return table(["", "Measured on"], rows, align="---") if rows else ""
+    if not results.sections:
+        return ""
+    return (
+        f"Measured on **{fact(results, 'processor')}**, with {fact(results, 'system')}.\n"
+        f"gyre {fact(results, 'gyre')} on {fact(results, 'date')}, beside {fact(results, 'peers')}."
+    )
+
+
+def summary(results: Results, sections: list[str]) -> str:
+    """For a terminal: every ratio and target of those sections."""
+    lines = []
+    for title, figure, found in outcomes(results):
+        if figure.section in sections and (figure.against or figure.limit is not None):
+            measured = with_spread(figure, found) + (f" of {found.peer}" if found.peer else "")
+            judged = verdict(figure, found).replace("**missed**", "MISSED")
+            lines.append(f"{title:56} {measured:32} {judged and f'target {judged}'}".rstrip())
+    return "\n".join(lines)

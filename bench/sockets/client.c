@@ -2,6 +2,7 @@
 
 #include <netinet/in.h>
 #include <signal.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -10,7 +11,7 @@ enum {
     REQUEST_OFFSETS = 16 * 1024
 };
 
-int64_t client_port, client_server_pid;
+int64_t client_port, client_server_pid, client_upstream_fd = -1;
 
 static char noise[REQUEST_OFFSETS + CLIENT_MAX_REQUEST];
 
@@ -43,6 +44,10 @@ int client_connect(void) {
     return fd;
 }
 
+int client_accept_upstream(void) {
+    return bench_check_errno(accept((int)client_upstream_fd, NULL, NULL), "accept");
+}
+
 void client_reset_on_close(int fd) {
     struct linger at_once = {.l_onoff = 1};
     bench_check_errno(setsockopt(fd, SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once), "SO_LINGER");
@@ -71,4 +76,10 @@ void client_await(int fd, const char *request) {
         bench_fail("the server closed a connection");
     }
     client_check_reply(reply, request, sizeof reply);
+}
+
+void client_report_latencies(int64_t *latencies, size_t count) {
+    bench_sort(latencies, count);
+    printf(" p50_us=%.1f p99_us=%.1f\n", (double)bench_percentile(latencies, count, 50) / NS_PER_US,
+           (double)bench_percentile(latencies, count, 99) / NS_PER_US);
 }

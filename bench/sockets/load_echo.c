@@ -9,7 +9,6 @@
 #include <errno.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
-#include <stdio.h>
 
 enum {
     MAX_LATENCIES = 1 << 24
@@ -22,6 +21,8 @@ struct conn {
     uint32_t awaited; /* bytes */
     const char *expected;
     int64_t sent_at;
+    struct conn *other_end; /* through a proxy; otherwise the connection itself */
+    bool is_upstream;
 };
 
 static struct ring ring;
@@ -33,17 +34,21 @@ static int64_t *latencies;
 static int64_t last_request_by;
 static size_t conns_active;
 
-static void send_request(struct conn *conn, int64_t now) {
-    conn->expected = client_next_request();
-    conn->awaited = message_size;
-    conn->sent_at = now;
+static void send_message(const struct conn *from, const char *message) {
+    from->other_end->expected = message;
+    from->other_end->awaited = message_size;
     struct io_uring_sqe *sqe = ring_next_sqe(&ring);
-    io_uring_prep_send(sqe, conn->fd, conn->expected, message_size, MSG_WAITALL);
+    io_uring_prep_send(sqe, from->fd, message, message_size, MSG_WAITALL);
     sqe->flags |= IOSQE_CQE_SKIP_SUCCESS;
     sqe->user_data = SEND_FAILED;
 }
 
-static void take_reply(struct conn *conn, const char *bytes, uint32_t size, int64_t now) {
+static void send_request(struct conn *conn, int64_t now) {
+    conn->sent_at = now;
+    send_message(conn, client_next_request());
+}
+
+static void take_bytes(struct conn *conn, const char *bytes, uint32_t size, int64_t now) {
     if (size > conn->awaited) {
         bench_fail("the server echoed too many bytes");
     }
@@ -51,6 +56,10 @@ static void take_reply(struct conn *conn, const char *bytes, uint32_t size, int6
     conn->expected += size;
     conn->awaited -= size;
     if (conn->awaited > 0) {
+        return;
+    }
+    if (conn->is_upstream) {
+        send_message(conn, conn->expected - message_size);
         return;
     }
     if (round_trips < MAX_LATENCIES) {
@@ -71,7 +80,7 @@ static void dispatch(const struct io_uring_cqe *cqe, int64_t now) {
     struct conn *conn = &conns[cqe->user_data];
     if (cqe->res > 0) {
         uint16_t id = ring_buffer_id(cqe);
-        take_reply(conn, ring_buffer(&ring, id), (uint32_t)cqe->res, now);
+        take_bytes(conn, ring_buffer(&ring, id), (uint32_t)cqe->res, now);
         ring_recycle(&ring, id);
     } else if (cqe->res != -ENOBUFS) {
         bench_check(cqe->res, "receive");
@@ -108,18 +117,33 @@ static void load_for(int64_t length, size_t count) {
     }
 }
 
+static void join(size_t index, int fd, size_t other_end) {
+    conns[index] = (struct conn){
+        .fd = fd,
+        .other_end = &conns[other_end],
+        .is_upstream = other_end < index,
+    };
+    client_reset_on_close(fd);
+    bench_check_errno(setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)),
+                      "TCP_NODELAY");
+    ring_receive(&ring, fd, index);
+}
+
+/* The upstream's ends, if there are any, come after all the clients'. */
 static void open_conns(size_t count) {
-    conns = bench_allocate(count, sizeof *conns);
+    conns = bench_allocate(2 * count, sizeof *conns);
     for (size_t i = 0; i < count; i++) {
-        int fd = conns[i].fd = client_connect();
-        client_reset_on_close(fd);
-        bench_check_errno(setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)),
-                          "TCP_NODELAY");
+        int fd = client_connect();
+        if (client_upstream_fd >= 0) {
+            join(i, fd, count + i);
+            join(count + i, client_accept_upstream(), i);
+            continue;
+        }
         /* A round trip now and then keeps the listen queue from overflowing, which costs 1 s. */
         if (i % 128 == 0) {
             client_await(fd, client_send(fd));
         }
-        ring_receive(&ring, fd, i);
+        join(i, fd, i);
     }
 }
 
@@ -127,6 +151,7 @@ int main(int argc, char **argv) {
     int64_t count = 100, size = 64, depth = 1, warm_up_ms = 100, run_ms = 1000;
     const struct bench_option options[] = {
         CLIENT_OPTIONS,
+        CLIENT_UPSTREAM_OPTION,
         {"connections", "open at once", &count, 1, CLIENT_MAX_CONNECTIONS, NULL},
         {"size", "bytes in a request", &size, 1, CLIENT_MAX_REQUEST, NULL},
         {"depth", "requests sent together", &depth, 1, 1024, NULL},
@@ -150,11 +175,7 @@ int main(int argc, char **argv) {
     meter_start();
     load_for(run_ms * NS_PER_MS, (size_t)count);
     meter_report(round_trips * depth);
-
-    size_t samples = (size_t)(round_trips < MAX_LATENCIES ? round_trips : MAX_LATENCIES);
-    bench_sort(latencies, samples);
-    printf(" p50_us=%.1f p99_us=%.1f\n",
-           (double)bench_percentile(latencies, samples, 50) / NS_PER_US,
-           (double)bench_percentile(latencies, samples, 99) / NS_PER_US);
+    client_report_latencies(latencies,
+                            (size_t)(round_trips < MAX_LATENCIES ? round_trips : MAX_LATENCIES));
     return 0;
 }

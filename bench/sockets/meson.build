@@ -15,6 +15,7 @@ executable('echo-liburing', 'echo_liburing.c', 'ring.c', dependencies: [sockets,
 executable('load-echo', 'load_echo.c', 'ring.c', dependencies: [sockets, liburing_dep])
 executable('load-churn', 'load_churn.c', dependencies: sockets)
 executable('load-idle', 'load_idle.c', dependencies: sockets)
+executable('load-stream', 'load_stream.c', dependencies: sockets)
 
 shared_module('count-allocations', 'count_allocations.c', name_prefix: '')
 

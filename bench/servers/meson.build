@@ -1,0 +1,1 @@
+executable('load-paced', 'load_paced.c', dependencies: sockets)
