@@ -7,7 +7,8 @@
 #include <unistd.h>
 
 enum {
-    PIECE = 100 * 1000
+    PIECE = 100 * 1000,
+    ROW = 4,
 };
 
 static unsigned char zeros[PIECE];
@@ -84,7 +85,7 @@ static bool send_pieces(gyre_conn *conn, int file) {
     return sent;
 }
 
-static bool connect_the_row(gyre_conn *const row[4], int file) {
+static bool connect_the_row(gyre_conn *const row[ROW], int file) {
     gyre_conn_options strict = counting;
     strict.min_write_rate = 1;
     if (!row[0] || !row[1] || !row[2] || !row[3] || !succeeds(gyre_conn_relay(row[1], row[2])) ||
@@ -109,8 +110,8 @@ void use_streams(void) {
             socketpair(AF_UNIX, SOCK_STREAM, 0, ends + 2) == 0);
     gyre_conn_options filtered = counting;
     filtered.filters[0] = &threes;
-    gyre_conn *row[4];
-    for (size_t i = 0; i < COUNT_OF(row); i++) {
+    gyre_conn *row[ROW];
+    for (size_t i = 0; i < ROW; i++) {
         row[i] = adopt(loop, ends[i], i == 3 ? &filtered : &counting);
     }
     received = 0;

@@ -6,11 +6,15 @@
 #include <string.h>
 #include <unistd.h>
 
+enum {
+    REMEMBERED = 100
+};
+
 static struct {
     int starts, stops, readies;
     gyre_ns handshake_cost;
     char failure[100];
-    struct rig *order[100];
+    struct rig *order[REMEMBERED];
 } seen;
 
 /* ---- A filter that greets with its name, awaits '!', swaps letters' case, and parts with '.'.
@@ -107,7 +111,7 @@ static size_t repeat(gyre_conn *conn, const void *bytes, size_t len) {
 
 static void note_ready(gyre_conn *conn) {
     require(rig_of(conn)->opens == 1);
-    seen.order[(size_t)seen.readies++ % COUNT_OF(seen.order)] = rig_of(conn);
+    seen.order[(size_t)seen.readies++ % REMEMBERED] = rig_of(conn);
 }
 
 static gyre_conn_options through(const gyre_filter *lower, const gyre_filter *upper) {

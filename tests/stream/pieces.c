@@ -148,16 +148,17 @@ static void shared_bytes_count_once_however_many_connections_hold_them(void **st
 
 static void a_history_of_shared_messages_counts_once_too(void **state) {
     struct rig rigs[3];
+    const size_t count = 1000;
     gyre_bytes *history[1000];
     join_rigs(rigs, COUNT_OF(rigs), new_limited_loop(MIB), state, (gyre_conn_options){0});
-    for (size_t i = 0; i < COUNT_OF(history); i++) {
+    for (size_t i = 0; i < count; i++) {
         history[i] = share(i * 100, 100);
     }
-    for (size_t i = 0; i < COUNT_OF(rigs) * COUNT_OF(history); i++) {
-        require_ok(write_shared(&rigs[i / COUNT_OF(history)], history[i % COUNT_OF(history)]));
+    for (size_t i = 0; i < COUNT_OF(rigs) * count; i++) {
+        require_ok(write_shared(&rigs[i / count], history[i % count]));
     }
-    assert_int_equal(stats_of(rigs->loop).bytes_buffered, 100 * COUNT_OF(history));
-    for (size_t i = 0; i < COUNT_OF(history); i++) {
+    assert_int_equal(stats_of(rigs->loop).bytes_buffered, 100 * count);
+    for (size_t i = 0; i < count; i++) {
         gyre_bytes_release(history[i]);
     }
     for (size_t i = 0; i < COUNT_OF(rigs); i++) {

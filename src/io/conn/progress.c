@@ -14,7 +14,7 @@ enum {
 /* ---- Rates ---- */
 
 static gyre_ns time_for(size_t len, uint32_t rate) {
-    return (gyre_ns)(gyre__lesser(len, UINT32_MAX) * GYRE_SEC(1) / rate);
+    return (gyre_ns)(gyre__lesser(len, UINT32_MAX) * (uint64_t)GYRE_SEC(1) / rate);
 }
 
 static void pay_for_writing(gyre_conn *conn, size_t len, gyre_ns now) {

@@ -104,7 +104,7 @@ void gyre__queue_consume(struct gyre__queue **queue, struct gyre__store *store, 
     if (!*queue) {
         return;
     }
-    for (struct gyre__piece *piece = (*queue)->first; len > 0; piece = piece->next) {
+    for (struct gyre__piece *piece = (*queue)->first; piece && len > 0; piece = piece->next) {
         uint64_t taken = gyre__lesser(piece->end - piece->start, len);
         count_gone(*queue, store, piece, taken);
         piece->start += taken;
@@ -146,7 +146,7 @@ static struct gyre__piece *push(struct gyre__queue *queue, struct gyre__store *s
     struct gyre__piece *piece = gyre__store_take(store, capacity);
     if (piece) {
         *piece = (struct gyre__piece){.kind = kind, .capacity = (uint32_t)capacity};
-        *(queue->first ? &queue->last->next : &queue->first) = piece;
+        *(queue->last ? &queue->last->next : &queue->first) = piece;
         queue->last = piece;
         queue->memory += gyre__block_memory(capacity);
     }
@@ -157,7 +157,7 @@ static struct gyre__piece *push(struct gyre__queue *queue, struct gyre__store *s
  * double from there, or a line sent to everyone would take a whole chunk each. */
 static size_t capacity_for(const struct gyre__queue *queue, const struct gyre__store *store,
                            size_t len) {
-    size_t doubled = queue->first ? 2 * (size_t)queue->last->capacity : 0;
+    size_t doubled = queue->last ? 2 * (size_t)queue->last->capacity : 0;
     size_t fitting = (size_t)gyre__lesser(len > doubled ? len : doubled, GYRE__LARGE_CHUNK);
     size_t reusable = fitting <= GYRE__SMALL_CHUNK ? GYRE__SMALL_CHUNK : GYRE__LARGE_CHUNK;
     if (gyre__count(&store->held.memory) + reusable <= store->plenty) {
@@ -169,7 +169,7 @@ static size_t capacity_for(const struct gyre__queue *queue, const struct gyre__s
 static int add_copy(struct gyre__queue *queue, struct gyre__store *store,
                     const unsigned char *bytes, size_t len) {
     while (len > 0) {
-        struct gyre__piece *chunk = queue->first ? queue->last : NULL;
+        struct gyre__piece *chunk = queue->last;
         if (!chunk || chunk->kind != GYRE__PIECE_COPY || chunk->end == chunk->capacity) {
             chunk = push(queue, store, GYRE__PIECE_COPY, capacity_for(queue, store, len));
         }
