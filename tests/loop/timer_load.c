@@ -319,6 +319,39 @@ static void the_memory_of_a_spike_comes_back_a_little_each_turn(void **state) {
     }
 }
 
+static void add_deadline(void *sum, const struct gyre__timer_view *view) {
+    require(view->fn == (view->timer ? (gyre_any_fn *)must_not_fire : (gyre_any_fn *)do_nothing));
+    *(gyre_ns *)sum += view->deadline;
+}
+
+static void a_visit_meets_each_timer_of_a_crowd_that_keeps_the_loop_alive(void **state) {
+    (void)state;
+    gyre_loop *loop = new_loop(GYRE_CLOCK_VIRTUAL);
+    const gyre_ns wall_time = GYRE_SEC(1000);
+    require_ok(gyre_loop_set_wall_time(loop, wall_time));
+    gyre_timer *timers = new_timers(BURST, must_not_fire);
+    gyre_ns expected = GYRE_SEC(7);
+    require_ok(gyre_call_after(NULL, loop, expected, do_nothing, NULL, NULL));
+    for (gyre_ns i = 0; i < BURST; i++) {
+        gyre_ns deadline = GYRE_SEC(1) + i;
+        if (i % 2 == 0) {
+            gyre_timer_start_at(loop, &timers[i], deadline);
+        } else {
+            gyre_timer_start_wall(loop, &timers[i], wall_time + deadline);
+        }
+        if (i % 3 == 0) {
+            gyre_timer_stop(loop, &timers[i]);
+        }
+        gyre_timer_set_background(loop, &timers[i], i % 5 == 0);
+        expected += i % 3 != 0 && i % 5 != 0 ? deadline : 0;
+    }
+    gyre_ns sum = 0;
+    gyre__timers_visit(loop, add_deadline, &sum);
+    assert_int_equal(sum, expected);
+    gyre_loop_free(loop);
+    free(timers);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(timers_are_retired_as_fast_as_they_are_started),
@@ -331,6 +364,7 @@ int main(void) {
         cmocka_unit_test(releasing_a_call_that_was_cancelled_between_runs_is_no_lateness),
         cmocka_unit_test(a_large_crowd_under_random_changes_fires_exactly_on_time),
         cmocka_unit_test(the_memory_of_a_spike_comes_back_a_little_each_turn),
+        cmocka_unit_test(a_visit_meets_each_timer_of_a_crowd_that_keeps_the_loop_alive),
     };
     return RUN_SUITE(tests);
 }
