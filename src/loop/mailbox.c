@@ -115,21 +115,21 @@ static void deliver_post(gyre_loop *loop, struct gyre__message *message) {
     free(post);
 }
 
-void gyre__mailbox_visit_posts(struct gyre__mailbox *mailbox,
-                               void (*visit)(void *context, const gyre_walk_item *post),
-                               void *context) {
-    pthread_mutex_lock(&mailbox->lock);
-    struct gyre__link *lists[] = {&mailbox->taken, &mailbox->incoming};
-    for (size_t i = 0; i < sizeof lists / sizeof *lists; i++) {
-        for (struct gyre__link *link = lists[i]->next; link != lists[i]; link = link->next) {
-            struct gyre__message *message = GYRE__OWNER(link, struct gyre__message, link);
-            if (message->deliver == deliver_post) {
-                const struct post *post = GYRE__OWNER(message, struct post, message);
-                visit(context,
-                      &(gyre_walk_item){"post", NULL, (gyre_any_fn *)post->fn, post->data});
-            }
+static void visit_posts_in(struct gyre__link *list, gyre__post_visitor *visit, void *context) {
+    for (struct gyre__link *link = list->next; link != list; link = link->next) {
+        struct gyre__message *message = GYRE__OWNER(link, struct gyre__message, link);
+        if (message->deliver == deliver_post) {
+            const struct post *post = GYRE__OWNER(message, struct post, message);
+            visit(context, &(gyre_walk_item){"post", NULL, (gyre_any_fn *)post->fn, post->data});
         }
     }
+}
+
+void gyre__mailbox_visit_posts(struct gyre__mailbox *mailbox, gyre__post_visitor *visit,
+                               void *context) {
+    pthread_mutex_lock(&mailbox->lock);
+    visit_posts_in(&mailbox->taken, visit, context);
+    visit_posts_in(&mailbox->incoming, visit, context);
     pthread_mutex_unlock(&mailbox->lock);
 }
 

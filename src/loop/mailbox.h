@@ -51,9 +51,10 @@ void gyre__mailbox_wake(struct gyre__mailbox *mailbox);
  * them faster than they run. */
 size_t gyre__mailbox_deliver(gyre_loop *loop);
 
-/* `visit` runs with the lock held. */
-void gyre__mailbox_visit_posts(struct gyre__mailbox *mailbox,
-                               void (*visit)(void *context, const gyre_walk_item *post),
+/* Runs with the lock held. */
+typedef void gyre__post_visitor(void *context, const gyre_walk_item *post);
+
+void gyre__mailbox_visit_posts(struct gyre__mailbox *mailbox, gyre__post_visitor *visit,
                                void *context);
 
 #endif

@@ -1,4 +1,5 @@
 #include "mischief.h"
+#include "faults/ring_entry.h"
 #include "loop/backend/uring.h"
 #include "support/suite.h"
 #include "wrap.h"
@@ -40,8 +41,8 @@ static void send_trickily(struct gyre__backend *backend, struct gyre__handle *ha
     struct iovec fewer[GYRE__MAX_SEND_PIECES];
     memcpy(fewer, pieces, count * sizeof *pieces);
     if (plays(SHORT_SEND)) {
-        count = 1 + random_below(&dice, count);
-        fewer[count - 1].iov_len = 1 + random_below(&dice, pieces[count - 1].iov_len);
+        count = 1 + (size_t)random_below(&dice, count);
+        fewer[count - 1].iov_len = 1 + (size_t)random_below(&dice, pieces[count - 1].iov_len);
     }
     honest_ops->send(backend, handle, fewer, count);
 }
@@ -170,14 +171,8 @@ static int after_waiting(struct io_uring *ring, int result) {
     return result;
 }
 
-/* The argument's type depends on liburing's version, so this cannot be declared by WRAP. */
-typedef int enter_fn(unsigned fd, unsigned count, unsigned awaited, unsigned flags, void *argument,
-                     size_t size);
-enter_fn real_enter __asm__("__real_io_uring_enter2");
-enter_fn tricky_enter __asm__("__wrap_io_uring_enter2");
-
-int tricky_enter(unsigned fd, unsigned count, unsigned awaited, unsigned flags, void *argument,
-                 size_t size) {
+int wrapped_enter(unsigned fd, unsigned count, unsigned awaited, unsigned flags, void *argument,
+                  size_t size) {
     struct io_uring *ring = live_ring;
     if (!ring) {
         return real_enter(fd, count, awaited, flags, argument, size);

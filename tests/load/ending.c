@@ -1,4 +1,5 @@
 /* Leaving a run, and ending a crowd. */
+#include "faults/ring_entry.h"
 #include "load/throng.h"
 #include "loop/loop.h"
 
@@ -8,12 +9,7 @@
 /* The linker routes the ring's system calls here. */
 static size_t ring_calls;
 
-typedef int enter_fn(unsigned fd, unsigned count, unsigned awaited, unsigned flags, void *argument,
-                     size_t size);
-enter_fn real_enter __asm__("__real_io_uring_enter2");
-enter_fn counted_enter __asm__("__wrap_io_uring_enter2");
-
-int counted_enter(unsigned fd, unsigned count, unsigned awaited, unsigned flags, void *argument,
+int wrapped_enter(unsigned fd, unsigned count, unsigned awaited, unsigned flags, void *argument,
                   size_t size) {
     ring_calls++;
     return real_enter(fd, count, awaited, flags, argument, size);

@@ -1,4 +1,5 @@
 /* The loop as a guest in its process: forks, standard streams, and how it looks when idle. */
+#include "faults/ring_entry.h"
 #include "loop/backend/uring.h"
 #include "loop/loop.h"
 #include "loop/probe.h"
@@ -141,13 +142,8 @@ static void no_descriptor_takes_the_place_of_a_closed_standard_stream(void **sta
 
 static unsigned last_wait_flags;
 
-typedef int enter_fn(unsigned fd, unsigned count, unsigned awaited, unsigned flags, void *argument,
-                     size_t size);
-enter_fn real_enter __asm__("__real_io_uring_enter2");
-enter_fn noted_enter __asm__("__wrap_io_uring_enter2");
-
-int noted_enter(unsigned fd, unsigned count, unsigned awaited, unsigned flags, void *argument,
-                size_t size) {
+int wrapped_enter(unsigned fd, unsigned count, unsigned awaited, unsigned flags, void *argument,
+                  size_t size) {
     last_wait_flags = awaited > 0 ? flags : last_wait_flags;
     return real_enter(fd, count, awaited, flags, argument, size);
 }

@@ -207,6 +207,34 @@ static void the_walk_shows_each_thing_that_keeps_the_loop_alive(void **state) {
     close(line.peer);
 }
 
+static void no_task(gyre_tasks *tasks, const char *id, void *data) {
+    (void)tasks;
+    (void)id;
+    (void)data;
+}
+
+static void tasks_and_cache_entries_are_shown_as_their_set(void **state) {
+    (void)state;
+    gyre_loop *loop = new_loop(GYRE_CLOCK_VIRTUAL);
+    gyre_tasks *tasks;
+    gyre_cache *cache;
+    require_ok(gyre_tasks_new(&tasks, loop, NULL));
+    require_ok(gyre_cache_new(&cache, loop, NULL));
+    require_ok(gyre_loop_step(loop, 0));
+    struct sightings seen = {0};
+    require_ok(gyre_loop_walk(loop, note_item, &seen));
+    assert_int_equal(seen.count, 0);
+
+    require_ok(
+        gyre_task_add(tasks, "a", &(gyre_task_options){.fn = no_task, .delay = GYRE_SEC(1)}));
+    require_ok(gyre_cache_set(cache, "a", 1, NULL, GYRE_SEC(1)));
+    require_ok(gyre_loop_walk(loop, note_item, &seen));
+    assert_int_equal(seen.count, 2);
+    expect_item(&seen, (gyre_walk_item){.kind = "tasks", .object = tasks});
+    expect_item(&seen, (gyre_walk_item){.kind = "cache", .object = cache});
+    gyre_loop_free(loop);
+}
+
 static void end_item(gyre_loop *loop, const gyre_walk_item *item, void *context) {
     (void)context;
     if (strcmp(item->kind, "timer") == 0) {
@@ -245,6 +273,7 @@ int main(void) {
         cmocka_unit_test(a_callback_is_not_blamed_for_one_inside_it),
         cmocka_unit_test(without_a_hook_no_clock_is_read),
         cmocka_unit_test(the_walk_shows_each_thing_that_keeps_the_loop_alive),
+        cmocka_unit_test(tasks_and_cache_entries_are_shown_as_their_set),
         cmocka_unit_test(a_walk_may_end_what_it_is_shown),
     };
     return RUN_SUITE(tests);

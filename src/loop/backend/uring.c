@@ -2,7 +2,8 @@
  *
  * A wait empties the ring into a queue, so that the results of sends need not wait behind input,
  * and a turn dispatches one batch from the front of that queue. A handle's next receive is armed
- * only afterwards, and so joins the back: that is all there is to fairness. */
+ * only afterwards, and so joins the back: that is all there is to fairness. (Linux 6.1 reverses
+ * the requests that one wait runs, so there neighbours in the queue can swap places.) */
 #include "loop/backend/uring.h"
 #include "loop/backend/readiness.h"
 
