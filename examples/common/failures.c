@@ -33,7 +33,7 @@ static int take_line(size_t *left_out, gyre_ns now) {
 
 void log_failure(const gyre_conn *conn, const char *who, gyre_close_reason reason, int error) {
     bool late = reason == GYRE_CLOSE_HANDSHAKE_TIMEOUT;
-    if (!late && (reason != GYRE_CLOSE_FILTER || error == -ENODATA)) {
+    if (!late && (reason != GYRE_CLOSE_FILTER || (!who && error == -ENODATA))) {
         return;
     }
     size_t left_out;

@@ -5,8 +5,8 @@
 
 #include <gyre/gyre.h>
 
-/* Call in on_close. `who` is the peer's name, or NULL for its address. Other endings are not
- * logged, nor is a peer that left without a word, as health checks do. */
+/* Call in on_close. `who` names a server that was dialled, and is NULL for a client. Other endings
+ * are not logged, nor is a client that left without a word, as health checks do. */
 void log_failure(const gyre_conn *conn, const char *who, gyre_close_reason reason, int error);
 
 #endif

@@ -100,11 +100,29 @@ static int explain_refusal(SSL *ssl, char *why) {
                             X509_verify_cert_error_string(result));
 }
 
+static bool lacks_memory(unsigned long entry) {
+    return ERR_GET_REASON(entry) == ERR_R_MALLOC_FAILURE;
+}
+
+/* Empties the queue, and returns its most telling entry: a lack of memory, or else the first from
+ * the protocol's own code, or else the first. */
+static unsigned long take_cause(void) {
+    unsigned long cause = ERR_get_error();
+    for (unsigned long next; (next = ERR_get_error()) != 0;) {
+        bool is_better = ERR_GET_LIB(next) == ERR_LIB_SSL && ERR_GET_LIB(cause) != ERR_LIB_SSL;
+        if (lacks_memory(next) || (is_better && !lacks_memory(cause))) {
+            cause = next;
+        }
+    }
+    return cause;
+}
+
 static int explain(SSL *ssl, char *why) {
-    unsigned long last = ERR_peek_last_error();
-    int reason = ERR_GET_LIB(last) == ERR_LIB_SSL ? ERR_GET_REASON(last) : 0;
-    const char *words = reason != 0 ? ERR_reason_error_string(last) : NULL;
-    if (ERR_GET_REASON(ERR_peek_error()) == ERR_GET_REASON(ERR_R_MALLOC_FAILURE)) {
+    unsigned long cause = take_cause();
+    int reason = ERR_GET_LIB(cause) == ERR_LIB_SSL ? ERR_GET_REASON(cause) : 0;
+    const char *words = ERR_reason_error_string(cause);
+    words = words ? words : "for no known reason";
+    if (lacks_memory(cause)) {
         return GYRE__TLS_REFUSE(-ENOMEM, why, "out of memory");
     }
     if (reason == SSL_R_CERTIFICATE_VERIFY_FAILED) {
@@ -114,21 +132,18 @@ static int explain(SSL *ssl, char *why) {
         return GYRE__TLS_REFUSE(-EACCES, why, "the client showed no certificate");
     }
     if (reason >= SSL_AD_REASON_OFFSET && reason <= SSL_AD_REASON_OFFSET + UINT8_MAX) {
-        return GYRE__TLS_REFUSE(-ECONNREFUSED, why, "the peer sent an alert: %s",
-                                words ? words : "unknown");
+        return GYRE__TLS_REFUSE(-ECONNREFUSED, why, "the peer sent an alert: %s", words);
     }
-    if ((SSL_get_shutdown(ssl) & SSL_RECEIVED_SHUTDOWN) && last == 0) {
+    if ((SSL_get_shutdown(ssl) & SSL_RECEIVED_SHUTDOWN) && cause == 0) {
         return GYRE__TLS_REFUSE(-ECONNABORTED, why, "the peer closed during the TLS handshake");
     }
-    return GYRE__TLS_REFUSE(-EPROTO, why, "TLS failed: %s",
-                            words ? words : gyre__tls_openssl_reason());
+    return GYRE__TLS_REFUSE(-EPROTO, why, "TLS failed: %s", words);
 }
 
 /* OpenSSL has written its alert by now, and the connection sends that before it ends. */
 static void fail(const struct stream *stream) {
     char why[GYRE_TLS_WHY_SIZE];
     int error = explain(stream->ssl, why);
-    ERR_clear_error();
     gyre_layer_fail(stream->layer, error, why);
 }
 

@@ -69,7 +69,8 @@ static int set_ticket_key(SSL *ssl, unsigned char *name, unsigned char *iv, EVP_
     };
     struct gyre__tls_resumption *resumption = resumption_of(ssl);
     struct gyre__tls_ticket_key key;
-    int place = copy_key(&key, resumption, sealing ? NULL : name);
+    /* There is none if a callback from `configure` has moved to a context of its own. */
+    int place = resumption ? copy_key(&key, resumption, sealing ? NULL : name) : -1;
     if (place < 0) {
         return NO_KEY;
     }

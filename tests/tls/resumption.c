@@ -255,6 +255,28 @@ static void a_client_keeps_a_bounded_number_of_sessions(void **state) {
     assert_true(resumes());
 }
 
+static int switch_context(SSL *ssl, int *alert, void *other) {
+    (void)alert;
+    require(SSL_set_SSL_CTX(ssl, other));
+    return SSL_TLSEXT_ERR_OK;
+}
+
+static int switch_by_name(SSL_CTX *ssl_ctx, void *other) {
+    SSL_CTX_set_tlsext_servername_callback(ssl_ctx, switch_context);
+    SSL_CTX_set_tlsext_servername_arg(ssl_ctx, other);
+    return 0;
+}
+
+static void a_context_of_the_users_own_works_without_resumption(void **state) {
+    (void)state;
+    SSL_CTX *own = SSL_CTX_new(TLS_server_method());
+    require(SSL_CTX_use_cert_and_key(own, test_leaf()->x509, test_leaf()->key, NULL, 1));
+    begin((gyre_tls_options){.configure = switch_by_name, .context = own},
+          (gyre_tls_options){.configure = version});
+    assert_false(resumes());
+    SSL_CTX_free(own);
+}
+
 /* ---- A group ---- */
 
 /* Tells which loop answered, and whether it resumed. */
@@ -322,6 +344,7 @@ int main(void) {
         UNDER_BOTH(a_session_does_not_outlast_the_peers_certificate),
         UNDER_BOTH(ticket_keys_rotate_and_then_are_forgotten),
         UNDER("1.3", a_client_keeps_a_bounded_number_of_sessions),
+        UNDER_BOTH(a_context_of_the_users_own_works_without_resumption),
         UNDER_BOTH(sessions_resume_across_a_groups_loops_while_jobs_reload),
     };
     return RUN_SUITE(tests);

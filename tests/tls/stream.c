@@ -185,7 +185,7 @@ static void an_alert_survives_the_input_behind_it(void **state) {
     assert_int_equal(remote.socket_error, 0);
     assert_int_equal(remote.alert, SSL_R_SSLV3_ALERT_BAD_RECORD_MAC);
     hang_up();
-    expect_failure(loop, &end, -EPROTO, "TLS failed");
+    expect_failure(loop, &end, -EPROTO, "bad record mac");
     assert_int_equal(end.received, 0);
 }
 
