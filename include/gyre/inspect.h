@@ -18,8 +18,9 @@ GYRE_API void gyre_loop_on_slow(gyre_loop *loop, gyre_ns threshold, gyre_slow_fn
 
 /* Something that keeps a loop alive. Later releases may add kinds, and fields at the end. */
 typedef struct gyre_walk_item {
-    /* "connection", "listener", "udp", "watcher", "child", "tasks", "cache" and "timer" come with
-     * their gyre_conn, gyre_listener and so on; "call", "job" and "post" have no object. */
+    /* "connection", "listener", "udp", "watcher", "child", "group", "tasks", "cache" and "timer"
+     * come with their gyre_conn, gyre_listener and so on; "call", "job" and "post" have no object.
+     */
     const char *kind;
     void *object;
     gyre_any_fn *fn; /* this and `data`: of a timer, call, job or post, and otherwise NULL */

@@ -46,7 +46,8 @@ static void show_handles(gyre_loop *loop, gyre_walk_fn *fn, void *context) {
     struct gyre__handle *handle;
     for (uint32_t cursor = 0; (handle = gyre__handle_next(loop, NULL, &cursor));) {
         if (handle->type->name && gyre__handle_keeps_loop_alive(handle)) {
-            show(loop, fn, context, (gyre_walk_item){.kind = handle->type->name, .object = handle});
+            void *object = handle->type->object ? handle->type->object(handle) : handle;
+            show(loop, fn, context, (gyre_walk_item){.kind = handle->type->name, .object = object});
         }
     }
 }

@@ -61,17 +61,41 @@ static void heavy_work_shortens_settling_but_cannot_stop_it(void **state) {
     throng_free(throng);
 }
 
+static void take_turn_when_asked(const struct throng *throng) {
+    struct pollfd host = {.fd = gyre_loop_fd(throng->loop), .events = POLLIN};
+    while (poll(&host, 1, 30000) < 0) { /* an earlier test's ring may interrupt it */
+    }
+    require(host.revents & POLLIN);
+    take_turns(throng, 1);
+}
+
+static void make_everyone_speak_and_wake_the_loop(gyre_loop *loop, void *data) {
+    struct throng *throng = data;
+    for (size_t i = 0; i < throng->size; i++) {
+        peer_send(&throng->members[i].peer, 1);
+    }
+    gyre_loop_stop(loop);
+}
+
+/* The overflow of a tiny ring ends the poll by which the loop wakes itself. */
+static void a_host_is_asked_for_a_turn_after_an_overflow(void **state) {
+    (void)state;
+    gyre_loop_options options = {.embedded = true, .ring_entries = 4};
+    struct throng *throng = throng_new(40, options, (gyre_conn_options){0});
+    require_ok(gyre_loop_post(throng->loop, make_everyone_speak_and_wake_the_loop, throng));
+    while (throng->received < throng->size) {
+        take_turn_when_asked(throng);
+    }
+    throng_free(throng);
+}
+
 static void a_host_is_asked_for_turns_until_a_broadcast_is_out(void **state) {
     (void)state;
     struct throng *throng =
         throng_new(CROWD, (gyre_loop_options){.embedded = true}, (gyre_conn_options){0});
     broadcast(throng);
     for (size_t reached = 0; reached < CROWD; reached += peers_read(throng)) {
-        struct pollfd host = {.fd = gyre_loop_fd(throng->loop), .events = POLLIN};
-        while (poll(&host, 1, 30000) < 0) { /* an earlier test's ring may interrupt it */
-        }
-        require(host.revents & POLLIN);
-        take_turns(throng, 1);
+        take_turn_when_asked(throng);
     }
     throng_free(throng);
 }
@@ -152,6 +176,7 @@ int main(void) {
         cmocka_unit_test(a_broadcast_goes_out_in_batches_and_in_order),
         cmocka_unit_test(closes_come_in_batches),
         cmocka_unit_test(heavy_work_shortens_settling_but_cannot_stop_it),
+        cmocka_unit_test(a_host_is_asked_for_a_turn_after_an_overflow),
         cmocka_unit_test(a_host_is_asked_for_turns_until_a_broadcast_is_out),
         cmocka_unit_test(the_results_of_sends_do_not_wait_behind_input),
         cmocka_unit_test(only_its_own_input_saves_a_connection_from_its_timeout),

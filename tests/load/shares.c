@@ -35,6 +35,24 @@ static void a_turn_takes_one_share_from_a_flood_and_offers_it_in_slices(void **s
     throng_free(throng);
 }
 
+static void a_message_just_over_a_buffer_comes_in_one_turn(void **state) {
+    (void)state;
+    struct throng *throng = throng_new(0, (gyre_loop_options){0}, (gyre_conn_options){0});
+    int ends[2];
+    socket_pair(ends, TCP); /* not every kernel says that a Unix socket has more */
+    struct member member = {.peer.fd = ends[1]};
+    gyre_conn_options options = {.on_data = count_input, .context = &member};
+    require_ok(gyre_conn_adopt(NULL, throng->loop, ends[0], &options));
+    for (int round = 0; round < 3; round++) {
+        size_t before = member.received;
+        require(peer_send(&member.peer, 17 * KIB) == 17 * KIB);
+        STEP_UNTIL(throng->loop, member.received > before);
+        assert_int_equal(member.received, member.peer.sent);
+    }
+    throng_free(throng);
+    close(ends[1]);
+}
+
 static void a_lowered_share_holds_until_it_is_restored(void **state) {
     (void)state;
     struct throng *throng = throng_new(1, (gyre_loop_options){0}, (gyre_conn_options){0});
@@ -233,6 +251,7 @@ static void clients_leave_the_backlog_only_as_they_are_served(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_turn_takes_one_share_from_a_flood_and_offers_it_in_slices),
+        cmocka_unit_test(a_message_just_over_a_buffer_comes_in_one_turn),
         cmocka_unit_test(a_lowered_share_holds_until_it_is_restored),
         cmocka_unit_test(nobody_is_served_again_before_everyone_has_been_served),
         cmocka_unit_test(a_turn_serves_a_good_batch_and_no_more),

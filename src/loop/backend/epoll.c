@@ -99,7 +99,7 @@ static void serve(struct epoll *epoll, struct gyre__handle *handle, uint32_t bit
     if (handle->wanted & GYRE__CLIENTS) {
         gyre__intake_accept(&epoll->intake, handle);
     } else if (bits & (EPOLLIN | EPOLLERR | EPOLLHUP)) {
-        (void)gyre__intake_receive(&epoll->intake, handle);
+        (void)gyre__intake_receive(&epoll->intake, handle, 0);
     }
     /* Last, because only `ready` may free its handle. */
     unsigned events = gyre__readiness(bits, handle->wanted);

@@ -22,8 +22,9 @@ struct gyre__handle;
 /* A hook that can never be due may be NULL. */
 struct gyre__handle_type {
     /* For gyre_loop_walk. A type that keeps the loop alive has one, and its public object begins
-     * with the handle. */
+     * with the handle unless `object` finds it. */
     const char *name;
+    void *(*object)(struct gyre__handle *handle);
 
     /* Completions. Results are negative errnos on failure. Readiness may be stale, and only `ready`
      * may free its handle.

@@ -49,11 +49,13 @@ void gyre__intake_deliver(struct gyre__intake *intake, struct gyre__handle *hand
     handle->sated = handle->unsettled;
 }
 
-size_t gyre__intake_receive(struct gyre__intake *intake, struct gyre__handle *handle) {
-    if (!gyre__takes_input(handle)) {
+size_t gyre__intake_receive(struct gyre__intake *intake, struct gyre__handle *handle,
+                            size_t taken) {
+    bool takes_more = taken > 0 ? handle->wanted & GYRE__DATA : gyre__takes_input(handle);
+    if (!takes_more || taken >= intake->share) {
         return 0;
     }
-    ssize_t result = recv(handle->fd, intake->buffer, intake->share, MSG_DONTWAIT);
+    ssize_t result = recv(handle->fd, intake->buffer, intake->share - taken, MSG_DONTWAIT);
     if (result < 0) {
         result = -errno;
     }

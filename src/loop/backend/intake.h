@@ -42,8 +42,9 @@ static inline bool gyre__takes_input(const struct gyre__handle *handle) {
 void gyre__intake_deliver(struct gyre__intake *intake, struct gyre__handle *handle,
                           const unsigned char *bytes, ssize_t result);
 
-/* Reads and delivers up to a share, if the handle takes input. Returns how many bytes that was. */
-size_t gyre__intake_receive(struct gyre__intake *intake, struct gyre__handle *handle);
+/* Reads and delivers the rest of a share, of which this turn has given the handle `taken` bytes, if
+ * it takes input. Returns how many bytes that was. */
+size_t gyre__intake_receive(struct gyre__intake *intake, struct gyre__handle *handle, size_t taken);
 
 /* Gives `accepted` some of the waiting clients, for as long as the handle wants them. */
 void gyre__intake_accept(struct gyre__intake *intake, struct gyre__handle *handle);

@@ -158,6 +158,14 @@ static int wait_for_completions(struct gyre__backend *backend, gyre_ns timeout) 
     return collect(uring);
 }
 
+/* Leaves a completion in the ring, which makes an embedded one's descriptor readable. */
+static void ask_host_for_turn(struct gyre__ring *ring) {
+    struct io_uring_sqe *sqe = gyre__ring_next_request(ring);
+    io_uring_prep_nop(sqe);
+    io_uring_sqe_set_data64(sqe, gyre__tag(0, GYRE__IGNORED));
+    gyre__ring_submit(ring);
+}
+
 /* Waits for no time at all, since a cancelled request lets go of its socket only in a wait. */
 static int submit(struct gyre__backend *backend) {
     struct gyre__uring *uring = gyre__uring_of(backend);
@@ -166,7 +174,11 @@ static int submit(struct gyre__backend *backend) {
         gyre__ring_wait(&uring->ring, 0);
         error = collect(uring);
     } while (error == 0 && io_uring_sq_ready(&uring->ring.io) > 0);
-    return error;
+    /* The loop's bell will not do: the end of its own poll may be among these events. */
+    if (uring->ring.embedded && uring->events.count > 0) {
+        ask_host_for_turn(&uring->ring);
+    }
+    return uring->ring.failure;
 }
 
 static bool holds_input(struct gyre__backend *backend, const struct gyre__handle *handle) {
@@ -206,13 +218,18 @@ static void complete_receive(struct gyre__uring *uring, struct gyre__handle *han
     struct gyre__intake *intake = &uring->intake;
     handle->in_flight &= (uint8_t) ~(GYRE__HOLDS_INPUT | GYRE__BULKY | GYRE__FLOODED);
     if (completion.result == -ENOBUFS) {
-        size_t len = gyre__intake_receive(intake, handle);
+        size_t len = gyre__intake_receive(intake, handle, 0);
         handle->in_flight |= len > intake->slice ? GYRE__BULKY : 0;
         handle->in_flight |= len > intake->slice && len == intake->share ? GYRE__FLOODED : 0;
     } else if (!merely_interrupted(completion.result)) {
-        handle->in_flight |= suggests_bulk(uring, completion) ? GYRE__BULKY : 0;
+        bool bulky = suggests_bulk(uring, completion);
         gyre__intake_deliver(intake, handle, gyre__buffers_bytes(&uring->ring.buffers, completion),
                              completion.result);
+        handle->in_flight |= bulky ? GYRE__BULKY : 0;
+        /* Or a message just over a buffer's size, such as a TLS record, would take two turns. */
+        if (bulky && completion.flags & IORING_CQE_F_SOCK_NONEMPTY) {
+            (void)gyre__intake_receive(intake, handle, intake->slice);
+        }
     }
 }
 
@@ -361,11 +378,7 @@ int gyre__uring_open(struct gyre__backend **out, const struct gyre__id_table *ha
     uring->base =
         (struct gyre__backend){.ops = &uring_ops, .handles = handles, .fd = uring->ring.io.ring_fd};
     if (options->embedded) {
-        /* Lasting requests have to come from the loop's thread; this asks the host for a turn. */
-        struct io_uring_sqe *sqe = gyre__ring_next_request(&uring->ring);
-        io_uring_prep_nop(sqe);
-        io_uring_sqe_set_data64(sqe, gyre__tag(0, GYRE__IGNORED));
-        gyre__ring_submit(&uring->ring);
+        ask_host_for_turn(&uring->ring); /* lasting requests have to come from the loop's thread */
     }
     *out = &uring->base;
     return 0;
