@@ -29,3 +29,9 @@ foreach name : ['resumption', 'storm', 'stream', 'trust']
     'threads': name == 'resumption',
   }
 endforeach
+test_programs += {
+  'name': 'tls/exhaustion',
+  'sources': files('exhaustion.c', '../faults/scarcity.c'),
+  'dependencies': tls_fixtures_dep,
+  'link_args': '-Wl,--wrap=' + ',--wrap='.join(scarce_calls + 'OSSL_STORE_load'),
+}
