@@ -18,7 +18,7 @@ GYRE_API void gyre_loop_on_slow(gyre_loop *loop, gyre_ns threshold, gyre_slow_fn
 
 /* Something that keeps a loop alive. Later releases may add kinds, and fields at the end. */
 typedef struct gyre_walk_item {
-    /* "connection", "listener", "udp", "watcher", "child", "group", "tasks", "cache" and "timer"
+    /* "connection", "listener", "udp", "watcher", "process", "group", "tasks", "cache" and "timer"
      * come with their gyre_conn, gyre_listener and so on; "call", "job" and "post" have no object.
      */
     const char *kind;

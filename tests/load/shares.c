@@ -145,9 +145,7 @@ static size_t take_a_byte_and_pause(gyre_conn *conn, const void *bytes, size_t l
     return count_input(conn, bytes, 1);
 }
 
-static void write_to_all(gyre_loop *loop, void *data) {
-    (void)loop;
-    struct throng *throng = data;
+static void write_to_all(struct throng *throng) {
     for (size_t i = 1; i < throng->size; i++) {
         require_ok(gyre_conn_write(throng->members[i].conn, "x", 1));
     }
@@ -158,13 +156,14 @@ static void a_pause_takes_in_no_second_share_while_it_waits_to_settle(void **sta
     (void)state;
     struct throng *throng = throng_new(3500, (gyre_loop_options){0},
                                        (gyre_conn_options){.on_data = take_a_byte_and_pause});
+    peer_send(&throng->members[0].peer, 10);
+    write_to_all(throng);
+    STEP_UNTIL(throng->loop, throng->received > 0);
     flood(throng->members);
-    write_to_all(throng->loop, throng);
     take_turns(throng, 20);
     gyre_stats stats;
     gyre_loop_stats(&stats, throng->loop);
-    assert_int_equal(throng->received, 1);
-    assert_in_range(stats.bytes_received, 1, SHARE);
+    assert_int_equal(stats.bytes_received, 10);
     throng_free(throng);
 }
 
