@@ -173,7 +173,15 @@ int gyre__endpoint_parse(struct gyre__endpoint *out, const char *text) {
 int gyre__endpoint_look_up(struct addrinfo **out, const struct gyre__endpoint *endpoint,
                            int socket_type) {
     struct addrinfo hints = {.ai_socktype = socket_type};
-    return get_addresses(out, endpoint->host, endpoint->port, hints);
+    /* musl would not find "LocalHost" in the hosts file. tolower depends on the locale. */
+    char name[sizeof endpoint->host];
+    memcpy(name, endpoint->host, sizeof name);
+    for (char *letter = name; *letter; letter++) {
+        if (*letter >= 'A' && *letter <= 'Z') {
+            *letter = (char)(*letter - 'A' + 'a');
+        }
+    }
+    return get_addresses(out, name, endpoint->port, hints);
 }
 
 size_t gyre__count_addresses(const struct addrinfo *found) {
