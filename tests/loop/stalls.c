@@ -103,7 +103,7 @@ static void after_a_jump_timers_fire_late_and_in_order_at_any_uptime(void **stat
     for (size_t u = 0; u < COUNT_OF(uptimes); u++) {
         gyre_loop *loop = new_loop_at(uptimes[u]);
         for (size_t i = COUNT_OF(probes); i-- > 0;) {
-            gyre_ns delay = GYRE_MS((gyre_ns)(i * i * i + 1));
+            gyre_ns delay = GYRE_MS((gyre_ns)(i * i) * (gyre_ns)i + 1);
             gyre_timer_start(loop, probe_timer(&probes[i], NULL, NULL), delay);
         }
         for (int turn = 0; turn < 50; turn++) {

@@ -297,7 +297,7 @@ static size_t slabs_held(const gyre_loop *loop, bool by_wall) {
 static void the_memory_of_a_spike_comes_back_a_little_each_turn(void **state) {
     (void)state;
     enum {
-        CROWD = 200000
+        CROWD = 1600000 / sizeof(void *) /* a tray holds pointers */
     };
     for (int by_wall = 0; by_wall <= 1; by_wall++) {
         gyre_loop *loop = new_loop(GYRE_CLOCK_VIRTUAL);

@@ -102,7 +102,8 @@ static void scattered_survivors_of_a_spike_hold_no_memory(void **state) {
     while (model.appended < CROWD) {
         append(&model, true);
     }
-    assert_in_range(model.pool.slabs_in_use + model.pool.spares, 50, 80);
+    assert_in_range(model.pool.slabs_in_use + model.pool.spares, 6 * sizeof(void *),
+                    10 * sizeof(void *));
     for (size_t i = 0; i < CROWD; i++) {
         if (i % 32 != 0) {
             take_out(&model, i);
