@@ -10,7 +10,7 @@ from results import Results, number
 
 WIDTH = 860
 LETTER_WIDTH = 7
-VALUE_WIDTH = 80
+VALUE_WIDTH = 90
 ROW_HEIGHT = 22
 PANEL_HEAD = 44
 CHART_HEAD = 40
@@ -50,7 +50,7 @@ def draw_bars(x: int, y: int, room: int, costs: dict[str, float], unit: str) -> 
 def chart(results: Results, title: str, contenders: list[str], figures: list[Figure]) -> str:
     """A panel for each figure, in two columns."""
     panel_width = WIDTH // 2 - MARGIN
-    label_width = max(map(len, contenders)) * LETTER_WIDTH + 8
+    label_width = max(map(len, contenders)) * LETTER_WIDTH + 20
     room = panel_width - label_width - VALUE_WIDTH
     panels, y = [], CHART_HEAD
     for first in range(0, len(figures), 2):
@@ -86,7 +86,11 @@ def draw(results: Results) -> dict[str, tuple[str, str]]:
         "life": (
             "CPU time per event, over the timers' whole life",
             [GYRE, *questions.LIBRARIES],
-            [questions.life(work, size) for work in plan.WORKLOADS for size in plan.POPULATIONS[1:]],
+            [
+                questions.life(work, size)
+                for work in plan.WORKLOADS
+                for size in plan.POPULATIONS[1:]
+            ],
         ),
     }
     drawn = {}

@@ -1,4 +1,4 @@
-"""What yields the figures: one of our programs, wrk or redis-benchmark. A wrong reply is an error."""
+"""What yields the figures: our programs, wrk and redis-benchmark. A wrong reply is an error."""
 
 import re
 import signal

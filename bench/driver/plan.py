@@ -4,7 +4,7 @@ The sections' seconds add up to under 14 minutes.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
 from loads import Program, RedisBenchmark, Wrk
@@ -26,12 +26,13 @@ class Section:
     cases: dict[str, list[Run]]
     rounds: int
     seconds: int  # on a slow machine, rounds are left out to stay within this
+    screen_by: str = ""  # a metric: only gyre and those near the best in it get a second round
 
 
 GYRE = "gyre"
 GYRE_EPOLL = "gyre, epoll"
 GYRE_CLOCK = "gyre, reading the clock"
-RELEASED = "gyre 0.1"
+RELEASED = "last release"
 LIBUV, LIBEV, LIBEVENT = "libuv", "libev", "libevent"
 LAZY = "libev, lazy"
 COMMON = "libevent, common timeouts"
@@ -59,67 +60,70 @@ STRUCTURES = {
 WORKLOADS = ["keep-alive", "request", "delay"]
 POPULATIONS = [1000, 100_000, MILLION]
 HISTORIES = {
-    "10 million in one tick": "--history=shuffled --span-ms=0",
-    "10 million over 10 s": "--history=shuffled --span-ms=@span",
-    "10 million, extended over 10 s": "--history=extended --span-ms=@span",
+    "10 million in one tick": ("shuffled", 0),
+    "10 million over 10 s": ("shuffled", 10_000),
+    "10 million, extended over 10 s": ("extended", 10_000),
 }
 BURST = "1 million in one tick"
 TICKS_US = {"1 ms tick": 1000, "50 µs tick": 50}
 
 
 def timers_name(count: int, workload: str = "") -> str:
-    timers = f"{count // MILLION} million" if count >= MILLION else f"{count:,}"
-    return f"{workload.capitalize()}, {timers}" if workload else timers
+    size = f"{count // MILLION} million" if count >= MILLION else f"{count:,}"
+    return f"{workload.capitalize()}, {size}" if workload else size
 
 
-def timer_runs(job: str, options: str, contenders: list[str], crowded: bool) -> list[Run]:
-    """In a crowd, time goes to the rounds that decide a ratio. The slowest heaps run once."""
-    once = [GYRE_CLOCK, LIBUV, LIBEVENT, *STRUCTURES] if crowded else []
-    return [
-        Run(
-            name,
-            Program(f"timers/{job}-{(LOOPS | STRUCTURES)[name]} {options}"),
-            rounds=1 if name in once else math.inf,
+def timer_runs(job: str, options: str, contenders: Iterable[str]) -> list[Run]:
+    programs = LOOPS | STRUCTURES
+    return [Run(name, Program(f"timers/{job}-{programs[name]} {options}")) for name in contenders]
+
+
+def once(runs: list[Run], *contenders: str) -> list[Run]:
+    return [replace(run, rounds=1) if run.contender in contenders else run for run in runs]
+
+
+def population(count: int, quick: bool) -> str:
+    return "--count=1000 --at-least=1" if quick else f"--count={count}"
+
+
+def life(count: int, contenders: Iterable[str], quick: bool) -> dict[str, list[Run]]:
+    return {
+        timers_name(count, workload): timer_runs(
+            "life", f"--workload={workload} {population(count, quick)}", contenders
         )
-        for name in contenders
-    ]
+        for workload in WORKLOADS
+    }
 
 
-def life(counts: list[int], quick: bool) -> dict[str, list[Run]]:
-    cases = {}
-    for count in counts:
-        size = "--count=1000 --at-least=1" if quick else f"--count={count}"
-        for workload in WORKLOADS:
-            runs = timer_runs("life", f"--workload={workload} {size}", list(LOOPS), count > 1000)
-            cases[timers_name(count, workload)] = runs
-    return cases
+def thousand(quick: bool) -> Section:
+    each = {timers_name(1000): timer_runs("operations", population(1000, quick), LOOPS)}
+    return Section(life(1000, LOOPS, quick) | each, rounds=5, seconds=18)
 
 
 def timers(quick: bool) -> Section:
-    return Section(life(POPULATIONS[:-1], quick), rounds=5, seconds=55)
+    return Section(life(100_000, LOOPS, quick), rounds=7, seconds=55, screen_by="event_ns")
 
 
 def million(quick: bool) -> Section:
-    return Section(life([MILLION], quick), rounds=3, seconds=250)
+    """The heaps of libuv and libevent are far from the best, and would take three minutes more."""
+    contenders = [name for name in LOOPS if name not in (LIBUV, LIBEVENT)]
+    return Section(life(MILLION, contenders, quick), rounds=5, seconds=260, screen_by="event_ns")
 
 
 def operations(quick: bool) -> Section:
-    cases = {}
-    for count, contenders in ((1000, [*LOOPS]), (MILLION, [*LOOPS, *STRUCTURES])):
-        size = "--count=1000 --at-least=1" if quick else f"--count={count}"
-        cases[timers_name(count)] = timer_runs("operations", size, contenders, count > 1000)
-    return Section(cases, rounds=5, seconds=50)
+    runs = timer_runs("operations", population(MILLION, quick), LOOPS | STRUCTURES)
+    runs = once(runs, GYRE_CLOCK, LIBUV, LIBEVENT, *STRUCTURES)
+    return Section({timers_name(MILLION): runs}, rounds=3, seconds=55)
 
 
 def stall(quick: bool) -> Section:
     shrink = 1000 if quick else 1
-    peers = [GYRE, LIBUV, LIBEV, LIBEVENT]
-    cases = {BURST: timer_runs("stall", f"--count={MILLION // shrink} --span-ms=0", peers, False)}
-    for case, history in HISTORIES.items():
-        history = history.replace("@span", str(10_000 // shrink))
-        [run] = timer_runs("stall", f"--count={10 * MILLION // shrink} {history}", [GYRE], False)
-        cases[case] = [replace(run, rounds=1)]
-    return Section(cases, rounds=3, seconds=50)
+    burst = f"--count={MILLION // shrink} --span-ms=0"
+    cases = {BURST: timer_runs("stall", burst, [GYRE, LIBUV, LIBEV, LIBEVENT])}
+    for case, (history, span_ms) in HISTORIES.items():
+        size = f"--count={10 * MILLION // shrink} --span-ms={span_ms // shrink}"
+        cases[case] = once(timer_runs("stall", f"{size} --history={history}", [GYRE]), GYRE)
+    return Section(cases, rounds=3, seconds=55)
 
 
 def lateness(quick: bool) -> Section:
@@ -295,7 +299,7 @@ def tls(quick: bool) -> Section:
         ]
 
     cases = {case: runs(f"{load} {lengths(quick)}") for case, load in TLS_COSTS.items()}
-    cases[IDLE] = runs(f"--measure=idle --connections={64 if quick else 1000}", rounds=1)
+    cases[IDLE] = runs(f"--measure=idle --connections={64 if quick else 2000}", rounds=1)
     storm = f"--measure=storm --connections={20 if quick else 500}"
     cases[STORM] = runs(storm, both="--turns=@folder/turns", rounds=3)
     return Section(cases, rounds=9, seconds=42)
@@ -305,6 +309,6 @@ SECTIONS: dict[str, Callable[[bool], Section]] = {
     section.__name__: section
     for section in (
         *(http, kv, proxy, echo, footprint, tls),
-        *(timers, operations, stall, lateness, tasks, million),
+        *(thousand, timers, million, operations, stall, lateness, tasks),
     )
 }

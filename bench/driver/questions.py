@@ -41,19 +41,19 @@ def cpu(section: str, case: str, against: tuple[str, ...], limit: float | None =
 
 def life(workload: str, count: int) -> Figure:
     case = plan.timers_name(count, workload)
-    against, limit = {
-        1000: ((LIBEV, LAZY), 1),
-        100_000: (LIBRARIES, 1 / 3),
-        MILLION: (LIBRARIES, 1 / 4),
+    section, against, limit = {
+        1000: ("thousand", (LIBEV, LAZY), 1),
+        100_000: ("timers", LIBRARIES, 1 / 3),
+        MILLION: ("million", LIBRARIES, 1 / 4),
     }[count]
-    section = "million" if count == MILLION else "timers"
     return Figure(case, section, case, "event_ns", "ns", against, limit)
 
 
 def operation(verb: str, count: int) -> Figure:
     title, case = plan.timers_name(count, verb), plan.timers_name(count)
-    against, limit = ((LIBEV, LAZY), 1) if count == 1000 else (LIBRARIES, None)
-    return Figure(title, "operations", case, f"{verb}_ns", "ns", against, limit)
+    if count == 1000:
+        return Figure(title, "thousand", case, f"{verb}_ns", "ns", (LIBEV, LAZY), 1)
+    return Figure(title, "operations", case, f"{verb}_ns", "ns", LIBRARIES)
 
 
 def task(title: str, metric: str, unit: str, limit: float) -> Figure:
@@ -85,7 +85,7 @@ OPERATIONS = Question(
     list(plan.LOOPS),
     [
         *(operation(verb, count) for count in (1000, MILLION) for verb in VERBS),
-        Figure("Memory per timer", "operations", plan.timers_name(MILLION), "bytes", "B"),
+        Figure("Memory per timer", "operations", plan.timers_name(MILLION), "bytes", "B", limit=48),
     ],
     "One timer operation",
 )
@@ -99,7 +99,11 @@ PUNCTUALITY = Question(
             replace(BURST, title=f"Longest turn, {case}", case=case)
             for case in (plan.BURST, *plan.HISTORIES)
         ),
-        *(Figure(f"p99 lateness, {case}", "lateness", case, "p99_us", "µs") for case in plan.TICKS_US),
+        *(
+            Figure(f"p99 lateness, {case}", "lateness", case, "p99_us", "µs")
+            for case in plan.TICKS_US
+        ),
+        Figure("Fired early, 50 µs tick", "lateness", "50 µs tick", "early", "", limit=0),
     ],
 )
 TASKS = Question(
@@ -127,9 +131,19 @@ ECHO = Question(
 TLS = Question(
     [GYRE, LIBEVENT],
     [
-        *(cpu("tls", case, (LIBEVENT,), 0.8 if "Echo" in case else 0.95) for case in plan.TLS_COSTS),
+        *(
+            cpu("tls", case, (LIBEVENT,), 0.8 if "Echo" in case else 0.95)
+            for case in plan.TLS_COSTS
+        ),
         replace(IDLE, section="tls", against=(LIBEVENT,), limit=1),
-        Figure("Longest turn, 500 handshakes at once", "tls", plan.STORM, "longest_turn_ms", "ms", limit=3),
+        Figure(
+            "Longest turn, 500 handshakes at once",
+            "tls",
+            plan.STORM,
+            "longest_turn_ms",
+            "ms",
+            limit=3,
+        ),
     ],
     "TLS",
 )
@@ -141,7 +155,7 @@ RELEASE = Question(
         replace(cpu("echo", plan.STREAM, (RELEASED,), 1.1), **PER_GIB),
         cpu("proxy", plan.MESSAGES, (RELEASED,), 1),
     ],
-    "Beside the last release",
+    "Since the last release",
 )
 
 QUESTIONS = {

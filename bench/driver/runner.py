@@ -7,12 +7,13 @@ import time
 from contextlib import nullcontext
 from pathlib import Path
 
-from plan import Run, Section
+from plan import GYRE, GYRE_CLOCK, Run, Section
 from processes import BenchError, Metrics
 from results import Samples
 from servers import FILES, Site
 
 FILES_NEEDED = 10_100
+NEAR_THE_BEST = 1.2
 
 
 def allow_many_files() -> None:
@@ -34,25 +35,40 @@ def run_once(build: Path, case: str, run: Run) -> Metrics:
             raise BenchError(f"{case}, {run.contender}: {error}") from None
 
 
+def screen(runs: list[Run], measured: dict[str, dict[str, list[float]]], metric: str) -> list[Run]:
+    """Keeps gyre, and those of the others that may turn out to be the best."""
+    others = {
+        name: metrics[metric][0]
+        for name, metrics in measured.items()
+        if name not in (GYRE, GYRE_CLOCK)
+    }
+    near = [name for name, cost in others.items() if cost <= min(others.values()) * NEAR_THE_BEST]
+    return [run for run in runs if run.contender in (GYRE, *near)]
+
+
 def run_section(build: Path, name: str, section: Section, rounds: int | None) -> Samples:
     """Unless `rounds` is given, stops before a round that would overrun the section's time.
 
     A round goes through every case, so a disturbance falls on few rounds of any one.
     """
-    samples: Samples = {}
+    samples: Samples = {case: {} for case in section.cases}
+    remaining = dict(section.cases)
     began = time.monotonic()
     for number in range(rounds or section.rounds):
         next_round_s = 0.0
-        for case, runs in section.cases.items():
-            runs = [run for run in runs if number < run.rounds]
+        for case, runs in remaining.items():
+            lengths = {}
             for place in range(len(runs)):
                 run = runs[(number + place) % len(runs)]  # a different one goes first each time
                 started = time.monotonic()
-                stored = samples.setdefault(case, {}).setdefault(run.contender, {})
+                stored = samples[case].setdefault(run.contender, {})
                 for metric, value in run_once(build, case, run).items():
                     stored.setdefault(metric, []).append(value)
-                if number + 1 < run.rounds:
-                    next_round_s += time.monotonic() - started
+                lengths[run] = time.monotonic() - started
+            if section.screen_by:
+                runs = screen(runs, samples[case], section.screen_by)
+            remaining[case] = [run for run in runs if number + 1 < run.rounds]
+            next_round_s += sum(lengths[run] for run in remaining[case])
         spent = time.monotonic() - began
         print(f"{name}: round {number + 1}, {spent:.0f} s", file=sys.stderr, flush=True)
         if not rounds and spent + next_round_s > section.seconds:

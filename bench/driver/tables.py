@@ -24,9 +24,17 @@ def show(figure: Figure, value: float) -> str:
     return f"{value:.2f}" if figure.against else quantity(value, figure.unit)
 
 
+def decisive(figure: Figure, value: float) -> str:
+    """With more digits, if it would otherwise look like a target that it misses."""
+    shown = show(figure, value)
+    if figure.limit is not None and value > figure.limit and shown == show(figure, figure.limit):
+        return f"{value:.5g} {'' if figure.against else figure.unit}".strip()
+    return shown
+
+
 def with_spread(figure: Figure, found: Outcome) -> str:
     low, high = (f"{end:.2f}" if figure.against else number(end) for end in (found.low, found.high))
-    return show(figure, found.median) + (f" ({low}–{high})" if found.low != found.high else "")
+    return decisive(figure, found.median) + (f" ({low}–{high})" if found.low != found.high else "")
 
 
 def is_missed(figure: Figure, found: Outcome) -> bool:
@@ -58,7 +66,9 @@ def answer(results: Results, question: Question) -> str:
             elif GYRE in cells:
                 cells[GYRE] = with_spread(figure, found)
         rows.append([figure.title, *cells.values(), *[ratio] * has_ratios, *[judged] * has_targets])
-    return table(["", *question.contenders, *["Ratio"] * has_ratios, *["Target"] * has_targets], rows)
+    return table(
+        ["", *question.contenders, *["Ratio"] * has_ratios, *["Target"] * has_targets], rows
+    )
 
 
 def outcomes(results: Results) -> Iterator[tuple[str, Figure, Outcome]]:
@@ -72,7 +82,7 @@ def outcomes(results: Results) -> Iterator[tuple[str, Figure, Outcome]]:
 def missed(results: Results) -> str:
     judged = [entry for entry in outcomes(results) if entry[1].limit is not None]
     misses = [
-        f"{title} ({show(figure, found.median)}, not {show(figure, figure.limit)})"
+        f"{title} ({decisive(figure, found.median)}, target {show(figure, figure.limit)})"
         for title, figure, found in judged
         if is_missed(figure, found)
     ]
@@ -86,9 +96,13 @@ def losses(results: Results) -> str:
         rival = figure.best(results, RIVALS)
         ours, theirs = figure.cost(results, GYRE), figure.cost(results, rival) if rival else None
         if theirs is not None and ours > theirs * NOTABLE_LOSS:
-            costs = f"{quantity(ours, figure.unit)}; {rival} {quantity(theirs, figure.unit)}"
-            found.setdefault((figure.section, figure.case, figure.metric), f"- {title}: {costs}")
-    return "\n".join(found.values()) or ("Nowhere, in this run." if results.sections else "")
+            costs = (
+                f"{quantity(ours, figure.unit)} against {quantity(theirs, figure.unit)} for {rival}"
+            )
+            found.setdefault((figure.section, figure.case, figure.metric), f"{title} ({costs})")
+    if not found:
+        return "Nowhere, in this run." if results.sections else ""
+    return f"{'; '.join(found.values())}."
 
 
 def headline(results: Results) -> str:
