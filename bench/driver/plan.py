@@ -29,6 +29,14 @@ class Section:
     screen_by: str = ""  # a metric: only gyre and those near the best in it get a second round
 
 
+def only_first(rounds: int, runs: list[Run], *contenders: str) -> list[Run]:
+    """Limits the rounds of the contenders named, or else of all."""
+    return [
+        replace(run, rounds=rounds) if not contenders or run.contender in contenders else run
+        for run in runs
+    ]
+
+
 GYRE = "gyre"
 GYRE_EPOLL = "gyre, epoll"
 GYRE_CLOCK = "gyre, reading the clock"
@@ -78,10 +86,6 @@ def timer_runs(job: str, options: str, contenders: Iterable[str]) -> list[Run]:
     return [Run(name, Program(f"timers/{job}-{programs[name]} {options}")) for name in contenders]
 
 
-def once(runs: list[Run], *contenders: str) -> list[Run]:
-    return [replace(run, rounds=1) if run.contender in contenders else run for run in runs]
-
-
 def population(count: int, quick: bool) -> str:
     return "--count=1000 --at-least=1" if quick else f"--count={count}"
 
@@ -107,12 +111,12 @@ def timers(quick: bool) -> Section:
 def million(quick: bool) -> Section:
     """The heaps of libuv and libevent are far from the best, and would take three minutes more."""
     contenders = [name for name in LOOPS if name not in (LIBUV, LIBEVENT)]
-    return Section(life(MILLION, contenders, quick), rounds=5, seconds=260, screen_by="event_ns")
+    return Section(life(MILLION, contenders, quick), rounds=5, seconds=255, screen_by="event_ns")
 
 
 def operations(quick: bool) -> Section:
     runs = timer_runs("operations", population(MILLION, quick), LOOPS | STRUCTURES)
-    runs = once(runs, GYRE_CLOCK, LIBUV, LIBEVENT, *STRUCTURES)
+    runs = only_first(1, runs, GYRE_CLOCK, LIBUV, LIBEVENT, *STRUCTURES)
     return Section({timers_name(MILLION): runs}, rounds=3, seconds=55)
 
 
@@ -122,7 +126,7 @@ def stall(quick: bool) -> Section:
     cases = {BURST: timer_runs("stall", burst, [GYRE, LIBUV, LIBEV, LIBEVENT])}
     for case, (history, span_ms) in HISTORIES.items():
         size = f"--count={10 * MILLION // shrink} --span-ms={span_ms // shrink}"
-        cases[case] = once(timer_runs("stall", f"{size} --history={history}", [GYRE]), GYRE)
+        cases[case] = only_first(1, timer_runs("stall", f"{size} --history={history}", [GYRE]))
     return Section(cases, rounds=3, seconds=55)
 
 
@@ -154,7 +158,7 @@ MESSAGES = "Proxy, 64 B messages"
 RELAY = "Proxy, a GiB relayed"
 
 
-def lengths(quick: bool, run_ms: int = 300) -> str:
+def lengths(quick: bool, run_ms: int = 200) -> str:
     return "--warm-up-ms=0 --run-ms=10" if quick else f"--warm-up-ms=50 --run-ms={run_ms}"
 
 
@@ -180,15 +184,16 @@ def http(quick: bool) -> Section:
         NGINX: nginx("nginx-http.conf"),
         HAPROXY: haproxy("haproxy-http.cfg"),
     }
-    hello = Wrk("/", "hello", connections=100, run_ms=50 if quick else 350)
+    hello = Wrk("/", "hello", connections=100, run_ms=50 if quick else 250)
     large = replace(hello, path="/files/large", expected="large", connections=10)
+    paced = Program(f"servers/load-paced --rate=20000 {lengths(quick, 500)}")
     cases = {
         KEEP_ALIVE: against(servers, hello),
         ONE_REQUEST: against(servers, replace(hello, keep_alive=False)),
         FILE: against(servers, large, GYRE, NGINX),
-        PACED: against(servers, Program(f"servers/load-paced --rate=20000 {lengths(quick, 500)}")),
+        PACED: only_first(9, against(servers, paced)),
     }
-    return Section(cases, rounds=11, seconds=75)
+    return Section(cases, rounds=21, seconds=75)
 
 
 def kv(quick: bool) -> Section:
@@ -196,12 +201,12 @@ def kv(quick: bool) -> Section:
         GYRE: WholeServer("@build/examples/kv/gyre-kv --listen 127.0.0.1:@port"),
         REDIS: WholeServer("redis-server @folder/configuration", "redis.conf"),
     }
-    keys = 200 if quick else 10_000
+    keys = 200 if quick else 5000
     cases = {
         test.upper(): against(servers, RedisBenchmark(test, keys, requests=4 * keys))
         for test in ("set", "get")
     }
-    return Section(cases, rounds=11, seconds=28)
+    return Section(cases, rounds=21, seconds=33)
 
 
 def proxy(quick: bool) -> Section:
@@ -215,9 +220,9 @@ def proxy(quick: bool) -> Section:
     splicing = {GYRE: servers[GYRE], HAPROXY: haproxy("haproxy-splice.cfg", is_proxy=True)}
     cases = {
         MESSAGES: against(servers, Program(f"sockets/load-echo {lengths(quick)}")),
-        RELAY: against(splicing, stream(quick)),
+        RELAY: only_first(9, against(splicing, stream(quick))),
     }
-    return Section(cases, rounds=11, seconds=38)
+    return Section(cases, rounds=21, seconds=42)
 
 
 # ---- Echo ----
@@ -265,18 +270,19 @@ def echo(quick: bool) -> Section:
             cases[case].append(Run(RELEASED, cases[case][0].load, RELEASED_ECHO))
     cases[PIPELINED] = runs("load-echo --depth=16", serving="--write-size=64")
     cases[CHURN] = runs("load-churn")
-    cases[STREAM] = against({GYRE: ECHO_SERVERS[GYRE], RELEASED: RELEASED_ECHO}, stream(quick))
-    return Section(cases, rounds=11, seconds=145)
+    releases = {GYRE: ECHO_SERVERS[GYRE], RELEASED: RELEASED_ECHO}
+    cases[STREAM] = only_first(7, against(releases, stream(quick)))
+    return Section(cases, rounds=21, seconds=140)
 
 
 def footprint(quick: bool) -> Section:
     """Apart from the timed runs, since counting slows a server."""
     counting = {name: replace(server, counted=True) for name, server in ECHO_SERVERS.items()}
-    counted = Program(f"sockets/load-echo --counter=@folder/counter {lengths(quick, 100)}")
+    counted = Program(f"sockets/load-echo --counter=@folder/counter {lengths(quick)}")
     size = "--connections=200 --run-ms=10" if quick else "--connections=10000 --run-ms=1000"
     idle = Program(f"sockets/load-idle {size}")
     cases = {COUNTED: against(counting, counted), IDLE: against(ECHO_SERVERS, idle)}
-    return Section(cases, rounds=1, seconds=12)
+    return Section(cases, rounds=1, seconds=14)
 
 
 # ---- TLS ----
@@ -302,13 +308,14 @@ def tls(quick: bool) -> Section:
     cases[IDLE] = runs(f"--measure=idle --connections={64 if quick else 2000}", rounds=1)
     storm = f"--measure=storm --connections={20 if quick else 500}"
     cases[STORM] = runs(storm, both="--turns=@folder/turns", rounds=3)
-    return Section(cases, rounds=9, seconds=42)
+    return Section(cases, rounds=15, seconds=42)
 
 
 SECTIONS: dict[str, Callable[[bool], Section]] = {
     section.__name__: section
     for section in (
-        *(http, kv, proxy, echo, footprint, tls),
+        *(kv, proxy, echo, footprint, tls),
         *(thousand, timers, million, operations, stall, lateness, tasks),
+        http,  # last, since it leaves many sockets in TIME_WAIT
     )
 }

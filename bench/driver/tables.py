@@ -25,7 +25,7 @@ def show(figure: Figure, value: float) -> str:
 
 
 def decisive(figure: Figure, value: float) -> str:
-    """With more digits, if it would otherwise look like a target that it misses."""
+    """With more digits, if it would otherwise look like the target that it misses."""
     shown = show(figure, value)
     if figure.limit is not None and value > figure.limit and shown == show(figure, figure.limit):
         return f"{value:.5g} {'' if figure.against else figure.unit}".strip()
@@ -33,8 +33,9 @@ def decisive(figure: Figure, value: float) -> str:
 
 
 def with_spread(figure: Figure, found: Outcome) -> str:
-    low, high = (f"{end:.2f}" if figure.against else number(end) for end in (found.low, found.high))
-    return decisive(figure, found.median) + (f" ({low}–{high})" if found.low != found.high else "")
+    ends = (f"{end:.2f}" if figure.against else number(end) for end in (found.low, found.high))
+    spread = f" ({'–'.join(ends)})" if found.low != found.high else ""
+    return decisive(figure, found.median) + spread
 
 
 def is_missed(figure: Figure, found: Outcome) -> bool:
