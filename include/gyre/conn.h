@@ -26,7 +26,7 @@ typedef enum {
     GYRE_CLOSE_DEADLINE,
     GYRE_CLOSE_CONNECT_TIMEOUT,
     GYRE_CLOSE_ABORTED,           /* by gyre_conn_abort */
-    GYRE_CLOSE_LOOKUP_FAILED,     /* -ENXIO: no such name; -EAGAIN: the resolver failed for now */
+    GYRE_CLOSE_LOOKUP_FAILED,     /* -ENXIO: no such name; for now: -EAGAIN, -EMFILE, -ENOMEM */
     GYRE_CLOSE_INPUT_LIMIT,       /* on_data declined more than max_input; -EMSGSIZE */
     GYRE_CLOSE_BUFFER_LIMIT,      /* it held most when kept input passed max_buffered; -ENOBUFS */
     GYRE_CLOSE_DRAIN_TIMEOUT,     /* still open when its listener's drain ran out; -ETIMEDOUT */
@@ -131,7 +131,8 @@ typedef struct gyre_conn_options {
 
     /* TCP_NOTSENT_LOWAT: the kernel takes about this much beyond what is in flight, rather than
      * megabytes, so that congestion is felt early. Default off; at most INT_MAX. */
-    uint64_t notsent_lowat;
+    uint32_t notsent_lowat;
+    uint8_t more_padding[4];
 } gyre_conn_options;
 
 GYRE_API int gyre_connect_sized(gyre_conn **out, gyre_loop *loop, const char *address,
@@ -142,10 +143,11 @@ GYRE_API int gyre_conn_set_options_sized(gyre_conn *conn, const gyre_conn_option
                                          size_t options_size);
 
 /* Starts to connect; on_open or on_close tells how it went. A name is looked up off the loop's
- * thread, and its addresses are tried 250 ms apart, alternating families (RFC 8305). Writing,
- * shutting down and closing work meanwhile, and take effect once connected. `out` may be NULL.
- * -EINVAL: no `conn`, a negative timeout, marks that break low_mark < high_mark <= max_output, a
- * filter without its size, or an address that only suits binding. See also address.h. */
+ * thread, 128 at a time, and its addresses are tried 250 ms apart, alternating families (RFC 8305).
+ * Writing, shutting down and closing work meanwhile, and take effect once connected. `out` may be
+ * NULL. -EINVAL: no `conn`, a negative timeout, marks that break low_mark < high_mark <=
+ * max_output, a filter without its size, or an address that only suits binding. See also address.h.
+ */
 static inline int gyre_connect(gyre_conn **out, gyre_loop *loop, const char *address,
                                const gyre_conn_options *conn) {
     return gyre_connect_sized(out, loop, address, conn, sizeof *conn);
@@ -162,8 +164,8 @@ static inline int gyre_conn_adopt(gyre_conn **out, gyre_loop *loop, int fd,
 /* ---- Changing a live connection ---- */
 
 /* Replaces the callbacks, context, timeouts, rates, marks and limits, as for an upgrade to another
- * protocol; also from inside on_data. Every period starts afresh, the deadline too, and unconsumed
- * input is offered to the new on_data. `filters` and `local_address` are ignored.
+ * protocol; also from inside on_data. Every period starts afresh, the deadline too, and if the
+ * options differ, unconsumed input is offered again. `filters` and `local_address` are ignored.
  * -EINVAL: as for gyre_connect. -EPIPE: the connection has ended. */
 static inline int gyre_conn_set_options(gyre_conn *conn, const gyre_conn_options *options) {
     return gyre_conn_set_options_sized(conn, options, sizeof *options);
@@ -180,11 +182,14 @@ GYRE_API GYRE_MUST_CHECK int gyre_conn_add_filter(gyre_conn *conn, const gyre_fi
  * receives the other sends, starting with unconsumed input and after anything written so far. Both
  * are resumed, and their on_data, on_eof and on_drain no longer run. A congested side holds the
  * other up as a pause does, and an EOF becomes a shutdown, without last words if it may be a
- * truncation. When one is closed, so is the other; when one ends in any other way, the other is
- * aborted. Each still gets its on_close.
+ * truncation. Traffic on either side renews both idle timeouts.
  *
- * A bulky flow between plain sockets is spliced, 256 KiB a turn, through a pipe that it holds only
- * while bytes are in it.
+ * When one is closed or idle, both close. Any other ending resets both, so that no cut stream looks
+ * whole; that includes input for a side that takes no more, such as the reading end of a pipe. Each
+ * gets its on_close.
+ *
+ * A bulky flow between plain sockets is spliced, up to 1 MiB a turn, through a pipe that it holds
+ * only while bytes are in it. A loop has at most 32 such pipes, and otherwise copies.
  * -EINVAL: they are the same, or on different loops. -EBUSY: one is relayed already.
  * -EPIPE: one is shut down, closing or closed. */
 GYRE_API GYRE_MUST_CHECK int gyre_conn_relay(gyre_conn *one, gyre_conn *other);
@@ -214,7 +219,7 @@ GYRE_API GYRE_MUST_CHECK int gyre_conn_write_borrowed(gyre_conn *conn, const voi
 typedef enum {
     GYRE_PIECE_COPY,   /* `bytes` and `len`, as in gyre_conn_write */
     GYRE_PIECE_LOAN,   /* `bytes` and `len`, as in gyre_conn_write_borrowed */
-    GYRE_PIECE_SHARED, /* all of `shared`, to which gyre takes a reference of its own */
+    GYRE_PIECE_SHARED, /* all of `shared`, which gyre retains; leave `offset` and `len` 0 */
     GYRE_PIECE_FILE,   /* `len` bytes from `offset` of the regular file `fd` */
 } gyre_piece_kind;
 
@@ -310,9 +315,10 @@ GYRE_API void gyre_conn_shutdown(gyre_conn *conn);
  * that late input cannot reset the reply away. on_data, on_eof and on_drain no longer run. */
 GYRE_API void gyre_conn_close(gyre_conn *conn);
 
-/* Closes the connection once it is between requests: not held, paused or throttled, and with no
- * input left unconsumed, here or in the kernel. One that has yet to send anything first gets a
- * second to do so. This fits a listener's on_draining. */
+/* Closes the connection once it is between requests: not held, paused, throttled or relayed, with
+ * no output waiting, and no input left unconsumed, here or in the kernel. So hold it while a
+ * request is only partly consumed. One that has yet to send anything first gets a second to do so.
+ * This fits a listener's on_draining. */
 GYRE_API void gyre_conn_close_when_idle(gyre_conn *conn);
 
 /* Drops the output and resets the connection in this turn. Unix sockets have no reset, so their

@@ -45,9 +45,10 @@ struct gyre_filter {
      * nothing was left. An input that ends before its layer is ready is a failure. */
     void (*on_eof)(gyre_layer *layer, size_t left);
 
-    /* Lends you up to 64 KiB from above, all of which you take. It runs only once the layer is
-     * ready, for a turn's writes together, and may run inside gyre_layer_deliver. Without it,
-     * output passes as it is, and files and relays keep their fast paths. */
+    /* Lends you up to 64 KiB from above, all of which you take; they count as sent once all that
+     * you have sent has left. It runs only once the layer is ready, for a turn's writes together,
+     * and may run inside gyre_layer_deliver. Without it, output passes as it is, and files and
+     * relays keep their fast paths. */
     void (*on_output)(gyre_layer *layer, const void *bytes, size_t len);
 
     /* All output has passed this layer, which is ready, and the FIN is next: send any last words.
@@ -82,8 +83,9 @@ GYRE_API void gyre_layer_ready(gyre_layer *layer);
 GYRE_API void gyre_layer_step_aside(gyre_layer *layer);
 
 /* Ends the connection with GYRE_CLOSE_FILTER and `error`, a negative errno. `reason` is copied for
- * gyre_conn_failure. The user's output is dropped, but what layers have sent, such as an alert, is
- * delivered first, with the lingering of gyre_conn_close. The first call counts. */
+ * gyre_conn_failure. The user's output is dropped. An alert that you have just sent is delivered,
+ * with the lingering of gyre_conn_close; without one, a stream that had begun is reset. The first
+ * call counts. */
 GYRE_API void gyre_layer_fail(gyre_layer *layer, int error, const char *reason);
 
 /* Replaces what gyre_conn_peer_address and gyre_conn_local_address give. */

@@ -18,7 +18,7 @@ typedef struct gyre_exit {
     int code;   /* what it passed to exit, or else -1 */
     int signal; /* what killed it, or else 0 */
     /* 0; -ETIMEDOUT: its deadline had come; -ECANCELED: the loop was freed, which kills it;
-     * -ECHILD: somebody else took its status. */
+     * -EPERM: it may not be killed, and runs on; -ECHILD: somebody else took its status. */
     int error;
 } gyre_exit;
 
@@ -73,7 +73,7 @@ static inline int gyre_spawn(gyre_process **out, gyre_loop *loop,
 /* The connection to its descriptor 0, 1 or 2. NULL if that is no pipe, or has ended. */
 GYRE_API gyre_conn *gyre_process_pipe(const gyre_process *process, int fd);
 
-GYRE_API pid_t gyre_process_id(const gyre_process *process);
+GYRE_API pid_t gyre_process_pid(const gyre_process *process);
 
 /* Never reaches a stranger that has the same id. -ESRCH: it has been reaped. -EINVAL, -EPERM. */
 GYRE_API int gyre_process_signal(gyre_process *process, int number);

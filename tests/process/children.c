@@ -220,7 +220,7 @@ static void stopping_a_group_leaves_no_grandchild(void **state) {
                      (gyre_spawn_options){SHELL("(trap '' TERM; echo; exec sleep 600) & wait"),
                                           .own_group = true, .deadline = GYRE_SEC(1)}));
     STEP_UNTIL(loop, child.printed > 0);
-    assert_int_equal(getpgid(gyre_process_id(child.process)), gyre_process_id(child.process));
+    assert_int_equal(getpgid(gyre_process_pid(child.process)), gyre_process_pid(child.process));
     gyre_process_set_deadline(child.process, GYRE_NEVER);
     require_ok(gyre_loop_advance(loop, GYRE_SEC(60)));
     gyre_process_set_deadline(child.process, 0);
@@ -239,8 +239,8 @@ static void freeing_the_loop_leaves_no_zombie(void **state) {
     gyre_conn_set_background(gyre_process_pipe(running.process, STDOUT_FILENO), true);
     require_ok(gyre_loop_run(loop));
     require_ok(start(&finished, loop, (gyre_spawn_options){.arguments = SHELL("exit 3")}));
-    require_ok(
-        waitid(P_PID, (id_t)gyre_process_id(finished.process), &(siginfo_t){0}, WEXITED | WNOWAIT));
+    require_ok(waitid(P_PID, (id_t)gyre_process_pid(finished.process), &(siginfo_t){0},
+                      WEXITED | WNOWAIT));
     gyre_loop_free(loop);
     expect_exit(&running, -1, SIGKILL, -ECANCELED);
     expect_exit(&finished, 3, 0, 0);
@@ -253,7 +253,7 @@ static void a_detached_child_outlives_the_loop(void **state) {
     int status;
     gyre_loop *loop = new_loop(GYRE_CLOCK_VIRTUAL);
     start_stubborn(&child, loop, (gyre_spawn_options){0});
-    pid_t pid = gyre_process_id(child.process);
+    pid_t pid = gyre_process_pid(child.process);
     gyre_process_detach(child.process);
     gyre_loop_free(loop);
     require_ok(kill(pid, SIGUSR1));
@@ -267,7 +267,7 @@ static void a_status_that_another_took_is_reported_as_lost(void **state) {
     struct child child;
     gyre_loop *loop = new_loop(GYRE_CLOCK_VIRTUAL);
     require_ok(start(&child, loop, (gyre_spawn_options){.arguments = SHELL(":")}));
-    assert_int_equal(wait(NULL), gyre_process_id(child.process));
+    assert_int_equal(wait(NULL), gyre_process_pid(child.process));
     require_ok(gyre_loop_run(loop));
     expect_exit(&child, -1, 0, -ECHILD);
     gyre_loop_free(loop);

@@ -74,15 +74,20 @@ static size_t repeat(gyre_conn *conn, const void *bytes, size_t len) {
     return len;
 }
 
-static void a_terminal_works_both_ways_and_its_hang_up_is_eof(void **state) {
-    (void)state;
+static int open_raw_terminal(int master) {
     struct termios raw;
-    int master = posix_openpt(O_RDWR | O_NOCTTY | O_NONBLOCK);
-    require(master >= 0 && unlockpt(master) == 0);
     int terminal = open(ptsname(master), O_RDWR | O_NOCTTY);
     require(terminal >= 0 && tcgetattr(terminal, &raw) == 0);
     cfmakeraw(&raw);
     require_ok(tcsetattr(terminal, TCSANOW, &raw));
+    return terminal;
+}
+
+static void a_terminal_works_both_ways_and_its_hang_up_is_eof(void **state) {
+    (void)state;
+    int master = posix_openpt(O_RDWR | O_NOCTTY | O_NONBLOCK);
+    require(master >= 0 && unlockpt(master) == 0);
+    int terminal = open_raw_terminal(master);
     struct rig rig;
     adopt(&rig, terminal, (gyre_conn_options){.on_data = repeat});
     assert_false(fcntl(terminal, F_GETFL) & O_NONBLOCK);
@@ -94,6 +99,22 @@ static void a_terminal_works_both_ways_and_its_hang_up_is_eof(void **state) {
     expect_close(&rig, GYRE_CLOSE_DONE, 0);
     close_rig(&rig);
     close(terminal);
+}
+
+static void a_terminal_that_hangs_up_on_blocked_output_ends(void **state) {
+    (void)state;
+    int master = posix_openpt(O_RDWR | O_NOCTTY);
+    require(master >= 0 && unlockpt(master) == 0);
+    int terminal = open_raw_terminal(master);
+    struct rig rig;
+    adopt(&rig, master, (gyre_conn_options){.on_eof = note_eof});
+    write_stream(&rig, MIB);
+    pass(&rig, 0);
+    close(terminal);
+    STEP_UNTIL(rig.loop, rig.closes > 0);
+    assert_int_equal(rig.reason, GYRE_CLOSE_ERROR);
+    close_rig(&rig);
+    close(master);
 }
 
 static void anything_else_is_refused(void **state) {
@@ -112,6 +133,7 @@ int main(void) {
         cmocka_unit_test(a_silent_writer_and_a_stalled_reader_time_out),
         cmocka_unit_test(a_reader_that_has_gone_raises_no_sigpipe),
         cmocka_unit_test(a_terminal_works_both_ways_and_its_hang_up_is_eof),
+        cmocka_unit_test(a_terminal_that_hangs_up_on_blocked_output_ends),
         cmocka_unit_test(anything_else_is_refused),
     };
     return RUN_SUITE(tests);

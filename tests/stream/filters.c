@@ -96,7 +96,7 @@ static size_t take_line(gyre_layer *layer, const void *bytes, size_t len) {
 static const gyre_filter line = {sizeof line, "line", .on_start = await_line,
                                  .on_input = take_line};
 
-/* ---- The user, who echoes, and switches the filter on after a '+' ---- */
+/* ---- The user, who echoes, and switches the filter on after a '+' or a '$' ---- */
 
 static size_t repeat(gyre_conn *conn, const void *bytes, size_t len) {
     (void)len;
@@ -105,6 +105,11 @@ static size_t repeat(gyre_conn *conn, const void *bytes, size_t len) {
     if (*(const char *)bytes == '+') {
         require_ok(gyre_conn_add_filter(conn, &swap));
         require_ok(gyre_conn_write(conn, "secret", 6));
+    }
+    if (*(const char *)bytes == '$') {
+        require_ok(gyre_conn_add_filter(conn, &swap));
+        require_ok(gyre_conn_write(conn, "bye", 3));
+        gyre_conn_close(conn);
     }
     return 1;
 }
@@ -232,6 +237,14 @@ static void a_filter_added_in_on_data_gets_the_rest_and_only_later_output(void *
     assert_int_equal(seen.stops, 2);
 }
 
+static void a_close_after_a_switch_still_finishes_the_handshake(void **state) {
+    struct rig rig;
+    open_rig(&rig, state, through(NULL, NULL));
+    say(&rig, "$!");
+    expect_to_hear(&rig, "$swapBYE.");
+    close_rig(&rig);
+}
+
 static void a_switch_waits_behind_a_backlog_of_plain_output(void **state) {
     struct rig rig;
     open_rig(&rig, state, through(NULL, NULL));
@@ -285,6 +298,22 @@ static void a_failure_in_mid_stream_without_a_word_is_a_reset(void **state) {
     say(&rig, "#");
     expect_close(&rig, GYRE_CLOSE_FILTER, -EBADMSG);
     assert_true(peer_reaches_end(&rig.peer) && rig.peer.error == ECONNRESET);
+    close_rig(&rig);
+}
+
+static void a_batch_of_output_is_not_taken_for_an_alert(void **state) {
+    static char zeros[8 << 20];
+    struct rig rig;
+    open_rig(&rig, state, through(&swap, NULL));
+    say(&rig, "!");
+    require_ok(gyre_conn_write(rig.conn, zeros, sizeof zeros));
+    pass(&rig, 0);
+    say(&rig, "#");
+    expect_close(&rig, GYRE_CLOSE_FILTER, -EBADMSG);
+    ssize_t got;
+    while ((got = read(rig.peer.fd, zeros, sizeof zeros)) > 0) {
+    }
+    assert_true(got < 0 && errno == ECONNRESET);
     close_rig(&rig);
 }
 
@@ -350,6 +379,18 @@ static void a_peer_cannot_pile_up_a_filters_own_replies(void **state) {
     close_rig(&rig);
 }
 
+static void a_crowd_cannot_either(void **state) {
+    static struct rig rigs[100];
+    char questions[201] = "!";
+    memset(questions + 1, '?', sizeof questions - 2);
+    join_rigs(rigs, COUNT_OF(rigs), new_limited_loop(MIB), state, through(&swap, NULL));
+    for (size_t i = 0; i < COUNT_OF(rigs); i++) {
+        say(&rigs[i], questions);
+    }
+    assert_in_range(stats_of(rigs->loop).buffer_memory, 1, 3 * MIB);
+    close_rigs(rigs, COUNT_OF(rigs));
+}
+
 static void a_storm_of_handshakes_takes_turns_in_order_beside_other_traffic(void **state) {
     static struct rig rigs[41];
     struct rig *established = &rigs[COUNT_OF(rigs) - 1];
@@ -372,6 +413,35 @@ static void a_storm_of_handshakes_takes_turns_in_order_beside_other_traffic(void
     close_rigs(rigs, COUNT_OF(rigs));
 }
 
+static size_t reply_at_length(gyre_conn *conn, const void *bytes, size_t len) {
+    (void)bytes;
+    (void)len;
+    require_ok(gyre_conn_write(conn, stream_at(0), 100 * KIB));
+    rig_of(conn)->consumed++;
+    return 1;
+}
+
+static void a_drain_answers_the_requests_that_wait_in_a_filter(void **state) {
+    (void)state;
+    static char replies[256 * 1024];
+    struct rig rig = {.loop = new_loop(GYRE_CLOCK_VIRTUAL),
+                      .peer.fd = socket(AF_INET, SOCK_STREAM, 0)};
+    gyre_listener *listener;
+    gyre_conn_options options = through(&swap, NULL);
+    options.on_data = reply_at_length;
+    options.high_mark = options.notsent_lowat = 4 * KIB;
+    options = recorded(&rig, options);
+    require_ok(gyre_listen(&listener, rig.loop, "127.0.0.1:0", &options,
+                           &(gyre_listen_options){.on_draining = gyre_conn_close}));
+    connect_socket(rig.peer.fd, gyre_listener_address(listener));
+    say(&rig, "!0123456789");
+    assert_in_range(rig.consumed, 1, 9);
+    gyre_listener_drain(listener, GYRE_SEC(10));
+    STEP_UNTIL(rig.loop, recv(rig.peer.fd, replies, sizeof replies, MSG_DONTWAIT) == 0);
+    assert_int_equal(rig.consumed, 10);
+    close_rig(&rig);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         OVER(UNIX, without_filters_on_ready_follows_on_open),
@@ -381,16 +451,20 @@ int main(void) {
         OVER_BOTH(a_handshake_has_ten_seconds_and_early_writes_never_leave),
         OVER(UNIX, filters_stack_wherever_the_input_is_split),
         OVER(UNIX, a_filter_added_in_on_data_gets_the_rest_and_only_later_output),
+        OVER(UNIX, a_close_after_a_switch_still_finishes_the_handshake),
         OVER(UNIX, a_switch_waits_behind_a_backlog_of_plain_output),
         OVER(UNIX, a_filter_cannot_be_added_past_the_limit_or_an_ending),
         OVER_BOTH(a_failure_delivers_the_alert_and_gives_its_reason_as_text),
         OVER(TCP, a_failure_in_mid_stream_without_a_word_is_a_reset),
+        OVER(TCP, a_batch_of_output_is_not_taken_for_an_alert),
         OVER_BOTH(an_eof_during_the_handshake_is_a_failure),
         OVER_BOTH(an_eof_without_last_words_is_answered_and_reported),
         OVER(UNIX, a_relay_does_not_vouch_for_a_truncated_stream),
         OVER(UNIX, a_filter_that_never_consumes_is_cut_off),
         OVER(UNIX, a_peer_cannot_pile_up_a_filters_own_replies),
+        OVER(UNIX, a_crowd_cannot_either),
         OVER(UNIX, a_storm_of_handshakes_takes_turns_in_order_beside_other_traffic),
+        cmocka_unit_test(a_drain_answers_the_requests_that_wait_in_a_filter),
     };
     return RUN_SUITE(tests);
 }

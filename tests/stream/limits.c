@@ -154,6 +154,20 @@ static void memory_comes_back_after_a_spike(void **state) {
     close_rigs(rigs, COUNT_OF(rigs));
 }
 
+static void a_gathered_write_is_not_made_to_wait_for_room_that_cannot_come(void **state) {
+    static gyre_piece pieces[3000];
+    struct rig rig;
+    join_rigs(&rig, 1, new_limited_loop(64 * KIB), state, (gyre_conn_options){0});
+    for (gyre_piece_kind kind = GYRE_PIECE_COPY; kind <= GYRE_PIECE_LOAN; kind++) {
+        for (size_t i = 0; i < COUNT_OF(pieces); i++) {
+            pieces[i] = (gyre_piece){kind, .bytes = "x", .len = 1};
+        }
+        assert_int_equal(gyre_conn_write_pieces(rig.conn, pieces, COUNT_OF(pieces)),
+                         kind == GYRE_PIECE_COPY ? 0 : -EMSGSIZE);
+    }
+    close_rig(&rig);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         OVER(UNIX, a_refusal_names_its_limit),
@@ -163,6 +177,7 @@ int main(void) {
         OVER(UNIX, input_past_the_limit_closes_those_who_hold_most),
         OVER(UNIX, a_crowd_that_pauses_stays_open_and_within_the_limit),
         OVER(UNIX, memory_comes_back_after_a_spike),
+        OVER(UNIX, a_gathered_write_is_not_made_to_wait_for_room_that_cannot_come),
     };
     return RUN_SUITE(tests);
 }

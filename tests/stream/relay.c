@@ -103,7 +103,7 @@ static void a_sink_that_does_not_read_holds_the_source_up(void **state) {
     open_relay(state, 0, (gyre_conn_options){.read_timeout = GYRE_SEC(5)});
     gyre_conn_set_timeout(rigs[1].conn, GYRE_TIMEOUT_READ, GYRE_NEVER);
     fill_up(left);
-    assert_in_range(stats_of(rigs->loop).bytes_buffered, 1, (256 + 16 + 64) * KIB);
+    assert_in_range(stats_of(rigs->loop).bytes_buffered, 1, MIB + 64 * KIB);
     expect_rest(rigs->loop);
     pass(rigs, GYRE_SEC(30));
     assert_int_equal(rigs[0].closes, 0);
@@ -232,6 +232,78 @@ static void a_crowd_of_relays_keeps_its_streams_apart(void **state) {
     close_rigs(crowd, COUNT_OF(crowd));
 }
 
+static void any_other_ending_resets_both_sides(void **state) {
+    for (int frees = 0; frees <= 1; frees++) {
+        open_relay(state, 0, (gyre_conn_options){0});
+        pump(left, right, 1000);
+        if (!frees) {
+            gyre_conn_set_timeout(rigs[1].conn, GYRE_TIMEOUT_DEADLINE, 0);
+            pass(rigs, 0);
+        }
+        gyre_loop_free(rigs->loop);
+        for (size_t i = 0; i < 2; i++) {
+            assert_true(peer_reaches_end(&rigs[i].peer) && rigs[i].peer.error == ECONNRESET);
+            peer_close(&rigs[i].peer);
+        }
+    }
+}
+
+static void a_relay_is_never_between_requests(void **state) {
+    open_relay(state, 0, (gyre_conn_options){0});
+    pump(left, right, 10);
+    gyre_conn_close_when_idle(rigs[0].conn);
+    pass(rigs, GYRE_SEC(10));
+    pump(right, left, MIB);
+    close_rigs(rigs, 2);
+}
+
+static void a_side_is_not_idle_while_the_far_peer_reads_its_upload(void **state) {
+    open_relay(state, 0, (gyre_conn_options){0});
+    gyre_conn_set_timeout(rigs[0].conn, GYRE_TIMEOUT_IDLE, GYRE_SEC(3));
+    for (int i = 0; i < 6; i++) {
+        feed(&rigs[0], 32 * KIB);
+        pass(rigs, 0);
+    }
+    while (right->received < left->sent) {
+        pass(rigs, GYRE_SEC(1));
+        assert_int_equal(rigs[0].closes, 0);
+        peer_receive(right, 32 * KIB);
+    }
+    pump(right, left, 10);
+    close_rigs(rigs, 2);
+}
+
+static size_t reply_at_length_and_relay(gyre_conn *conn, const void *bytes, size_t len) {
+    write_stream(rig_of(conn), 8 * MIB);
+    require_ok(gyre_conn_relay(rigs[0].conn, rigs[1].conn));
+    return take(conn, bytes, len, 0);
+}
+
+static void a_relay_begun_in_on_data_is_not_throttled(void **state) {
+    join_rigs(rigs, 2, new_limited_loop(0), state,
+              (gyre_conn_options){.on_data = reply_at_length_and_relay});
+    pump(left, right, 100);
+    close_rigs(rigs, 2);
+}
+
+static void stalled_relays_starve_no_other_and_hold_few_pipes(void **state) {
+    static struct rig stalled[200];
+    for (size_t limit = 0; limit <= MIB; limit += MIB) {
+        open_relay(state, limit, (gyre_conn_options){0});
+        join_rigs(stalled, COUNT_OF(stalled), rigs->loop, state, (gyre_conn_options){0});
+        size_t fds = count_open_fds();
+        for (size_t i = 0; i < COUNT_OF(stalled); i += 2) {
+            require_ok(gyre_conn_relay(stalled[i].conn, stalled[i + 1].conn));
+            fill_up(&stalled[i].peer);
+        }
+        assert_in_range(count_open_fds() - fds, 0, 2 * 32);
+        pump(left, right, 200 * KIB);
+        close_rigs(stalled, COUNT_OF(stalled));
+        peer_close(left);
+        peer_close(right);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         OVER_BOTH(both_directions_flow_and_half_close_by_themselves),
@@ -247,6 +319,11 @@ int main(void) {
         OVER_BOTH(a_side_that_is_still_connecting_gets_everything),
         OVER(UNIX, what_cannot_be_joined_is_refused),
         OVER_BOTH(a_crowd_of_relays_keeps_its_streams_apart),
+        OVER(TCP, any_other_ending_resets_both_sides),
+        OVER(UNIX, a_relay_is_never_between_requests),
+        OVER(UNIX, a_side_is_not_idle_while_the_far_peer_reads_its_upload),
+        OVER(UNIX, a_relay_begun_in_on_data_is_not_throttled),
+        OVER(UNIX, stalled_relays_starve_no_other_and_hold_few_pipes),
     };
     return RUN_SUITE(tests);
 }

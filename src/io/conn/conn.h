@@ -85,6 +85,7 @@ struct gyre_conn {
     bool backlogged : 1; /* the last send left output behind */
     bool fetched : 1;    /* a job has just read the file that is next */
     bool resets : 1;     /* it has ended, and will send nothing more */
+    bool rescues : 1;    /* an error ended it while paused, so on_close is shown all its input */
     uint8_t reason;      /* a gyre_close_reason, once it has ended */
     int16_t error;       /* with `reason`; before that, of the send that broke it */
     uint32_t holds;
@@ -137,6 +138,13 @@ static inline bool gyre__conn_is_open(const gyre_conn *conn) {
 
 static inline bool gyre__conn_has_ended(const gyre_conn *conn) {
     return conn->life >= GYRE__LIFE_ENDED;
+}
+
+/* Whether it has not been shut down. The reading end of a pipe never had any output to shut. */
+static inline bool gyre__conn_is_not_shut(const gyre_conn *conn) {
+    bool only_reads = conn->medium == GYRE__PIPE && conn->output == GYRE__OUTPUT_FINISHED &&
+                      conn->input != GYRE__INPUT_ABSENT;
+    return gyre__conn_is_open(conn) && (conn->output == GYRE__OUTPUT_OPEN || only_reads);
 }
 
 /* Whether the flag was due. It is not any more. */
@@ -218,12 +226,6 @@ void gyre__conn_rescue_input(gyre_conn *conn);
 static inline bool gyre__conn_takes_input(const gyre_conn *conn) {
     return gyre__conn_is_open(conn) && !conn->held_up &&
            !(conn->kept && conn->due & GYRE__DUE_OFFER);
-}
-
-/* Whether it ended by an error while paused, so that on_close is shown the rest of its input. */
-static inline bool gyre__conn_keeps_last_input(const gyre_conn *conn) {
-    return conn->life == GYRE__LIFE_ENDED && conn->reason == GYRE_CLOSE_ERROR &&
-           conn->held_up & GYRE__PAUSED && conn->error != -ENOMEM;
 }
 
 /* Input that has passed the filters. */

@@ -21,7 +21,8 @@
 
 enum {
     PROBE_SPACING = 64 * 1024,
-    FETCH_SIZE = 4 * 1024 * 1024,
+    MIB = 1024 * 1024,
+    FETCH_MIB = 4,
 };
 
 /* ---- Asking the page cache ---- */
@@ -35,22 +36,23 @@ static int probe(int fd, uint64_t offset) {
     return result < 0 ? -errno : 0;
 }
 
-static bool is_cached(int fd, uint64_t offset, size_t len) {
+/* Answers as `probe` does, for a range. */
+static int look_up(int fd, uint64_t offset, size_t len) {
     uint64_t last = offset + len - 1;
     uint64_t range[2] = {offset, len};
     uint64_t counts[5];
-    if (len > PROBE_SPACING && syscall(SYS_cachestat, fd, range, counts, 0L) == 0) {
+    if (syscall(SYS_cachestat, fd, range, counts, 0L) == 0) {
         uint64_t page = (uint64_t)sysconf(_SC_PAGESIZE);
         /* Pages that are still being read count too, and the last is the likeliest to be. */
-        return counts[0] > last / page - offset / page && probe(fd, last) != -EAGAIN;
+        bool is_there = counts[0] > last / page - offset / page && probe(fd, last) != -EAGAIN;
+        return is_there ? 0 : -EAGAIN;
     }
     /* The kernel counts only for those who may write the file, so others take samples. */
-    for (uint64_t at = offset; at < last; at += PROBE_SPACING) {
-        if (probe(fd, at) < 0) {
-            return false;
-        }
+    int answer = probe(fd, last);
+    for (uint64_t at = offset; at < last && answer == 0; at += PROBE_SPACING) {
+        answer = probe(fd, at);
     }
-    return probe(fd, last) == 0;
+    return answer;
 }
 
 /* ---- Fetching ---- */
@@ -78,12 +80,18 @@ static void destroy(struct fetch *fetch) {
     free(fetch);
 }
 
+static uint64_t fetch_end_in_mib(const struct gyre__piece *file) {
+    return file->start / MIB + FETCH_MIB;
+}
+
 static void fetched(gyre_loop *loop, void *data, int error) {
     (void)error;
     gyre_conn *conn = gyre_conn_find(loop, ((struct fetch *)data)->conn_id);
     destroy(data);
     if (conn) {
         GYRE__MOVE(conn, sender, GYRE__SENDER_FREE);
+        struct gyre__piece *file = gyre__piece_unspent(conn->queue->first);
+        file->fetched_mib = (uint32_t)fetch_end_in_mib(file);
         conn->fetched = true;
         gyre__conn_time_fetched(conn);
         gyre__conn_unsettle(conn);
@@ -99,7 +107,7 @@ static bool start_fetch(gyre_conn *conn, const struct gyre__piece *file) {
         .conn_id = conn->handle.id,
         .fd = fcntl(file->fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1),
         .start = file->start,
-        .end = gyre__lesser(file->end, file->start + FETCH_SIZE),
+        .end = gyre__lesser(file->end, fetch_end_in_mib(file) * MIB),
     };
     if (fetch->fd < 0 ||
         gyre_job_start(NULL, gyre__conn_loop(conn), read_and_forget, fetched, fetch) < 0) {
@@ -111,10 +119,11 @@ static bool start_fetch(gyre_conn *conn, const struct gyre__piece *file) {
 }
 
 bool gyre__conn_file_is_at_hand(gyre_conn *conn, const struct gyre__piece *file, size_t len) {
-    /* What has just been fetched is trusted, as some file systems would never confirm it. */
-    bool was_fetched = conn->fetched;
+    /* Just after a fetch the send goes ahead whatever the answer, and finds any error. */
+    int answer = conn->fetched ? 0 : look_up(file->fd, file->start, len);
     conn->fetched = false;
-    if (was_fetched || is_cached(file->fd, file->start, len)) {
+    bool was_fetched = file->start + len <= (uint64_t)file->fetched_mib * MIB;
+    if (answer == 0 || (answer != -EAGAIN && was_fetched)) {
         return true;
     }
     if (gyre__conn_has_ended(conn)) {

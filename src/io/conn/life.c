@@ -29,8 +29,10 @@ void gyre__conn_end(gyre_conn *conn, gyre_close_reason reason, int error) {
         return;
     }
     gyre__conn_unsettle(conn);
+    conn->resets = is_abrupt(reason) || gyre__relay_would_be_cut(conn, reason);
+    conn->rescues = reason == GYRE_CLOSE_ERROR && error != -ENOMEM && gyre__conn_is_open(conn) &&
+                    conn->held_up & GYRE__PAUSED && conn->handle.fd >= 0;
     GYRE__MOVE(conn, life, GYRE__LIFE_ENDED);
-    conn->resets = is_abrupt(reason);
     conn->reason = (uint8_t)reason;
     conn->error = (int16_t)error;
     if (gyre__conn_stack(conn)) {
@@ -64,7 +66,8 @@ void gyre_conn_abort(gyre_conn *conn) {
 
 static bool is_between_requests(gyre_conn *conn) {
     return gyre__conn_takes_input(conn) && conn->holds == 0 && !conn->kept && !conn->queue &&
-           !gyre__conn_is_dialling(conn) && !gyre__stack_is_busy(gyre__conn_stack(conn)) &&
+           !gyre__conn_is_dialling(conn) && !gyre__conn_is_relayed(conn) &&
+           !gyre__stack_is_busy(gyre__conn_stack(conn)) &&
            gyre__conn_first_request_end(conn) <= gyre_loop_now(gyre__conn_loop(conn)) &&
            !gyre__conn_input_has_arrived(conn);
 }
@@ -213,7 +216,15 @@ void gyre__conn_settle_now(gyre_conn *conn) {
     if (!gyre__conn_has_ended(conn)) {
         bring_up_to_date(conn);
     }
-    if (can_finish(conn)) {
+    if (!can_finish(conn)) {
+        return;
+    }
+    gyre_loop *loop = gyre__conn_loop(conn);
+    if (conn->rescues && gyre__handle_is_receiving(loop, &conn->handle)) {
+        /* What that receive has taken comes before what is still in the kernel. */
+        (void)gyre__handle_want(loop, &conn->handle, 0);
+        gyre__handle_unsettle(loop, &conn->handle);
+    } else {
         finish(conn);
     }
 }
@@ -242,7 +253,10 @@ static void ready(struct gyre__handle *handle, unsigned events) {
         }
     }
     if (events & GYRE__WRITABLE && conn->sender == GYRE__SENDER_BLOCKED) {
-        GYRE__MOVE(conn, sender, GYRE__SENDER_FREE);
+        /* A terminal that has hung up polls as writable, and then takes nothing. */
+        bool is_gone = conn->medium == GYRE__PIPE && events & GYRE__HUNG_UP;
+        GYRE__MOVE(conn, sender, is_gone ? GYRE__SENDER_BROKEN : GYRE__SENDER_FREE);
+        conn->error = (int16_t)(is_gone ? -EPIPE : conn->error);
         gyre__conn_unsettle(conn);
     }
     if (events & GYRE__READABLE) {
@@ -256,6 +270,7 @@ static void tear_down(struct gyre__handle *handle) {
         release_memory(conn);
     } else {
         gyre__conn_end(conn, GYRE_CLOSE_LOOP_FREED, -ECANCELED);
+        conn->rescues = false; /* a receive may have gone with the backend, and left a gap */
         finish(conn);
     }
 }

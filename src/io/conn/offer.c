@@ -22,7 +22,7 @@ static size_t call_on_data(gyre_conn *conn, const unsigned char *bytes, size_t l
     GYRE__TIMED(gyre__conn_loop(conn), "on_data", on_data, consumed = on_data(conn, bytes, len));
     /* Not an outgoing one: if both ends throttled, each could wait for the other. */
     if (conn->wrote && conn->congested && !gyre__conn_options(conn)->no_throttle &&
-        !conn->profile->origin.is_outgoing) {
+        !conn->profile->origin.is_outgoing && !gyre__conn_is_relayed(conn)) {
         conn->held_up |= GYRE__THROTTLED;
         gyre__conn_unsettle(conn);
     }
@@ -45,10 +45,12 @@ static size_t offer(gyre_conn *conn, const unsigned char *bytes, size_t len) {
 }
 
 static void keep(gyre_conn *conn, const void *bytes, size_t len) {
-    bool is_wanted = gyre__conn_is_open(conn) || gyre__conn_keeps_last_input(conn);
+    bool is_wanted = gyre__conn_is_open(conn) || conn->rescues ||
+                     gyre__stack_is_handshaking(gyre__conn_stack(conn));
     if (len > 0 && is_wanted &&
         gyre__kept_append(&conn->kept, gyre__conn_store(conn), bytes, len) < 0) {
         gyre__conn_end(conn, GYRE_CLOSE_ERROR, -ENOMEM);
+        conn->rescues = false;
     }
 }
 
@@ -114,7 +116,7 @@ void gyre__conn_offer_due(gyre_conn *conn) {
     }
     /* After EOF the remainder cannot grow, and stays for on_close to peek at. */
     if (!gyre__conn_is_open(conn) && !gyre__conn_has_ended(conn) &&
-        conn->input != GYRE__INPUT_PASSED) {
+        conn->input != GYRE__INPUT_PASSED && !gyre__stack_is_handshaking(gyre__conn_stack(conn))) {
         gyre__conn_drop_input(conn);
     }
 }

@@ -55,7 +55,7 @@ int gyre_conn_set_options_sized(gyre_conn *conn, const gyre_conn_options *option
         return error;
     }
     conn->profile = profile;
-    if (chosen.on_data != former->options.on_data) {
+    if (!gyre__options_equal(&chosen, &former->options)) { /* or on_data could spin */
         conn->due |= GYRE__DUE_OFFER;
     }
     if (chosen.notsent_lowat != former->options.notsent_lowat) {

@@ -49,6 +49,9 @@ int gyre__filter_check(const gyre_filter *filter) {
 
 int gyre__options_read(gyre_conn_options *out, const gyre_conn_options *given, size_t given_size) {
     int error = GYRE__PADDED_OPTIONS(out, given, given_size);
+    if (error == 0) {
+        error = gyre__sized_unused(out->more_padding, sizeof out->more_padding);
+    }
     for (size_t i = 0; i < GYRE_MAX_FILTERS && error == 0; i++) {
         error = out->filters[i] ? gyre__filter_check(out->filters[i]) : 0;
     }
@@ -59,13 +62,17 @@ int gyre__options_read(gyre_conn_options *out, const gyre_conn_options *given, s
     return given && consistent(out) ? 0 : -EINVAL;
 }
 
+bool gyre__options_equal(const gyre_conn_options *a, const gyre_conn_options *b) {
+    /* NOLINTNEXTLINE(bugprone-suspicious-memory-comparison): it has no hidden padding */
+    return memcmp(a, b, sizeof *a) == 0;
+}
+
 static bool is_like(const struct gyre__profile *profile, const gyre_conn_options *options,
                     struct gyre__origin origin) {
     return profile->origin.roster == origin.roster &&
            profile->origin.is_outgoing == origin.is_outgoing &&
            strcmp(profile->host, origin.host ? origin.host : "") == 0 &&
-           /* NOLINTNEXTLINE(bugprone-suspicious-memory-comparison): it has no hidden padding */
-           memcmp(&profile->options, options, sizeof *options) == 0;
+           gyre__options_equal(&profile->options, options);
 }
 
 int gyre__profile_get(struct gyre__profile **out, gyre_loop *loop, const gyre_conn_options *options,

@@ -36,6 +36,8 @@ struct gyre__profile {
 /* Checks and copies a caller's options, and fills in the defaults. -EINVAL, -E2BIG. */
 int gyre__options_read(gyre_conn_options *out, const gyre_conn_options *given, size_t given_size);
 
+bool gyre__options_equal(const gyre_conn_options *a, const gyre_conn_options *b);
+
 /* -EINVAL, -E2BIG. */
 int gyre__filter_check(const gyre_filter *filter);
 

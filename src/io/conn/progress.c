@@ -87,10 +87,8 @@ void gyre__conn_time_send(gyre_conn *conn) {
         gyre__conn_now(conn) - conn->extra->write_paid_until > options->rate_grace / 8) {
         gyre__conn_look_at_output(conn);
     }
-    /* A send that goes on where a blocked one stopped is no fresh start for the rate. */
-    if (!gyre__conn_output_outstanding(conn) && conn->backlogged) {
-        conn->since[GYRE_TIMEOUT_WRITE] = gyre__conn_now(conn);
-    } else if (!gyre__conn_output_outstanding(conn)) {
+    /* A send that goes on where a blocked one stopped is no fresh start. */
+    if (!gyre__conn_output_outstanding(conn) && !conn->backlogged) {
         restart_writing(conn, gyre__conn_now(conn));
     }
 }
@@ -102,7 +100,7 @@ static void add_to_kernel(gyre_conn *conn, size_t len) {
 void gyre__conn_time_sent(gyre_conn *conn, size_t len) {
     gyre_ns now = gyre__conn_now(conn);
     conn->since[GYRE_TIMEOUT_IDLE] = now;
-    conn->backlogged = gyre__stack_has_unsent(conn);
+    conn->backlogged = gyre__stack_has_unsent(conn) && gyre__stack_is_ready(gyre__conn_stack(conn));
     if (conn->medium != GYRE__TCP || conn->in_kernel == 0) {
         conn->since[GYRE_TIMEOUT_WRITE] = now;
     }

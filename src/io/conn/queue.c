@@ -210,6 +210,7 @@ static int add_piece(struct gyre__queue *queue, struct gyre__store *store,
     } else if (given->kind == GYRE_PIECE_FILE) {
         piece->kind = GYRE__PIECE_FILE;
         piece->fd = given->fd;
+        piece->fetched_mib = 0;
         piece->start = piece->end = given->offset;
     } else {
         piece->lent = given->bytes;

@@ -30,7 +30,10 @@ struct gyre__piece {
     union {
         const unsigned char *lent;
         struct gyre__lease *lease;
-        int fd;
+        struct {
+            int fd;
+            uint32_t fetched_mib; /* a job has read the file up to here */
+        };
         struct gyre__pipe pipe;
     };
     struct gyre__receipt receipt; /* a spent piece that has one stays until it is taken */

@@ -99,14 +99,14 @@ void gyre__conn_readable(gyre_conn *conn) {
 }
 
 void gyre__conn_rescue_input(gyre_conn *conn) {
-    if (!gyre__conn_keeps_last_input(conn) || conn->handle.fd < 0) {
+    if (!conn->rescues) {
         return;
     }
     if (gyre__conn_stack(conn)) {
         gyre__stack_settle(gyre__conn_stack(conn));
     }
     size_t most = gyre__conn_options(conn)->max_input;
-    for (size_t taken = gyre__kept_size(conn->kept); taken < most;) {
+    for (size_t taken = gyre__kept_size(conn->kept); taken < most && conn->rescues;) {
         ssize_t result = read_once(conn, most - taken);
         if (result <= 0) {
             return;

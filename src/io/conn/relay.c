@@ -6,18 +6,16 @@
 #include <fcntl.h>
 
 enum {
-    SPLICE_SHARE = 256 * 1024,
+    /* Each of a pipe's slots takes a fragment of a packet, so it holds far more than its size. */
+    PIPE_SIZE = 256 * 1024,
+    SPLICE_SHARE = 1024 * 1024,
+    ALWAYS_FITS = 2048, /* in an empty queue, however full max_buffered is */
     /* Below this, two more system calls cost more than the copies that they save. */
     BULKY = 16 * 1024,
     WORTH_SPLICING = 4 * 1024,
 };
 
 /* ---- Joining ---- */
-
-static bool can_be_relayed(const gyre_conn *conn) {
-    return gyre__conn_is_open(conn) &&
-           (conn->output == GYRE__OUTPUT_OPEN || conn->medium == GYRE__PIPE);
-}
 
 static void join(gyre_conn *conn, gyre_conn *other) {
     conn->extra->relay = other;
@@ -37,7 +35,7 @@ int gyre_conn_relay(gyre_conn *one, gyre_conn *other) {
     if (gyre__conn_is_relayed(one) || gyre__conn_is_relayed(other)) {
         return -EBUSY;
     }
-    if (!can_be_relayed(one) || !can_be_relayed(other)) {
+    if (!gyre__conn_is_not_shut(one) || !gyre__conn_is_not_shut(other)) {
         return -EPIPE;
     }
     if (!gyre__conn_extra(one) || !gyre__conn_extra(other)) {
@@ -69,6 +67,10 @@ size_t gyre__relay_forward(gyre_conn *conn, const void *bytes, size_t len) {
     }
     size_t part = (size_t)gyre__lesser(gyre__lesser(len, BULKY), largest_write(other));
     int error = gyre_conn_write(other, bytes, part);
+    if (error == -ENOBUFS && part > ALWAYS_FITS) {
+        part = ALWAYS_FITS;
+        error = gyre_conn_write(other, bytes, part);
+    }
     if (error < 0 && error != -ENOBUFS) {
         gyre__conn_end(other, GYRE_CLOSE_ERROR, error);
     }
@@ -132,6 +134,7 @@ static bool is_plain_socket(const gyre_conn *conn) {
 static bool can_splice(const gyre_conn *conn) {
     const gyre_conn *other = gyre__relay_other(conn);
     return is_plain_socket(conn) && is_plain_socket(other) && other->output == GYRE__OUTPUT_OPEN &&
+           gyre__store_has_pipe_to_give(gyre__conn_store(conn)) &&
            largest_write(other) >= SPLICE_SHARE &&
            gyre__room_fits(other, (struct gyre__demand){SPLICE_SHARE, SPLICE_SHARE, 1});
 }
@@ -178,8 +181,7 @@ void gyre__relay_splice(gyre_conn *conn) {
         return;
     }
     struct gyre__pipe pipe;
-    if (!can_splice(conn) ||
-        gyre__store_take_pipe(&pipe, gyre__conn_store(conn), SPLICE_SHARE) < 0) {
+    if (!can_splice(conn) || gyre__store_take_pipe(&pipe, gyre__conn_store(conn), PIPE_SIZE) < 0) {
         stop_splicing(conn);
         return;
     }

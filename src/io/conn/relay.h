@@ -18,6 +18,13 @@ static inline bool gyre__relay_is_spliced_into(const gyre_conn *conn) {
     return gyre__relay_other(conn) && gyre__relay_splices(gyre__relay_other(conn));
 }
 
+/* Whether ending so would send a FIN that the other side's peer has not sent. An idle pair has
+ * nothing under way, and a filter that fails speaks for itself. */
+static inline bool gyre__relay_would_be_cut(const gyre_conn *conn, gyre_close_reason reason) {
+    return gyre__conn_is_relayed(conn) && conn->output == GYRE__OUTPUT_OPEN &&
+           reason != GYRE_CLOSE_IDLE_TIMEOUT && reason != GYRE_CLOSE_FILTER;
+}
+
 /* In place of on_data, on_eof and on_drain. */
 size_t gyre__relay_forward(gyre_conn *conn, const void *bytes, size_t len);
 void gyre__relay_pass_eof(gyre_conn *conn);

@@ -28,8 +28,12 @@ static uint64_t left_under(uint64_t ceiling, const gyre__counter *used) {
     return ceiling - gyre__lesser(gyre__count(used), ceiling);
 }
 
+static uint64_t memory_limit(const struct gyre__room *room) {
+    return room->limit / 4 * 7 + MEMORY_SLACK;
+}
+
 static uint64_t spare_memory(const struct gyre__ledger *ledger) {
-    return left_under(ledger->room.limit / 4 * 7 + MEMORY_SLACK, &ledger->store.held.memory);
+    return left_under(memory_limit(&ledger->room), &ledger->store.held.memory);
 }
 
 static uint64_t spare(const struct gyre__ledger *ledger) {
@@ -69,17 +73,24 @@ static uint64_t bytes_held_by(const gyre_conn *conn) {
 
 /* Its bytes, or their memory if that is more. */
 static uint64_t weight_of(const gyre_conn *conn) {
+    const struct gyre__stack *stack = gyre__conn_stack(conn);
     return gyre__greater(gyre__queue_held(conn->queue), gyre__queue_memory(conn->queue)) +
-           input_held_by(conn);
+           input_held_by(conn) + (stack && stack->is_backed_up ? gyre__queue_held(stack->wire) : 0);
 }
 
 static bool is_large_holder(const gyre_conn *conn) {
     return bytes_held_by(conn) > gyre__conn_ledger(conn)->room.limit / LARGE_HOLDERS;
 }
 
+bool gyre__room_could_fit(const struct gyre__room *room, struct gyre__demand demand) {
+    return room->limit == 0 ||
+           (demand.held <= room->limit &&
+            demand.held + demand.records * gyre__block_memory(0) <= memory_limit(room));
+}
+
 bool gyre__room_fits_within_limit(const gyre_conn *conn, struct gyre__demand demand) {
     const struct gyre__ledger *ledger = gyre__conn_ledger(conn);
-    uint64_t records = demand.pieces * gyre__block_memory(0);
+    uint64_t records = demand.records * gyre__block_memory(0);
     if (demand.added <= spare(ledger) && demand.added + records <= spare_memory(ledger)) {
         return true;
     }

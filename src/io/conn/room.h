@@ -6,12 +6,15 @@
 
 /* What a write would add. */
 struct gyre__demand {
-    uint64_t held;  /* to its connection */
-    uint64_t added; /* to the loop: less, where shared bytes are queued already */
-    uint64_t pieces;
+    uint64_t held;    /* to its connection */
+    uint64_t added;   /* to the loop: less, where shared bytes are queued already */
+    uint64_t records; /* that hold them */
 };
 
 void gyre__room_init(struct gyre__room *room, size_t max_buffered);
+
+/* Whether it would fit if nothing else were held. */
+bool gyre__room_could_fit(const struct gyre__room *room, struct gyre__demand demand);
 
 bool gyre__room_fits_within_limit(const gyre_conn *conn, struct gyre__demand demand);
 

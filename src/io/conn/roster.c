@@ -91,7 +91,8 @@ static bool has_requests_to_read(gyre_conn *conn) {
     if (conn->held_up & (GYRE__PAUSED | GYRE__RELAY_FULL)) {
         return false;
     }
-    if (conn->kept && conn->due & GYRE__DUE_OFFER && conn->held_up) {
+    if ((conn->kept && conn->due & GYRE__DUE_OFFER && conn->held_up) ||
+        gyre__stack_has_backlog(gyre__conn_stack(conn))) {
         return true;
     }
     if (!gyre__conn_input_has_arrived(conn) || !gyre__conn_extra(conn)) {

@@ -54,8 +54,8 @@ int gyre__stack_add(gyre_conn *conn, const gyre_filter *filter) {
 int gyre_conn_add_filter(gyre_conn *conn, const gyre_filter *filter) {
     int error = gyre__filter_check(filter);
     if (error == 0) {
-        bool is_whole = gyre__conn_is_open(conn) && conn->output == GYRE__OUTPUT_OPEN &&
-                        conn->input == GYRE__INPUT_OPEN;
+        bool is_whole = gyre__conn_is_not_shut(conn) &&
+                        (conn->input == GYRE__INPUT_OPEN || conn->input == GYRE__INPUT_ABSENT);
         error = is_whole ? gyre__stack_add(conn, filter) : -EPIPE;
     }
     if (error == 0) {
@@ -69,8 +69,9 @@ int gyre_conn_add_filter(gyre_conn *conn, const gyre_filter *filter) {
 void gyre__stack_stop(struct gyre__stack *stack) {
     for (size_t i = stack ? stack->count : 0; i > 0; i--) {
         struct gyre__layer *layer = &stack->layers[i - 1];
-        if (layer->stage != GYRE__STAGE_WAITING && layer->lent.filter->on_stop) {
-            layer->lent.filter->on_stop(&layer->lent);
+        void (*on_stop)(gyre_layer *) = layer->lent.filter->on_stop;
+        if (layer->stage != GYRE__STAGE_WAITING && on_stop) {
+            GYRE__TIMED(gyre__conn_loop(stack->conn), "filter", on_stop, on_stop(&layer->lent));
         }
     }
 }
@@ -152,12 +153,14 @@ void gyre_layer_fail(gyre_layer *layer, int error, const char *reason) {
     }
     stack->error = error < 0 && error >= INT16_MIN ? error : -EPROTO;
     stack->failure = reason ? printable_copy(reason) : NULL;
-    if (stack->wire && !gyre__conn_is_relayed(conn)) {
+    /* With no word of explanation, a FIN would pass the stream so far off as whole. */
+    bool is_cut = !stack->has_spoken && (gyre__stack_is_ready(stack) || stack->has_passed_output);
+    if (stack->has_spoken && !gyre__conn_is_relayed(conn) && !gyre__conn_has_ended(conn)) {
         gyre_conn_close(conn);
     } else {
-        /* With no word of explanation, a FIN would pass the stream so far off as whole. */
-        bool resets = !stack->wire && gyre__stack_is_ready(stack);
-        gyre__conn_end(conn, resets ? GYRE_CLOSE_ERROR : GYRE_CLOSE_FILTER, stack->error);
+        gyre__conn_end(conn, GYRE_CLOSE_FILTER, stack->error);
+        gyre__stack_amend_ending(stack); /* it may have ended before, and be sending the last */
+        conn->resets |= is_cut;
     }
 }
 
@@ -198,9 +201,8 @@ int gyre_layer_set_addresses(gyre_layer *layer, const gyre_address *peer,
 /* ---- Starting ---- */
 
 static bool discards_input(const struct gyre__stack *stack) {
-    return stack->error != 0 ||
-           !(gyre__conn_is_open(stack->conn) || gyre__stack_is_handshaking(stack) ||
-             gyre__conn_keeps_last_input(stack->conn));
+    return stack->error != 0 || !(gyre__conn_is_open(stack->conn) ||
+                                  gyre__stack_is_handshaking(stack) || stack->conn->rescues);
 }
 
 /* Input that the user had not consumed belongs to the first layer that was added since. */
@@ -256,7 +258,7 @@ static bool has_backlog_from(const struct gyre__stack *stack, size_t index) {
 
 /* A handshake goes on during a pause, which concerns only on_data. */
 static bool is_held_up(const struct gyre__stack *stack) {
-    return gyre__stack_is_backed_up(stack) ||
+    return stack->is_backed_up ||
            (gyre__stack_is_ready(stack) && !gyre__conn_takes_input(stack->conn));
 }
 
@@ -281,6 +283,7 @@ static size_t call_on_input(struct gyre__stack *stack, struct gyre__layer *layer
     bool is_handshake = layer->stage == GYRE__STAGE_HANDSHAKING;
     gyre_ns began = is_handshake ? gyre__handshake_begin() : 0;
     size_t consumed;
+    stack->has_spoken = false;
     GYRE__TIMED(gyre__conn_loop(stack->conn), "filter", on_input,
                 consumed = on_input(&layer->lent, bytes, len));
     if (is_handshake) {
@@ -316,6 +319,7 @@ static void keep(struct gyre__stack *stack, struct gyre__layer *layer, const voi
                  size_t len) {
     if (gyre__kept_append(&layer->kept, gyre__conn_store(stack->conn), bytes, len) < 0) {
         gyre__conn_end(stack->conn, GYRE_CLOSE_ERROR, -ENOMEM);
+        stack->conn->rescues = false;
     }
 }
 
@@ -380,6 +384,10 @@ void gyre_layer_deliver(gyre_layer *layer, const void *bytes, size_t len) {
 
 bool gyre__stack_wants_input(const struct gyre__stack *stack) {
     return discards_input(stack) || !(is_held_up(stack) || has_backlog_from(stack, 0));
+}
+
+bool gyre__stack_has_backlog(const struct gyre__stack *stack) {
+    return stack && has_backlog_from(stack, 0);
 }
 
 bool gyre__stack_is_busy(const struct gyre__stack *stack) {

@@ -44,6 +44,10 @@ struct gyre__stack {
     struct gyre__link line; /* while it waits for the handshakes' budget */
     bool is_first_in_line;
 
+    bool has_passed_output; /* any of the user's */
+    bool has_spoken;        /* a layer has just sent something of its own, such as an alert */
+    bool is_backed_up;      /* with so much of that that reading has to wait */
+
     bool is_truncated;
     bool relays_truncated; /* so its last words must not vouch for its output */
     int error;             /* of the layer that failed, or 0 */
@@ -69,7 +73,7 @@ static inline struct gyre__layer *gyre__layer_of(gyre_layer *lent) {
     return GYRE__OWNER(lent, struct gyre__layer, lent);
 }
 
-/* Here and in the next four, NULL is a connection without filters. */
+/* Here and in the next five, NULL is a connection without filters. */
 static inline bool gyre__stack_is_ready(const struct gyre__stack *stack) {
     return !stack || stack->ready == stack->count;
 }
@@ -80,6 +84,9 @@ static inline bool gyre__stack_is_handshaking(const struct gyre__stack *stack) {
            (gyre__conn_is_open(stack->conn) ||
             (stack->conn->life == GYRE__LIFE_CLOSING && gyre__queue_size(stack->conn->queue) > 0));
 }
+
+/* Whether a layer has input that it could not be offered yet. */
+bool gyre__stack_has_backlog(const struct gyre__stack *stack);
 
 /* Whether a layer is not ready, or is in the middle of some input. */
 bool gyre__stack_is_busy(const struct gyre__stack *stack);
@@ -128,11 +135,6 @@ void gyre__stack_count_passed(struct gyre__stack *stack, uint64_t len);
 /* The peer has gone. If only the filters' last words were left to send, that is no more of an error
  * than a FIN would be: they are dropped, and the result is true. NULL is fine. */
 bool gyre__stack_spare_last_words(struct gyre__stack *stack);
-
-/* Whether the filters have said so much of their own accord that reading has to wait. */
-static inline bool gyre__stack_is_backed_up(const struct gyre__stack *stack) {
-    return gyre__queue_size(stack->wire) > stack->staged * 2 + 2 * (size_t)GYRE__SCRATCH_SIZE;
-}
 
 /* ---- handshake.c ---- */
 

@@ -52,12 +52,20 @@ static void push_down(struct gyre__stack *stack, size_t count, const unsigned ch
     }
 }
 
+static void note_backlog(struct gyre__stack *stack) {
+    size_t allowed = 2 * stack->staged + gyre__room_batch_size(gyre__conn_ledger(stack->conn));
+    stack->is_backed_up = gyre__queue_size(stack->wire) > allowed;
+}
+
 void gyre_layer_send(gyre_layer *layer, const void *bytes, size_t len) {
     gyre_conn *conn = layer->conn;
     struct gyre__stack *stack = gyre__conn_stack(conn);
     if (len > 0 && stack->error == 0 && conn->output != GYRE__OUTPUT_FINISHED && !conn->resets) {
         push_down(stack, gyre__layer_index(gyre__layer_of(layer)), bytes, len);
         if (!stack->is_staging) {
+            stack->has_spoken = true;
+            note_backlog(stack);
+            gyre__room_check_input(conn, stack->is_backed_up); /* it cannot be refused either */
             gyre__conn_unsettle(conn);
         }
     }
@@ -115,6 +123,7 @@ static void stage_batch(struct gyre__stack *stack, size_t layers, uint64_t len) 
     const unsigned char *bytes;
     size_t most = (size_t)gyre__lesser(len, gyre__room_batch_size(gyre__conn_ledger(conn)));
     stack->staged = gather(&bytes, conn, most);
+    stack->has_spoken = false;
     stack->is_staging = true;
     push_down(stack, layers, bytes, stack->staged);
     stack->is_staging = false;
@@ -133,8 +142,9 @@ static void seal_if_due(struct gyre__stack *stack) {
     GYRE__MOVE(conn, output, GYRE__OUTPUT_SEALED);
     for (size_t i = stack->ready; i > 0 && stack->error == 0 && !stack->relays_truncated; i--) {
         struct gyre__layer *layer = &stack->layers[i - 1];
-        if (layer->stage == GYRE__STAGE_READY && layer->lent.filter->on_shutdown) {
-            layer->lent.filter->on_shutdown(&layer->lent);
+        void (*on_shutdown)(gyre_layer *) = layer->lent.filter->on_shutdown;
+        if (layer->stage == GYRE__STAGE_READY && on_shutdown) {
+            GYRE__TIMED(gyre__conn_loop(conn), "filter", on_shutdown, on_shutdown(&layer->lent));
         }
     }
 }
@@ -162,12 +172,14 @@ struct gyre__run gyre__stack_next_run(struct gyre__stack *stack) {
 }
 
 void gyre__stack_wire_sent(struct gyre__stack *stack, size_t len) {
-    bool was_backed_up = gyre__stack_is_backed_up(stack);
+
     gyre__queue_consume(&stack->wire, gyre__conn_store(stack->conn), len);
     if (!stack->wire) {
+        stack->has_spoken = false;
         finish_batch(stack);
     }
-    if (was_backed_up) {
+    if (stack->is_backed_up) {
+        note_backlog(stack);
         gyre__conn_unsettle(stack->conn);
     }
 }
@@ -178,10 +190,12 @@ bool gyre__stack_spare_last_words(struct gyre__stack *stack) {
         return false;
     }
     gyre__queue_abandon(&stack->wire, gyre__conn_store(stack->conn));
+    stack->is_backed_up = false;
     return true;
 }
 
 void gyre__stack_count_passed(struct gyre__stack *stack, uint64_t len) {
+    stack->has_passed_output = true;
     for (size_t i = stack->ready; i < stack->count; i++) {
         if (stack->layers[i].bypass > 0) {
             stack->layers[i].bypass -= len;

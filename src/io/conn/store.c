@@ -87,6 +87,7 @@ int gyre__store_take_pipe(struct gyre__pipe *out, struct gyre__store *store, int
     if (pipe2(ends, O_NONBLOCK | O_CLOEXEC) < 0) {
         return -errno;
     }
+    store->pipes++;
     *out = (struct gyre__pipe){gyre__fd_made(ends[0]), gyre__fd_made(ends[1])};
     if (out->out < 0 || out->in < 0) {
         gyre__store_give_back_pipe(store, *out, false);
@@ -101,6 +102,7 @@ void gyre__store_give_back_pipe(struct gyre__store *store, struct gyre__pipe pip
         store->has_pipe = true;
         store->pipe = pipe;
     } else {
+        store->pipes--;
         close(pipe.out);
         close(pipe.in);
     }

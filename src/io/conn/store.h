@@ -12,6 +12,7 @@ enum {
     GYRE__LARGE_CHUNK = 16 * 1024, /* the same */
     GYRE__BLOCK_SIZES = 3,
     GYRE__MALLOC_OVERHEAD = 16,
+    GYRE__MOST_PIPES = 32,
 };
 
 struct gyre__pipe {
@@ -36,6 +37,7 @@ struct gyre__store {
 
     struct gyre__leases leases;
 
+    size_t pipes;    /* that are open */
     bool keeps_pipe; /* while relays are splicing, one empty pipe stays open */
     bool has_pipe;
     struct gyre__pipe pipe;
@@ -52,6 +54,11 @@ static inline size_t gyre__block_memory(size_t capacity) {
 /* A record with `capacity` bytes behind it, counted as held memory. NULL without memory. */
 void *gyre__store_take(struct gyre__store *store, size_t capacity);
 void gyre__store_give_back(struct gyre__store *store, void *block, size_t capacity);
+
+/* The kernel gives each user only so many large pipes, and each takes two descriptors. */
+static inline bool gyre__store_has_pipe_to_give(const struct gyre__store *store) {
+    return store->has_pipe || store->pipes < GYRE__MOST_PIPES;
+}
 
 /* A non-blocking pipe, of `size` if the kernel allows that. -EMFILE and the like. */
 int gyre__store_take_pipe(struct gyre__pipe *out, struct gyre__store *store, int size);

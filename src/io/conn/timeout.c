@@ -1,6 +1,7 @@
 /* Which of a connection's timeouts run, until when, and what happens then. */
 #include "io/conn/timeout.h"
 #include "base/ns.h"
+#include "io/conn/relay.h"
 #include "io/conn/stack.h"
 #include "io/net/dial.h"
 
@@ -181,6 +182,11 @@ static void check_period(gyre_conn *conn, gyre_timeout which) {
     }
     if (which != GYRE_TIMEOUT_READ) {
         gyre__conn_look_at_output(conn);
+    }
+    gyre_conn *other = which == GYRE_TIMEOUT_IDLE ? gyre__relay_other(conn) : NULL;
+    if (other) { /* a relay is not idle while the far peer is still taking what this one sent */
+        gyre__conn_look_at_output(other);
+        conn->since[which] = gyre__ns_max(conn->since[which], other->since[which]);
     }
     if (!has_passed(conn, period_expiry(conn, which).at)) {
         return;

@@ -58,7 +58,7 @@ static int admit(gyre_conn *conn, struct gyre__demand demand) {
     if (demand.held > max_output) {
         return refuse(conn, GYRE_LIMIT_MAX_OUTPUT, -EMSGSIZE);
     }
-    if (demand.held > gyre__loop_options(gyre__conn_loop(conn))->max_buffered) {
+    if (!gyre__room_could_fit(&gyre__conn_ledger(conn)->room, demand)) {
         return refuse(conn, GYRE_LIMIT_MAX_BUFFERED, -EMSGSIZE);
     }
     if (gyre__queue_held(conn->queue) > max_output - demand.held) {
@@ -72,12 +72,11 @@ static int admit(gyre_conn *conn, struct gyre__demand demand) {
 }
 
 static int enqueue(gyre_conn *conn, struct gyre__demand demand, const gyre_piece *pieces,
-                   size_t stride) {
+                   size_t count, size_t stride) {
     conn->refused_by = GYRE_LIMIT_NONE;
     int error = admit(conn, demand);
     if (error == 0) {
-        error = gyre__queue_add(&conn->queue, gyre__conn_store(conn), pieces, (size_t)demand.pieces,
-                                stride);
+        error = gyre__queue_add(&conn->queue, gyre__conn_store(conn), pieces, count, stride);
     }
     if (error == 0) {
         conn->wrote = true;
@@ -91,14 +90,14 @@ static int enqueue(gyre_conn *conn, struct gyre__demand demand, const gyre_piece
 
 int gyre_conn_write(gyre_conn *conn, const void *bytes, size_t len) {
     const gyre_piece copy = {.kind = GYRE_PIECE_COPY, .bytes = bytes, .len = len};
-    return enqueue(conn, (struct gyre__demand){len, len, 1}, &copy, 0);
+    return enqueue(conn, (struct gyre__demand){len, len, 1}, &copy, 1, 0);
 }
 
 int gyre_conn_write_borrowed(gyre_conn *conn, const void *bytes, size_t len, gyre_written_fn *done,
                              void *data) {
     const gyre_piece loan = {
         .kind = GYRE_PIECE_LOAN, .bytes = bytes, .len = len, .done = done, .data = data};
-    return enqueue(conn, (struct gyre__demand){len, len, 1}, &loan, 0);
+    return enqueue(conn, (struct gyre__demand){len, len, 1}, &loan, 1, 0);
 }
 
 static bool is_valid(const gyre_piece *piece) {
@@ -121,7 +120,7 @@ static uint64_t saturating_sum(uint64_t a, uint64_t b) {
 
 int gyre_conn_write_pieces_sized(gyre_conn *conn, const gyre_piece *pieces, size_t count,
                                  size_t piece_size) {
-    struct gyre__demand demand = {.pieces = count};
+    struct gyre__demand demand = {.records = 1};
     uint64_t size = gyre__queue_size(conn->queue);
     for (size_t i = 0; i < count; i++) {
         const gyre_piece *piece = gyre__piece_at(pieces, i, piece_size);
@@ -134,6 +133,7 @@ int gyre_conn_write_pieces_sized(gyre_conn *conn, const gyre_piece *pieces, size
         uint64_t held = piece->kind == GYRE_PIECE_FILE ? 0 : gyre__piece_len(piece);
         bool is_counted = piece->kind == GYRE_PIECE_SHARED &&
                           gyre__lease_find(&gyre__conn_store(conn)->leases, piece->shared);
+        demand.records += piece->kind != GYRE_PIECE_COPY || piece->done; /* copies merge */
         size = saturating_sum(size, gyre__piece_len(piece));
         demand.held = saturating_sum(demand.held, held);
         demand.added = saturating_sum(demand.added, is_counted ? 0 : held);
@@ -141,7 +141,7 @@ int gyre_conn_write_pieces_sized(gyre_conn *conn, const gyre_piece *pieces, size
     if (size == UINT64_MAX) {
         return refuse(conn, GYRE_LIMIT_MAX_OUTPUT, -EMSGSIZE);
     }
-    return enqueue(conn, demand, pieces, piece_size);
+    return enqueue(conn, demand, pieces, count, piece_size);
 }
 
 gyre_limit gyre_conn_refused_by(const gyre_conn *conn) {

@@ -52,15 +52,15 @@ int gyre_process_signal(gyre_process *process, int number) {
 }
 
 /* The group as well, and the child even if it has left that. */
-static void kill_outright(gyre_process *process) {
+static bool kill_outright(gyre_process *process) {
     (void)gyre_process_signal(process, SIGKILL);
-    (void)syscall(SYS_pidfd_send_signal, process->handle.fd, SIGKILL, NULL, 0U);
+    return syscall(SYS_pidfd_send_signal, process->handle.fd, SIGKILL, NULL, 0U) == 0;
 }
 
 static void deadline_came(gyre_loop *loop, gyre_timer *timer) {
     gyre_process *process = timer->data;
     if (process->state == STOPPING) {
-        kill_outright(process);
+        (void)kill_outright(process);
         return;
     }
     process->state = STOPPING;
@@ -100,9 +100,9 @@ static bool wait_for(gyre_exit *out, const gyre_process *process, int flags) {
     return info.si_pid != 0;
 }
 
-static void reap(gyre_process *process, int error) {
+static void reap(gyre_process *process, int flags, int error) {
     gyre_exit exit;
-    (void)wait_for(&exit, process, 0);
+    (void)wait_for(&exit, process, flags);
     exit.error = exit.error < 0 ? exit.error : error;
     gyre_process_detach(process);
     if (process->on_exit) {
@@ -121,9 +121,9 @@ static void reap_if_exited(gyre_process *process) {
         return;
     }
     if (process->state == STOPPING && process->own_group) {
-        kill_outright(process);
+        (void)kill_outright(process);
     }
-    reap(process, process->state == STOPPING ? -ETIMEDOUT : 0);
+    reap(process, 0, process->state == STOPPING ? -ETIMEDOUT : 0);
 }
 
 static void ready(struct gyre__handle *handle, unsigned events) {
@@ -135,8 +135,8 @@ static void tear_down(struct gyre__handle *handle) {
     gyre_process *process = process_of(handle);
     reap_if_exited(process);
     if (process->state != GONE) {
-        kill_outright(process);
-        reap(process, -ECANCELED);
+        bool is_dying = kill_outright(process);
+        reap(process, is_dying ? 0 : WNOHANG, is_dying ? -ECANCELED : -EPERM);
     }
 }
 
@@ -258,7 +258,7 @@ gyre_conn *gyre_process_pipe(const gyre_process *process, int fd) {
     return fd >= 0 && fd < GYRE__STREAMS ? gyre_conn_find(process->loop, process->pipes[fd]) : NULL;
 }
 
-pid_t gyre_process_id(const gyre_process *process) {
+pid_t gyre_process_pid(const gyre_process *process) {
     return process->pid;
 }
 
