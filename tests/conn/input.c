@@ -404,6 +404,8 @@ int main(void) {
         OVER_BOTH(eof_leaves_the_remainder_readable_and_the_connection_writable),
         OVER_BOTH(an_eof_that_waits_behind_data_arrives),
         OVER(TCP, a_reset_that_waits_behind_data_arrives),
+        OVER_BOTH(a_peer_that_hangs_up_ends_it_gracefully),
+        OVER_BOTH(an_end_that_comes_with_the_data_arrives),
         OVER_BOTH(input_that_came_before_a_failed_send_arrives),
         OVER(UNIX, a_failed_send_waits_for_no_further_input_and_no_resume),
         OVER_BOTH(without_on_eof_the_last_release_closes),
@@ -411,8 +413,6 @@ int main(void) {
     };
     const struct CMUnitTest plain_tests[] = {
         cmocka_unit_test(kept_input_is_copied_in_linear_time_and_shrinks),
-        OVER_BOTH(an_end_that_comes_with_the_data_arrives),
-        OVER_BOTH(a_peer_that_hangs_up_ends_it_gracefully),
     };
     return RUN_THROUGH_CODEC(tests, plain_tests);
 }
