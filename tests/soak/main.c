@@ -132,7 +132,8 @@ static void churn(struct soak *soak) {
         if (now >= soak->next_signal && (soak->stopped || !winding_down)) {
             stop_or_continue_server(soak);
         }
-        busy = clients_step(winding_down) > 0 || soak->stopped || !winding_down;
+        bool surging = surge_step(soak->board, now - soak->start, winding_down);
+        busy = clients_step(winding_down) > 0 || surging || soak->stopped || !winding_down;
         observe(soak, now - soak->start);
     }
 }

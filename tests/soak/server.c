@@ -18,7 +18,7 @@ enum {
 
 static struct {
     struct board *board;
-    gyre_listener *listeners[LISTENERS];
+    gyre_listener *listeners[LISTENERS + 1];
     gyre_timer review;
     size_t sessions;
     size_t fds_at_start;
@@ -83,6 +83,9 @@ static size_t answer(gyre_conn *conn, const void *bytes, size_t len) {
     char reply[REPLY_PIECE];
     stream_fill(reply, len * plan->gain, ~plan->key, session->received * plan->gain);
     int error = gyre_conn_write(conn, reply, len * plan->gain);
+    if (error == -ENOBUFS && server.board->surge != SURGE_NONE) {
+        return 0; /* it is throttled, and the input comes again once there is room */
+    }
     check(error == 0 || (error == -EPIPE && plan->manner == RESETTER), "a write: %s",
           strerror(-error));
     session->received += len;
@@ -121,14 +124,15 @@ static void cannot_accept(gyre_listener *listener, void *context, int error) {
     fail_soak("accepting: %s", strerror(-error));
 }
 
+static const gyre_conn_options usual_options = {.on_open = open_session,
+                                                .on_data = answer,
+                                                .on_close = close_session,
+                                                .idle_timeout = GYRE_SEC(3600),
+                                                .write_timeout = GYRE_SEC(3600),
+                                                .high_mark = SMALL_SOCKET_BUFFER};
+
 /* Small buffers, so that slow readers back up into gyre's own. */
-static gyre_listener *open_listener(gyre_loop *loop) {
-    const gyre_conn_options conn = {.on_open = open_session,
-                                    .on_data = answer,
-                                    .on_close = close_session,
-                                    .idle_timeout = GYRE_SEC(3600),
-                                    .write_timeout = GYRE_SEC(3600),
-                                    .high_mark = SMALL_SOCKET_BUFFER};
+static gyre_listener *open_listener(gyre_loop *loop, gyre_conn_options conn) {
     const gyre_listen_options options = {.on_error = cannot_accept};
     gyre_listener *listener;
     long error = gyre_listen(&listener, loop, "127.0.0.1:0", &conn, &options);
@@ -171,10 +175,15 @@ static void review(gyre_loop *loop, gyre_timer *timer) {
     server.board->connections = stats.connections;
     server.board->bytes = stats.bytes_received + stats.bytes_sent;
     server.board->timers_fired = timers_fired();
-    server.board->resident_bytes = resident_bytes();
+    size_t heap = heap_in_use();
+    surge_review(server.board, &stats,
+                 heap > server.heap_at_start ? heap - server.heap_at_start : 0, timers_lateness());
+    if (server.board->surge == SURGE_NONE) {
+        server.board->resident_bytes = resident_bytes();
+    }
     if (server.board->clients_gone && stats.connections == 0) {
         check_back_at_start(&stats);
-        for (size_t i = 0; i < LISTENERS; i++) {
+        for (size_t i = 0; i <= SURGE_LISTENER; i++) {
             gyre_listener_close(server.listeners[i]);
         }
         gyre_timer_stop(loop, timer);
@@ -185,11 +194,11 @@ static void review(gyre_loop *loop, gyre_timer *timer) {
 void run_server(struct board *board, uint64_t seed) {
     size_t fds_without_loop = count_open_fds();
     gyre_loop *loop;
-    int error = gyre_loop_new(&loop, NULL);
+    int error = gyre_loop_new(&loop, &(gyre_loop_options){.max_buffered = MAX_BUFFERED});
     check(error == 0, "making the loop: %s", strerror(-error));
     server.board = board;
-    for (size_t i = 0; i < LISTENERS; i++) {
-        server.listeners[i] = open_listener(loop);
+    for (size_t i = 0; i <= SURGE_LISTENER; i++) {
+        server.listeners[i] = open_listener(loop, i < LISTENERS ? usual_options : surge_options());
         board->addresses[i] = *gyre_listener_address(server.listeners[i]);
     }
     timers_begin(loop, seed);

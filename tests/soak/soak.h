@@ -13,6 +13,8 @@ enum {
     CLIENTS = 10000,
     TIMERS = 1000000,
     LISTENERS = 8, /* a client's port is tied up for a minute, but only towards one listener */
+    SURGE_LISTENER = LISTENERS, /* one more */
+    MAX_BUFFERED = 64 * 1024 * 1024,
     SMALL_SOCKET_BUFFER = 16 * 1024,
 };
 
@@ -43,9 +45,18 @@ struct plan {
 void stream_fill(void *bytes, size_t len, uint64_t key, size_t offset);
 bool stream_matches(const void *bytes, size_t len, uint64_t key, size_t offset);
 
+/* The clients begin a surge and let it ebb; the server makes the other two moves. */
+enum surge {
+    SURGE_NONE,
+    SURGE_RISING,
+    SURGE_AT_LIMIT,
+    SURGE_EBBING,
+};
+
 /* Memory that both processes see. */
 struct board {
-    gyre_address addresses[LISTENERS];
+    gyre_address addresses[LISTENERS + 1];
+    _Atomic enum surge surge;
     atomic_bool ready;        /* the addresses are set */
     atomic_bool clients_gone; /* the server should check itself and exit */
     atomic_uint_fast64_t connections, bytes, timers_fired;
@@ -71,6 +82,19 @@ void timers_begin(gyre_loop *loop, uint64_t seed);
 void timers_wind_down(gyre_loop *loop);
 void timers_end(void);
 uint64_t timers_fired(void);
+
+/* How late the latest of them was. */
+gyre_ns timers_lateness(void);
+
+/* ---- surge.c ---- */
+
+/* For the server: its listener's options, and the checks that it makes at intervals. */
+gyre_conn_options surge_options(void);
+void surge_review(struct board *board, const gyre_stats *stats, size_t heap_growth,
+                  gyre_ns lateness);
+
+/* For the clients. Returns whether a surge is going on, or is still owed. */
+bool surge_step(struct board *board, gyre_ns elapsed, bool winding_down);
 
 /* ---- clients.c ---- */
 

@@ -18,6 +18,7 @@ static struct {
     uint64_t random;
     uint64_t fired;
     gyre_ns latest_tick; /* in which one has fired */
+    gyre_ns lateness;
     bool winding_down;
 } timers;
 
@@ -54,6 +55,7 @@ static void fire(gyre_loop *loop, gyre_timer *timer) {
           (long long)early_by);
     check_not_passed_over(entry);
     timers.latest_tick = tick_of(entry);
+    timers.lateness = -early_by;
     timers.fired++;
     if (timers.winding_down) {
         entry->deadline = 0;
@@ -87,6 +89,10 @@ void timers_end(void) {
         check(timers.entries[i].deadline == 0, "timer %zu is lost", i);
     }
     free(timers.entries);
+}
+
+gyre_ns timers_lateness(void) {
+    return timers.lateness;
 }
 
 uint64_t timers_fired(void) {
