@@ -1,4 +1,8 @@
-"""Finds the C listings in a page. `listings.py PAGE OUT` writes out the last that has a main."""
+"""Finds the C listings in pages.
+
+Usage: listings.py PAGE... OUT
+An OUT that ends in .c gets the last listing that has a main, and one in .h all that have none.
+"""
 
 import re
 import sys
@@ -13,6 +17,9 @@ class Listing(NamedTuple):
     line: int
     code: str
 
+    def is_program(self) -> bool:
+        return "int main(" in self.code
+
     def source(self) -> str:
         """The code, marked so that a compiler's messages point into the page."""
         return f'#line {self.line} "{self.page.name}"\n{self.code}'
@@ -26,7 +33,15 @@ def listings_in(page: Path) -> list[Listing]:
     ]
 
 
+def main() -> None:
+    *pages, out = map(Path, sys.argv[1:])
+    listings = [listing for page in pages for listing in listings_in(page)]
+    if out.suffix == ".h":
+        text = "".join(listing.source() for listing in listings if not listing.is_program())
+    else:
+        text = [listing.code for listing in listings if listing.is_program()][-1]
+    out.write_text(text, encoding="utf-8")
+
+
 if __name__ == "__main__":
-    page, out = map(Path, sys.argv[1:])
-    programs = [listing.code for listing in listings_in(page) if "int main(" in listing.code]
-    out.write_text(programs[-1], encoding="utf-8")
+    main()

@@ -12,15 +12,36 @@ test(
   timeout: 300,
 )
 
-foreach name, page : {'readme': 'README.md', 'tutorial': 'docs/tutorial.md'}
+test('docs/links', docs_python, args: files('test_links.py'), env: docs_env)
+
+# Each program, and the pages that its code comes from.
+docs_programs = {
+  'readme': {'pages': files('../../README.md')},
+  'tutorial': {'pages': files('../../docs/tutorial.md')},
+  'restart': {'pages': files('../../docs/processes.md')},
+  'recipes': {
+    'pages': files(
+      '../../docs/connections.md',
+      '../../docs/filters.md',
+      '../../docs/output.md',
+      '../../docs/processes.md',
+      '../../docs/timers.md',
+    ),
+    'main': files('recipes_server.c'),
+  },
+}
+
+foreach name, program : docs_programs
+  listings = custom_target(
+    input: ['listings.py', program['pages']],
+    output: name + ('main' in program ? '_listings.h' : '_server.c'),
+    command: [docs_python, '@INPUT@', '@OUTPUT@'],
+  )
   server = executable(
     name + '_server',
-    custom_target(
-      input: ['listings.py', meson.project_source_root() / page],
-      output: name + '_server.c',
-      command: [docs_python, '@INPUT@', '@OUTPUT@'],
-    ),
-    c_args: '-Wno-unused-parameter',
+    listings,
+    program.get('main', []),
+    c_args: ['-Wno-unused-parameter', '-Wno-unused-function'],
     dependencies: gyre_dep,
   )
   foreach backend : ['io_uring', 'epoll']
