@@ -154,7 +154,8 @@ void gyre_layer_fail(gyre_layer *layer, int error, const char *reason) {
     stack->error = error < 0 && error >= INT16_MIN ? error : -EPROTO;
     stack->failure = reason ? printable_copy(reason) : NULL;
     /* With no word of explanation, a FIN would pass the stream so far off as whole. */
-    bool is_cut = !stack->has_spoken && (gyre__stack_is_ready(stack) || stack->has_passed_output);
+    bool is_cut = !stack->has_spoken &&
+                  (gyre__stack_is_ready(stack) || stack->layers[stack->count - 1].bypass > 0);
     if (stack->has_spoken && !gyre__conn_is_relayed(conn) && !gyre__conn_has_ended(conn)) {
         gyre_conn_close(conn);
     } else {

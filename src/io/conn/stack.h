@@ -44,9 +44,8 @@ struct gyre__stack {
     struct gyre__link line; /* while it waits for the handshakes' budget */
     bool is_first_in_line;
 
-    bool has_passed_output; /* any of the user's */
-    bool has_spoken;        /* a layer has just sent something of its own, such as an alert */
-    bool is_backed_up;      /* with so much of that that reading has to wait */
+    bool has_spoken;   /* a layer has just sent something of its own, such as an alert */
+    bool is_backed_up; /* with so much of that that reading has to wait */
 
     bool is_truncated;
     bool relays_truncated; /* so its last words must not vouch for its output */

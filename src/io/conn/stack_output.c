@@ -195,7 +195,6 @@ bool gyre__stack_spare_last_words(struct gyre__stack *stack) {
 }
 
 void gyre__stack_count_passed(struct gyre__stack *stack, uint64_t len) {
-    stack->has_passed_output = true;
     for (size_t i = stack->ready; i < stack->count; i++) {
         if (stack->layers[i].bypass > 0) {
             stack->layers[i].bypass -= len;
