@@ -158,6 +158,7 @@ static void close_listeners(gyre_loop *loop, const gyre_walk_item *item, void *k
         gyre_listener_close(item->object);
     } else {
         assert_string_equal(item->kind, "group");
+        assert_ptr_equal(item->object, group);
         ++*(int *)keepers;
     }
 }

@@ -194,7 +194,15 @@ int gyre_group_join(gyre_group *group) {
 
 /* ---- Making and freeing ---- */
 
-static const struct gyre__handle_type member_type = {.name = "group", .settle = settle};
+static void *group_of(struct gyre__handle *handle) {
+    return member_of(handle)->group;
+}
+
+static const struct gyre__handle_type member_type = {
+    .name = "group",
+    .object = group_of,
+    .settle = settle,
+};
 
 static size_t usable_cpus(void) {
     cpu_set_t cpus;
