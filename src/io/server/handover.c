@@ -9,7 +9,10 @@
 #include <sys/stat.h>
 
 static const char prefix[] = "GYRE_HANDOVER=";
-static const char longest_but_for_name[] = ":b18446744073709551615=";
+
+enum {
+    LONGEST_ENTRY_BUT_FOR_NAME = sizeof ":b18446744073709551615="
+};
 
 struct offer {
     gyre_handover public;
@@ -33,7 +36,7 @@ static int describe(struct offer *offer) {
     const struct gyre__gates *gates = &offer->gates;
     size_t size = sizeof prefix;
     for (size_t i = 0; i < gates->count; i++) {
-        size += sizeof longest_but_for_name + strlen(gates->each[i]->name);
+        size += LONGEST_ENTRY_BUT_FOR_NAME + strlen(gates->each[i]->name);
     }
     int *fds = malloc(gates->count * sizeof *fds + size);
     if (!fds) {
