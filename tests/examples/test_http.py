@@ -362,6 +362,17 @@ class Shutdown(HttpTest):
         self.assertTrue(silent.at_eof())
         self.assertGreaterEqual(time.monotonic() - began, 1)
 
+    def test_drain_answers_clients_that_are_still_in_the_backlog(self):
+        self.serve("--threads", "2")
+        self.server.process.send_signal(signal.SIGSTOP)
+        clients = [self.client() for _ in range(300)]
+        for client in clients:
+            client.send(request("/delay/1") + request("/"))
+        self.terminate()
+        self.server.process.send_signal(signal.SIGCONT)
+        for client in clients:
+            self.assertEqual([client.reply().body, client.reply().body], [b"waited\n", HELLO])
+
     def test_drain_answers_requests_that_wait_unread_behind_a_stream(self):
         self.serve("--grace", "0")
         idle, busy = self.client(), self.client()
