@@ -83,7 +83,7 @@ def draw(results: Results) -> dict[str, tuple[str, str]]:
             questions.SERVERS.contenders,
             questions.SERVER_COSTS,
         ),
-        "life": (
+        "timers": (
             "CPU time per event, over the timers' whole life",
             [GYRE, *questions.LIBRARIES],
             [

@@ -101,11 +101,11 @@ def life(count: int, contenders: Iterable[str], quick: bool) -> dict[str, list[R
 
 def thousand(quick: bool) -> Section:
     each = {timers_name(1000): timer_runs("operations", population(1000, quick), LOOPS)}
-    return Section(life(1000, LOOPS, quick) | each, rounds=5, seconds=18)
+    return Section(life(1000, LOOPS, quick) | each, rounds=5, seconds=20)
 
 
 def timers(quick: bool) -> Section:
-    return Section(life(100_000, LOOPS, quick), rounds=7, seconds=55, screen_by="event_ns")
+    return Section(life(100_000, LOOPS, quick), rounds=7, seconds=70, screen_by="event_ns")
 
 
 def million(quick: bool) -> Section:
@@ -117,7 +117,7 @@ def million(quick: bool) -> Section:
 def operations(quick: bool) -> Section:
     runs = timer_runs("operations", population(MILLION, quick), LOOPS | STRUCTURES)
     runs = only_first(1, runs, GYRE_CLOCK, LIBUV, LIBEVENT, *STRUCTURES)
-    return Section({timers_name(MILLION): runs}, rounds=3, seconds=55)
+    return Section({timers_name(MILLION): runs}, rounds=3, seconds=42)
 
 
 def stall(quick: bool) -> Section:
@@ -140,7 +140,7 @@ def lateness(quick: bool) -> Section:
         ]
         for case, tick_us in TICKS_US.items()
     }
-    return Section(cases, rounds=3, seconds=12)
+    return Section(cases, rounds=3, seconds=10)
 
 
 def tasks(quick: bool) -> Section:

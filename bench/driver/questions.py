@@ -160,7 +160,7 @@ RELEASE = Question(
 
 QUESTIONS = {
     "servers": SERVERS,
-    "life": LIFE,
+    "timers": LIFE,
     "operations": OPERATIONS,
     "structures": STRUCTURES,
     "punctuality": PUNCTUALITY,

@@ -142,5 +142,5 @@ def summary(results: Results, sections: list[str]) -> str:
         if figure.section in sections and (figure.against or figure.limit is not None):
             measured = with_spread(figure, found) + (f" of {found.peer}" if found.peer else "")
             judged = verdict(figure, found).replace("**missed**", "MISSED")
-            lines.append(f"{title:56} {measured:32} {judged and f'target {judged}'}".rstrip())
+            lines.append(f"{title:56} {measured:46} {judged and f'target {judged}'}".rstrip())
     return "\n".join(lines)
