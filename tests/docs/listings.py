@@ -1,7 +1,7 @@
 """Finds the C listings in pages.
 
-Usage: listings.py PAGE... OUT
-An OUT that ends in .c gets the last listing that has a main, and one in .h all that have none.
+Usage: listings.py PAGE OUT            writes out the last listing that has a main
+       listings.py HEADER PAGE... OUT  writes out all that have none, to be called through HEADER
 """
 
 import re
@@ -34,12 +34,13 @@ def listings_in(page: Path) -> list[Listing]:
 
 
 def main() -> None:
-    *pages, out = map(Path, sys.argv[1:])
-    listings = [listing for page in pages for listing in listings_in(page)]
-    if out.suffix == ".h":
-        text = "".join(listing.source() for listing in listings if not listing.is_program())
+    first, *pages, out = map(Path, sys.argv[1:])
+    if pages:
+        parts = [each for page in pages for each in listings_in(page) if not each.is_program()]
+        code = re.sub(r"(?m)^static ", "", "".join(part.source() for part in parts))
+        text = f'#include "{first.name}"\n{code}'
     else:
-        text = [listing.code for listing in listings if listing.is_program()][-1]
+        text = [each.code for each in listings_in(first) if each.is_program()][-1]
     out.write_text(text, encoding="utf-8")
 
 

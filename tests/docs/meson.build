@@ -14,13 +14,14 @@ test(
 
 test('docs/links', docs_python, args: files('test_links.py'), env: docs_env)
 
-# Each program, and the pages that its code comes from.
+# Each program, and what listings.py makes its code from.
 docs_programs = {
-  'readme': {'pages': files('../../README.md')},
-  'tutorial': {'pages': files('../../docs/tutorial.md')},
-  'restart': {'pages': files('../../docs/processes.md')},
+  'readme': {'from': files('../../README.md')},
+  'tutorial': {'from': files('../../docs/tutorial.md')},
+  'restart': {'from': files('../../docs/processes.md')},
   'recipes': {
-    'pages': files(
+    'from': files(
+      'recipes.h',
       '../../docs/connections.md',
       '../../docs/filters.md',
       '../../docs/output.md',
@@ -33,15 +34,15 @@ docs_programs = {
 
 foreach name, program : docs_programs
   listings = custom_target(
-    input: ['listings.py', program['pages']],
-    output: name + ('main' in program ? '_listings.h' : '_server.c'),
+    input: ['listings.py', program['from']],
+    output: name + '_listings.c',
     command: [docs_python, '@INPUT@', '@OUTPUT@'],
   )
   server = executable(
     name + '_server',
     listings,
     program.get('main', []),
-    c_args: ['-Wno-unused-parameter', '-Wno-unused-function'],
+    c_args: ['-Wno-unused-parameter', '-Wno-missing-prototypes', '-Wno-missing-declarations'],
     dependencies: gyre_dep,
   )
   foreach backend : ['io_uring', 'epoll']

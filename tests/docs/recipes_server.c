@@ -1,19 +1,10 @@
 /* Runs the manual's listings that have no main, for test_recipes_server.py.
  *
  * Usage: recipes_server RECIPE ARGUMENT. One that serves prints its port first. */
-#include <gyre/gyre.h>
+#include "recipes.h"
 
-#include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/stat.h>
-#include <time.h>
-#include <unistd.h>
-
-#include "recipes_listings.h"
 
 static void serve_file(gyre_conn *conn) {
     struct stat status;
