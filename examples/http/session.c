@@ -3,7 +3,6 @@
  * the idle timeout and holds back the EOF of a client that has half-closed. */
 #include "session.h"
 #include "files.h"
-#include "flags.h"
 #include "prometheus.h"
 #include "reply.h"
 #include "route.h"
@@ -264,22 +263,10 @@ static void on_drain(gyre_conn *conn) {
     }
 }
 
-/* At most a line a second from each thread, so that clients cannot flood the log. */
-static void report_failure(const gyre_conn *conn) {
-    static _Thread_local gyre_ns quiet_until;
-    gyre_ns now = gyre_loop_now(gyre_conn_loop(conn));
-    if (now >= quiet_until) {
-        quiet_until = now + GYRE_SEC(1);
-        complain("dropped a client: %s", gyre_conn_failure(conn));
-    }
-}
-
 static void on_close(gyre_conn *conn, gyre_close_reason reason, int error) {
+    (void)reason;
     (void)error;
     struct session *session = gyre_conn_data(conn);
-    if (reason == GYRE_CLOSE_FILTER) {
-        report_failure(conn);
-    }
     if (session) {
         request_reset(&session->request);
         free(session);
