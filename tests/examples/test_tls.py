@@ -179,6 +179,20 @@ class Proxy(TlsTest):
         self.assert_refused("proxy", ["--to", "unix:/x", "--to-ca", root().cert], "needs a host")
         self.assert_refused("proxy", ["--to", good.address, "--to-ca", "/no/such"], "the CA file")
 
+    def test_a_stream_that_may_be_cut_is_not_passed_on_with_close_notify(self):
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.load_cert_chain(*leaf())
+        with socket.create_server(("127.0.0.1", 0)) as listener:
+            listener.settimeout(harness.PATIENCE)
+            to = f"127.0.0.1:{listener.getsockname()[1]}"
+            proxy = self.start("proxy", "--to", to, "--to-ca", root().cert, *leaf().flags())
+            client = self.connect_securely(proxy)
+            with context.wrap_socket(listener.accept()[0], server_side=True) as upstream:
+                upstream.sendall(b"part")
+        self.assertEqual(harness.read_exactly(client, 4), b"part")
+        with client:
+            self.assertRaises(ssl.SSLError, read_to_eof, client)
+
     def test_sighup_reloads_the_ca(self):
         ca = Path(self.folder(), "ca.pem")
         ca.write_text(Path(root().cert).read_text())

@@ -54,9 +54,9 @@ bool link_call(struct link *link, gyre_tls *client, const char *host);
 
 struct remote {
     SSL *ssl;
-    int fd;
     size_t received;
     char text[256];
+    int fd;
     bool saw_close_notify, saw_fin;
     int alert;        /* the reason code of OpenSSL's error */
     int socket_error; /* the first errno */

@@ -131,7 +131,8 @@ static bool call_and_resume(void) {
     if (gyre_loop_new(&loop, &(gyre_loop_options){.clock = GYRE_CLOCK_VIRTUAL}) < 0) {
         return false;
     }
-    bool went_well = call(loop) && call(loop);
+    bool went_well = call(loop);
+    went_well = went_well && call(loop);
     gyre_loop_free(loop);
     forget_sessions();
     return went_well;

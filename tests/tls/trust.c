@@ -94,7 +94,7 @@ static void by_default_only_the_systems_roots_are_trusted(void **state) {
     require(fd >= 0 && dprintf(fd, "%s", test_root()->pem) > 0 && close(fd) == 0);
     require_ok(setenv("SSL_CERT_FILE", roots, 1));
     gyre_tls *plain[2];
-    for (size_t i = 0; i < COUNT_OF(plain); i++) {
+    for (size_t i = 0; i < 2; i++) {
         require_ok(gyre_tls_new(&plain[i], &(gyre_tls_options){.client = true}, NULL));
     }
     require_ok(unlink(roots));
