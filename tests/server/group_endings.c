@@ -87,20 +87,18 @@ static void a_drain_answers_the_backlog_of_every_loop(void **state) {
     join_and_free();
 }
 
-static void a_draining_group_sleeps_and_its_idle_loops_still_run_posts(void **state) {
+static void a_draining_group_sleeps_and_its_ended_loops_refuse_posts(void **state) {
     (void)state;
     make_group();
     (void)listen_and_echo();
     int peer = keep_busy(loop_at(0));
     gyre_group_drain(group, GYRE_NEVER);
     require_ok(gyre_group_start(group));
+    AWAIT(gyre_loop_post(loop_at(1), count_post, NULL) == -ECANCELED);
     real_sleep(GYRE_MS(150));
-    require_ok(gyre_loop_post(loop_at(1), count_post, NULL));
-    AWAIT(posts_run == 1);
     assert_in_range(turns_of(loop_at(0)), 0, 8);
+    require_ok(gyre_loop_post(loop_at(0), count_post, NULL));
     close(peer);
-    require_ok(gyre_group_join(group));
-    assert_int_equal(gyre_loop_post(loop_at(1), count_post, NULL), -ECANCELED);
     join_and_free();
 }
 
@@ -179,7 +177,7 @@ int main(void) {
     main_thread = pthread_self();
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_drain_answers_the_backlog_of_every_loop),
-        cmocka_unit_test(a_draining_group_sleeps_and_its_idle_loops_still_run_posts),
+        cmocka_unit_test(a_draining_group_sleeps_and_its_ended_loops_refuse_posts),
         cmocka_unit_test(an_outgoing_connection_holds_a_drain_up_only_until_its_timeout),
         cmocka_unit_test(every_post_that_races_a_stop_runs_on_its_loop_or_is_refused),
         cmocka_unit_test(the_last_loop_serves_the_clients_of_those_that_were_stopped),

@@ -26,16 +26,6 @@ void gyre_group_stop(gyre_group *group) {
     }
 }
 
-/* A loop that has finished goes on until all have, since a request may need any of them. */
-static void finish(struct gyre__member *member) {
-    if (member->state != GYRE__MEMBER_FINISHED) {
-        member->state = GYRE__MEMBER_FINISHED;
-        if (--member->group->unfinished == 0) {
-            gyre_group_stop(member->group);
-        }
-    }
-}
-
 /* The kernel goes on sending clients to the sockets of a loop that has ended. */
 static void relieve_ended_members(struct gyre__member *member) {
     gyre_group *group = member->group;
@@ -87,7 +77,8 @@ static void settle(struct gyre__handle *handle) {
         }
     }
     if (member->state == GYRE__MEMBER_OVERDUE || gyre__conns_await_last(member->loop, handle)) {
-        finish(member);
+        member->state = GYRE__MEMBER_FINISHED;
+        gyre_loop_stop(member->loop);
     }
 }
 
@@ -157,7 +148,6 @@ static void *run_member(void *argument) {
         gyre_group_stop(group);
     } else {
         gyre__loop_close_backend(member->loop);
-        finish(member);
         say_farewell(member);
     }
     return NULL;
@@ -235,7 +225,6 @@ int gyre_group_new_sized(gyre_group **out, size_t size, const gyre_loop_options 
         return -ENOMEM;
     }
     pthread_mutex_init(&group->lock, NULL);
-    group->unfinished = size;
     while (group->size < size) {
         int error = add_member(group, options, options_size);
         if (error < 0) {

@@ -34,8 +34,7 @@ struct gyre_group {
     pthread_mutex_t lock; /* also holds the threads back until all of them exist */
     bool started;         /* what they then find */
     bool draining;        /* under the lock */
-    atomic_size_t unfinished;
-    size_t threads; /* not yet joined */
+    size_t threads;       /* not yet joined */
     gyre_ns drain_timeout;
     struct gyre__gates gates; /* under the lock; for a hand-over, until the drain */
     gyre_broadcast *broadcasts;
