@@ -217,10 +217,10 @@ GYRE_API GYRE_MUST_CHECK int gyre_conn_write_borrowed(gyre_conn *conn, const voi
                                                       void *data);
 
 typedef enum {
-    GYRE_PIECE_COPY,   /* `bytes` and `len`, as in gyre_conn_write */
-    GYRE_PIECE_LOAN,   /* `bytes` and `len`, as in gyre_conn_write_borrowed */
-    GYRE_PIECE_SHARED, /* all of `shared`, which gyre retains; leave `offset` and `len` 0 */
-    GYRE_PIECE_FILE,   /* `len` bytes from `offset` of the regular file `fd` */
+    GYRE_PIECE_COPY,     /* `bytes` and `len`, as in gyre_conn_write */
+    GYRE_PIECE_BORROWED, /* `bytes` and `len`, as in gyre_conn_write_borrowed */
+    GYRE_PIECE_SHARED,   /* all of `shared`, which gyre retains; leave `offset` and `len` 0 */
+    GYRE_PIECE_FILE,     /* `len` bytes from `offset` of the regular file `fd` */
 } gyre_piece_kind;
 
 /* Shared bytes count in full against each connection's marks and max_output, and once against the

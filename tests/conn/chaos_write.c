@@ -58,7 +58,7 @@ static void add_piece(struct draft *draft, struct chaos *chaos, struct link *lin
     } else if (choice == 1 && succeeded(chaos, gyre_bytes_new(&shared, stream_at(start), len))) {
         *piece = (gyre_piece){GYRE_PIECE_SHARED, .shared = shared};
     } else {
-        *piece = (gyre_piece){choice < 4 ? GYRE_PIECE_LOAN : GYRE_PIECE_COPY,
+        *piece = (gyre_piece){choice < 4 ? GYRE_PIECE_BORROWED : GYRE_PIECE_COPY,
                               .bytes = stream_at(start), .len = len};
     }
     draft->len += len;
@@ -76,7 +76,7 @@ static void add_piece(struct draft *draft, struct chaos *chaos, struct link *lin
 
 static int submit(const struct draft *draft, gyre_conn *conn) {
     const gyre_piece *first = draft->pieces;
-    if (draft->count == 1 && first->kind == GYRE_PIECE_LOAN) {
+    if (draft->count == 1 && first->kind == GYRE_PIECE_BORROWED) {
         return gyre_conn_write_borrowed(conn, first->bytes, draft->len, first->done, first->data);
     }
     if (draft->count == 1 && first->kind == GYRE_PIECE_COPY && !first->done) {

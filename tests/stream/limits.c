@@ -158,7 +158,7 @@ static void a_gathered_write_is_not_made_to_wait_for_room_that_cannot_come(void 
     static gyre_piece pieces[3000];
     struct rig rig;
     join_rigs(&rig, 1, new_limited_loop(64 * KIB), state, (gyre_conn_options){0});
-    for (gyre_piece_kind kind = GYRE_PIECE_COPY; kind <= GYRE_PIECE_LOAN; kind++) {
+    for (gyre_piece_kind kind = GYRE_PIECE_COPY; kind <= GYRE_PIECE_BORROWED; kind++) {
         for (size_t i = 0; i < COUNT_OF(pieces); i++) {
             pieces[i] = (gyre_piece){kind, .bytes = "x", .len = 1};
         }

@@ -38,7 +38,7 @@ static int write_three_kinds(struct rig *rig, size_t each) {
     const gyre_piece pieces[] = {
         {GYRE_PIECE_COPY, .bytes = stream_at(at), .len = each, .done = note_receipt},
         {GYRE_PIECE_SHARED, .shared = share(at + each, each), .done = note_receipt},
-        {GYRE_PIECE_LOAN, .bytes = stream_at(at + 2 * each), .len = each, .done = note_receipt},
+        {GYRE_PIECE_BORROWED, .bytes = stream_at(at + 2 * each), .len = each, .done = note_receipt},
     };
     allocations_left = ration;
     int error = gyre_conn_write_pieces(rig->conn, pieces, COUNT_OF(pieces));

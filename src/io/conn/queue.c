@@ -21,7 +21,7 @@ const unsigned char *gyre__piece_bytes(const struct gyre__piece *piece) {
     switch (piece->kind) {
     case GYRE__PIECE_COPY:
         return storage_of(piece) + piece->start;
-    case GYRE__PIECE_LOAN:
+    case GYRE__PIECE_BORROWED:
         return piece->lent + piece->start;
     case GYRE__PIECE_SHARED:
         return (const unsigned char *)piece->lease->bytes->data + piece->start;
@@ -196,7 +196,7 @@ static int add_piece(struct gyre__queue *queue, struct gyre__store *store,
         return 0;
     }
     /* Where only the receipt is left to queue, an empty loan carries it. */
-    struct gyre__piece *piece = push(queue, store, GYRE__PIECE_LOAN, 0);
+    struct gyre__piece *piece = push(queue, store, GYRE__PIECE_BORROWED, 0);
     if (!piece) {
         return -ENOMEM;
     }

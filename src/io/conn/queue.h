@@ -10,7 +10,7 @@
 
 enum gyre__piece_kind {
     GYRE__PIECE_COPY = GYRE_PIECE_COPY, /* its bytes lie behind it */
-    GYRE__PIECE_LOAN = GYRE_PIECE_LOAN,
+    GYRE__PIECE_BORROWED = GYRE_PIECE_BORROWED,
     GYRE__PIECE_SHARED = GYRE_PIECE_SHARED,
     GYRE__PIECE_FILE = GYRE_PIECE_FILE,
     GYRE__PIECE_PIPE, /* what a relay has spliced in */

@@ -96,14 +96,14 @@ int gyre_conn_write(gyre_conn *conn, const void *bytes, size_t len) {
 int gyre_conn_write_borrowed(gyre_conn *conn, const void *bytes, size_t len, gyre_written_fn *done,
                              void *data) {
     const gyre_piece loan = {
-        .kind = GYRE_PIECE_LOAN, .bytes = bytes, .len = len, .done = done, .data = data};
+        .kind = GYRE_PIECE_BORROWED, .bytes = bytes, .len = len, .done = done, .data = data};
     return enqueue(conn, (struct gyre__demand){len, len, 1}, &loan, 1, 0);
 }
 
 static bool is_valid(const gyre_piece *piece) {
     switch (piece->kind) {
     case GYRE_PIECE_COPY:
-    case GYRE_PIECE_LOAN:
+    case GYRE_PIECE_BORROWED:
         return true;
     case GYRE_PIECE_SHARED:
         return piece->shared && piece->offset == 0 && piece->len == 0;
