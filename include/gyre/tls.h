@@ -94,9 +94,10 @@ GYRE_MUST_CHECK static inline int gyre_tls_new(gyre_tls **out, const gyre_tls_op
 }
 
 /* Replaces the settings for handshakes that have yet to begin; a failure keeps the old ones. It
- * blocks as gyre_tls_new does, so call it from a job. Earlier sessions can still be resumed if the
- * trust is known to be the same: `ca`, the two switches and a client's own certificate. With the
- * system's roots or `configure` that is not known.
+ * blocks as gyre_tls_new does, so call it from a job. If several overlap and succeed, the one that
+ * began last counts. Earlier sessions can still be resumed if the trust is known to be the same:
+ * `ca`, the two switches and a client's own certificate. With the system's roots or `configure`
+ * that is not known.
  * Errors as for gyre_tls_new, and -EINVAL if `client` differs. */
 GYRE_MUST_CHECK static inline int gyre_tls_reload(gyre_tls *tls, const gyre_tls_options *options,
                                                   char why[GYRE_TLS_WHY_SIZE]) {

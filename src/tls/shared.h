@@ -11,8 +11,10 @@ struct gyre_tls {
     bool client;
     BIO_METHOD *wire;
     struct gyre__tls_resumption resumption;
-    pthread_mutex_t lock; /* over `settings` */
+    pthread_mutex_t lock; /* over the rest */
     struct gyre__tls_settings *settings;
+    uint64_t loads_begun;
+    uint64_t load_in_force; /* which of those made `settings` */
 };
 
 /* Gives you a reference to the settings now in force. */

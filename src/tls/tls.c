@@ -23,17 +23,25 @@ static int read_options(gyre_tls_options *out, const gyre_tls_options *given, si
     return 0;
 }
 
+/* Of loads that overlap, the one that began last has seen the newest files. */
 static int load(gyre_tls *tls, const gyre_tls_options *options, char *why) {
+    pthread_mutex_lock(&tls->lock);
+    uint64_t number = ++tls->loads_begun;
+    pthread_mutex_unlock(&tls->lock);
     struct gyre__tls_settings *fresh;
     int error = gyre__tls_settings_new(&fresh, options, &tls->resumption, why);
     if (error < 0) {
         return error;
     }
     pthread_mutex_lock(&tls->lock);
-    struct gyre__tls_settings *old = tls->settings;
-    tls->settings = fresh;
+    struct gyre__tls_settings *outdated = fresh;
+    if (number > tls->load_in_force) {
+        outdated = tls->settings;
+        tls->settings = fresh;
+        tls->load_in_force = number;
+    }
     pthread_mutex_unlock(&tls->lock);
-    gyre__tls_settings_release(old);
+    gyre__tls_settings_release(outdated);
     return 0;
 }
 

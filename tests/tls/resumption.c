@@ -145,6 +145,34 @@ static void a_failed_reload_keeps_the_old_pair(void **state) {
     assert_string_equal(end_info(&scene.client)->peer_subject, "CN=leaf");
 }
 
+/* Stands for a second job, which begins and ends while the first is still reading. */
+static int overtake(SSL_CTX *ssl_ctx, void *options) {
+    (void)ssl_ctx;
+    int error = gyre_tls_reload(server, options, NULL);
+    return error == -EBADMSG ? 0 : error;
+}
+
+static const char *subject_after_a_slow_reload_and(gyre_tls_options quick) {
+    server = new_server((gyre_tls_options){0});
+    client = new_client((gyre_tls_options){0});
+    reload(server, (gyre_tls_options){issue("slow"), .configure = overtake, .context = &quick});
+    link_open(&scene, server);
+    assert_false(resumes());
+    return end_info(&scene.client)->peer_subject;
+}
+
+static void a_slow_reload_does_not_undo_a_later_one(void **state) {
+    (void)state;
+    gyre_tls_options later = {.cert = issue("later")};
+    assert_string_equal(subject_after_a_slow_reload_and(later), "CN=later");
+}
+
+static void a_slow_reload_counts_if_the_later_one_fails(void **state) {
+    (void)state;
+    gyre_tls_options broken = {.cert = text_source("no certificate")};
+    assert_string_equal(subject_after_a_slow_reload_and(broken), "CN=slow");
+}
+
 static void a_handshake_outlives_the_settings_it_began_with(void **state) {
     (void)state;
     server = new_server((gyre_tls_options){.alpn = "h2"});
@@ -337,6 +365,8 @@ int main(void) {
         UNDER_BOTH(one_names_ticket_is_not_accepted_for_another),
         UNDER_BOTH(a_renewal_needs_no_restart_and_keeps_connections_and_sessions),
         UNDER("1.3", a_failed_reload_keeps_the_old_pair),
+        UNDER("1.3", a_slow_reload_does_not_undo_a_later_one),
+        UNDER("1.3", a_slow_reload_counts_if_the_later_one_fails),
         UNDER("1.3", a_handshake_outlives_the_settings_it_began_with),
         UNDER_BOTH(a_change_in_whom_the_server_trusts_ends_sessions),
         UNDER_BOTH(a_session_without_a_certificate_does_not_outlast_a_demand_for_one),
