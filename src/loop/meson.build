@@ -7,6 +7,7 @@ gyre_sources += files(
   'backend/uring_pool.c',
   'backend/uring_request.c',
   'backend/uring_ring.c',
+  'backend/uring_standing.c',
   'call.c',
   'claim.c',
   'clock.c',

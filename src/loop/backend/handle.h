@@ -60,9 +60,10 @@ struct gyre__handle {
     uint64_t id; /* the kernel knows only this, so a stale event finds nothing */
     int fd;      /* or -1 */
     bool unsettled : 1;
-    bool active : 1;     /* it keeps the loop alive, */
-    bool background : 1; /* unless the user has said otherwise */
-    bool sated : 1;      /* it has had a share, and has not settled since */
+    bool active : 1;           /* it keeps the loop alive, */
+    bool background : 1;       /* unless the user has said otherwise */
+    bool sated : 1;            /* it has had a share, and has not settled since */
+    unsigned receive_mode : 2; /* the backend's */
     uint8_t wanted;
     uint8_t in_flight; /* this and the next are the backend's */
     uint8_t polled;

@@ -74,6 +74,9 @@ static bool queue_event(struct gyre__uring *uring, struct gyre__completion compl
         return false;
     }
     uring->queued_bytes += bytes_in(completion);
+    if (gyre__tag_request(completion.tag) == GYRE__RECEIVE) {
+        gyre__standing_collected(handle, completion);
+    }
     if (completion.result == -ENOBUFS && !(handle->in_flight & GYRE__BULKY)) {
         gyre__buffers_note_shortage(&uring->ring.buffers);
     } else if (completion.result >= 0 && gyre__tag_request(completion.tag) == GYRE__RECEIVE) {
@@ -193,6 +196,9 @@ static bool receives(const struct gyre__handle *handle) {
 /* The receives that are armed already can be reached only through the buffers they will take. */
 static void limit_share(struct gyre__backend *backend, size_t most) {
     struct gyre__uring *uring = gyre__uring_of(backend);
+    if (most < uring->intake.share) {
+        gyre__standing_end_all(uring);
+    }
     uring->intake.share = most;
     struct gyre__buffer_pool *pool = &uring->ring.buffers;
     pool->usable_size = most < pool->size ? (uint32_t)most : pool->size;
@@ -233,6 +239,24 @@ static void complete_receive(struct gyre__uring *uring, struct gyre__handle *han
     }
 }
 
+/* Reads nothing directly on top of what it has delivered, or a turn could take two shares. */
+static void complete_standing_receive(struct gyre__uring *uring, struct gyre__handle *handle,
+                                      struct gyre__completion completion) {
+    bool is_alone = handle->receive_mode == GYRE__STANDING;
+    if (is_alone || is_last(completion)) {
+        handle->in_flight &= (uint8_t)~GYRE__HOLDS_INPUT;
+    }
+    if (completion.result == -EINVAL) {
+        uring->may_stand = false; /* the kernel is older than it says */
+    } else if (completion.result == -ENOBUFS && is_alone) {
+        (void)gyre__intake_receive(&uring->intake, handle, 0);
+    } else if (completion.result != -ENOBUFS && !merely_interrupted(completion.result)) {
+        gyre__intake_deliver(&uring->intake, handle,
+                             gyre__buffers_bytes(&uring->ring.buffers, completion),
+                             completion.result);
+    }
+}
+
 static void complete_poll(struct gyre__handle *handle, int result) {
     if (merely_interrupted(result)) {
         return;
@@ -260,7 +284,12 @@ static void complete(struct gyre__uring *uring, struct gyre__completion completi
         handle->in_flight &= (uint8_t) ~(1U << request);
     }
     if (request == GYRE__RECEIVE) {
-        complete_receive(uring, handle, completion);
+        if (gyre__receive_stands(handle)) {
+            complete_standing_receive(uring, handle, completion);
+        } else {
+            complete_receive(uring, handle, completion);
+        }
+        gyre__standing_dispatched(uring, handle, completion);
         gyre__buffers_recycle(&uring->ring.buffers, completion);
     } else if (request == GYRE__AWAIT_CLIENTS) {
         gyre__intake_accept(&uring->intake, handle);
@@ -377,6 +406,7 @@ int gyre__uring_open(struct gyre__backend **out, const struct gyre__id_table *ha
     }
     uring->base =
         (struct gyre__backend){.ops = &uring_ops, .handles = handles, .fd = uring->ring.io.ring_fd};
+    uring->may_stand = !options->embedded && gyre__kernel_suits_standing_receives();
     if (options->embedded) {
         ask_host_for_turn(&uring->ring); /* lasting requests have to come from the loop's thread */
     }

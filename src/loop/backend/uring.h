@@ -32,6 +32,14 @@ enum {
     GYRE__FLOODED = 1 << 7,        /* its last receive took a whole share */
 };
 
+/* handle->receive_mode; see uring_standing.c. */
+enum gyre__receive_mode {
+    GYRE__ONE_SHOT,
+    GYRE__WILL_STAND, /* its next receive */
+    GYRE__STANDING,
+    GYRE__STANDING_DOWN, /* until the last completion of that receive */
+};
+
 enum {
     GYRE__GATHERED_SENDS = 32,
     GYRE__FD_CLASSES = 1024,
@@ -52,6 +60,8 @@ struct gyre__uring {
     struct gyre__completion_queue sends; /* results that came when `sent` could not be called */
     size_t queued_bytes;                 /* of the events */
     unsigned full_receives;              /* wraps */
+    bool may_stand;
+    unsigned short_receives; /* wraps */
     /* After a lone event. Through the ring, its reply's result would end the next wait at once, and
      * so cost a turn as well as a system call. */
     bool may_send_directly;
@@ -80,6 +90,8 @@ static inline uint64_t gyre__tag_id(uint64_t tag) {
     return tag & ~GYRE__ID_SPARE_BITS;
 }
 
+/* ---- uring_request.c ---- */
+
 /* The backend's operations of the same names. */
 int gyre__uring_update(struct gyre__backend *backend, struct gyre__handle *handle);
 void gyre__uring_send(struct gyre__backend *backend, struct gyre__handle *handle,
@@ -92,5 +104,24 @@ void gyre__uring_cancel(struct gyre__uring *uring, uint64_t tag);
  * goes back to sleep, holding its socket. These note such a miss, and try them all once more. */
 void gyre__uring_note_missed_cancel(struct gyre__uring *uring, uint64_t id);
 void gyre__uring_repeat_missed_cancels(struct gyre__uring *uring);
+
+/* ---- uring_standing.c ---- */
+
+bool gyre__kernel_suits_standing_receives(void);
+
+static inline bool gyre__receive_stands(const struct gyre__handle *handle) {
+    return handle->receive_mode >= GYRE__STANDING;
+}
+
+/* Makes a prepared receive a standing one, if that is due. */
+void gyre__standing_arm(struct gyre__uring *uring, struct gyre__handle *handle,
+                        struct io_uring_sqe *sqe);
+
+/* A receive's completion is about to be queued; has been dispatched. */
+void gyre__standing_collected(struct gyre__handle *handle, struct gyre__completion completion);
+void gyre__standing_dispatched(struct gyre__uring *uring, struct gyre__handle *handle,
+                               struct gyre__completion completion);
+
+void gyre__standing_end_all(struct gyre__uring *uring);
 
 #endif

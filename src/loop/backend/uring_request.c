@@ -63,9 +63,9 @@ void gyre__uring_note_missed_cancel(struct gyre__uring *uring, uint64_t id) {
 
 /* ---- Wishes ---- */
 
-/* Never multishot: that lets the kernel decide how much comes in, and on many kernels loses an
- * ending that arrives together with data. POLL_FIRST saves an attempt that would mostly fail, and
- * puts a socket that is ready already behind those that were woken before it.
+/* Not multishot, as a rule: that lets the kernel decide how much comes in, and on many kernels
+ * loses an ending that arrives together with data. POLL_FIRST saves an attempt that would mostly
+ * fail, and puts a socket that is ready already behind those that were woken before it.
  *
  * A receive that finds no buffer has still waited for input, which is then read directly. That
  * suits bulk better than the pool does, so such a receive is offered none. */
@@ -76,6 +76,7 @@ static void arm_receive(struct gyre__uring *uring, struct gyre__handle *handle) 
     sqe->flags = IOSQE_BUFFER_SELECT;
     sqe->buf_group =
         handle->in_flight & GYRE__BULKY ? GYRE__EMPTY_BUFFER_GROUP : GYRE__BUFFER_GROUP;
+    gyre__standing_arm(uring, handle, sqe);
     launch(uring, sqe, handle, GYRE__RECEIVE);
 }
 
@@ -114,7 +115,9 @@ static void arm_poll(struct gyre__uring *uring, struct gyre__handle *handle) {
 int gyre__uring_update(struct gyre__backend *backend, struct gyre__handle *handle) {
     struct gyre__uring *uring = gyre__uring_of(backend);
     if (in_flight(handle, GYRE__RECEIVE)) {
-        if (!(handle->wanted & GYRE__DATA) && !(handle->in_flight & GYRE__HOLDS_INPUT)) {
+        bool goes_on = !(handle->in_flight & GYRE__HOLDS_INPUT) || gyre__receive_stands(handle);
+        if (goes_on &&
+            (!(handle->wanted & GYRE__DATA) || handle->receive_mode == GYRE__STANDING_DOWN)) {
             gyre__uring_cancel(uring, gyre__tag(handle->id, GYRE__RECEIVE));
         }
     } else if (gyre__takes_input(handle) && !requeue_flood(uring, handle)) {

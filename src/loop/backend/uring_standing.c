@@ -1,0 +1,65 @@
+/* Standing receives, for connections that exchange short messages one at a time.
+ *
+ * Arming a receive for each such message costs a tenth of all that it takes to answer it. So a
+ * connection that shows itself to be of that kind gets a multishot receive, on terms that keep what
+ * single ones give by themselves:
+ * - The kernel ends it after one share, so no more than that can arrive unasked.
+ * - It is ended as soon as two completions are waiting. So floods are read a share at a time, and a
+ *   fresh receive finds any ending that the kernel forgot behind a burst. */
+#include "loop/backend/uring.h"
+
+#include <stdlib.h>
+#include <sys/utsname.h>
+
+enum {
+    /* Earlier kernels lack the limit, or lose an ending that comes with a single message. */
+    FIRST_SUITABLE_LINUX = 7,
+    /* So that short-lived and bursty connections are rarely worth a cancellation. */
+    SHORT_RECEIVES_PER_PROMOTION = 7,
+};
+
+bool gyre__kernel_suits_standing_receives(void) {
+    struct utsname system;
+    return uname(&system) == 0 && strtol(system.release, NULL, 10) >= FIRST_SUITABLE_LINUX;
+}
+
+/* Without POLL_FIRST, with which every kernel's multishot receive loses endings. */
+void gyre__standing_arm(struct gyre__uring *uring, struct gyre__handle *handle,
+                        struct io_uring_sqe *sqe) {
+    bool stands = handle->receive_mode == GYRE__WILL_STAND;
+    handle->receive_mode = stands ? GYRE__STANDING : GYRE__ONE_SHOT;
+    if (stands) {
+        sqe->ioprio = IORING_RECV_MULTISHOT;
+        sqe->file_index = (uint32_t)uring->intake.share; /* `optlen` in newer headers */
+    }
+}
+
+void gyre__standing_collected(struct gyre__handle *handle, struct gyre__completion completion) {
+    bool is_burst =
+        handle->in_flight & GYRE__HOLDS_INPUT || completion.flags & IORING_CQE_F_SOCK_NONEMPTY;
+    if (handle->receive_mode == GYRE__STANDING && is_burst) {
+        handle->receive_mode = GYRE__STANDING_DOWN;
+    }
+}
+
+void gyre__standing_dispatched(struct gyre__uring *uring, struct gyre__handle *handle,
+                               struct gyre__completion completion) {
+    if (completion.flags & IORING_CQE_F_MORE) {
+        return;
+    }
+    bool is_short = completion.result > 0 && (size_t)completion.result <= uring->intake.slice / 4 &&
+                    !(completion.flags & IORING_CQE_F_SOCK_NONEMPTY);
+    bool is_promoted = is_short && uring->may_stand && handle->receive_mode == GYRE__ONE_SHOT &&
+                       ++uring->short_receives % SHORT_RECEIVES_PER_PROMOTION == 0;
+    handle->receive_mode = is_promoted ? GYRE__WILL_STAND : GYRE__ONE_SHOT;
+}
+
+/* Their limit is the old share. */
+void gyre__standing_end_all(struct gyre__uring *uring) {
+    struct gyre__handle *handle;
+    for (uint32_t cursor = 0; (handle = gyre__id_next(uring->base.handles, &cursor));) {
+        if (handle->receive_mode == GYRE__STANDING) {
+            gyre__uring_cancel(uring, gyre__tag(handle->id, GYRE__RECEIVE));
+        }
+    }
+}
