@@ -6,8 +6,8 @@
  * Results    come back through the first parameter. Only the `_fd` calls return a descriptor in
  *            place of 0.
  * Callbacks  run on the loop's thread and never inside a call, except calls that run or free the
- *            loop and those that say they hand entries back. A callback may start, stop, close or
- *            free anything but the loop, its own object included.
+ *            loop and those that say so, such as a walk. A callback may start, stop, close or free
+ *            anything but the loop, its own object included.
  * Threads    A loop and everything on it belong to one thread; see loop.h. Calls that work from
  *            any thread say so.
  * Options    are structs for designated initialisers, copied by the call; zero means the default.

@@ -1,4 +1,4 @@
-/* All of gyre. base.h has the rules that hold for every call. */
+/* All of gyre but tls.h. base.h has the rules that hold for every call. */
 #ifndef GYRE_GYRE_H
 #define GYRE_GYRE_H
 

@@ -76,11 +76,11 @@ static inline int gyre_loop_new(gyre_loop **out, const gyre_loop_options *option
 /* Frees the loop and everything on it. Any thread, once the loop is not running; NULL is ignored.
  *
  * Callbacks run inside this call: accepted posts run, running jobs are awaited and the rest
- * cancelled, connections close with GYRE_CLOSE_LOOP_FREED, and data is released. Timers do not
- * fire; they end up not pending, so their memory must still be valid. Ports and Unix paths can be
- * bound again at once. A post or stop from another thread is waited out if its effect has been
- * seen; ruling out any other concurrent call is up to you. Where another process has run
- * the loop, this does nothing.
+ * cancelled, children are killed, connections close with GYRE_CLOSE_LOOP_FREED, and data is
+ * released. Timers do not fire; they end up not pending, so their memory must still be valid. Ports
+ * and Unix paths can be bound again at once. A post or stop from another thread is waited out if
+ * its effect has been seen; ruling out any other concurrent call is up to you. Where another
+ * process has run the loop, this does nothing.
  *
  * On io_uring the kernel finishes the job some tens of milliseconds later, and may then interrupt a
  * thread that made or ran the loop: a call such as epoll_wait gives EINTR, although no signal has
@@ -111,8 +111,8 @@ GYRE_API void gyre_loop_stop(gyre_loop *loop);
 
 /* Whether anything keeps gyre_loop_run going: a pending timer (even at GYRE_NEVER), delayed call,
  * task or expiring cache entry; a queued post; an unfinished job; a connection; a listener that
- * is accepting; a UDP socket; a watcher. Signal watchers do not count, nor does anything that has
- * been put in the background. gyre_loop_walk lists them. */
+ * is accepting; a UDP socket; a watcher; a child process. Signal watchers do not count, nor does
+ * anything that has been put in the background. gyre_loop_walk lists them. */
 GYRE_API bool gyre_loop_alive(const gyre_loop *loop);
 
 /* Runs `fn` once on the loop. Any thread. Posts run in the order in which they were accepted.

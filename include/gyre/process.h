@@ -10,7 +10,7 @@
 
 GYRE_BEGIN_DECLS
 
-/* Valid until on_exit returns. */
+/* Valid until on_exit returns, or gyre_process_detach. */
 typedef struct gyre_process gyre_process;
 
 /* Lent to on_exit. Later releases may add fields at the end. */
@@ -61,8 +61,9 @@ GYRE_API int gyre_spawn_sized(gyre_process **out, gyre_loop *loop,
 GYRE_API int gyre_conn_adopt_pipe_sized(gyre_conn **out, gyre_loop *loop, int fd,
                                         const gyre_conn_options *conn, size_t conn_size);
 
-/* Starts a program, with no signal blocked or ignored. The call lasts until its exec has succeeded
- * or failed. The child keeps gyre_loop_run going. `out` may be NULL.
+/* Starts a program, with no signal blocked or ignored but those that libc keeps for itself. The
+ * call lasts until its exec has succeeded or failed. The child keeps gyre_loop_run going. `out` may
+ * be NULL.
  * -ENOENT, -EACCES, -ENOEXEC and the like: from the exec, or the change of directory.
  * -EINVAL: no arguments, a negative time, or `pipes` as for gyre_connect. -EBADF: in `fds`. */
 static inline int gyre_spawn(gyre_process **out, gyre_loop *loop,
@@ -82,7 +83,7 @@ GYRE_API int gyre_process_signal(gyre_process *process, int number);
  * SIGTERM has been sent it does nothing. */
 GYRE_API void gyre_process_set_deadline(gyre_process *process, gyre_ns delay);
 
-/* In the background it does not keep gyre_loop_run going. Its pipes have marks of their own. */
+/* In the background it does not keep gyre_loop_run going. Each pipe has a switch of its own. */
 GYRE_API void gyre_process_set_background(gyre_process *process, bool background);
 
 /* Frees `process` and leaves the child running, as for a successor. on_exit does not run, and the

@@ -7,9 +7,9 @@
  *            gyre's own threads block all but faults and profiling; see <gyre/job.h>. Watch a
  *            signal on one loop only.
  * Ignored    signals, such as SIGHUP under nohup, reach a watcher all the same. Only SIGCHLD has to
- *            be set from SIG_IGN back to SIG_DFL for that, so children are yours to reap from then
- * on. Children   inherit the mask, also through exec. Reset it with posix_spawnattr_setsigmask, or
- *            with sigprocmask after fork. */
+ *            be set from SIG_IGN back to SIG_DFL for that, which leaves children yours to reap.
+ * Children   inherit the mask, also through exec, unless gyre_spawn starts them. Reset it with
+ *            posix_spawnattr_setsigmask, or with sigprocmask after fork. */
 #ifndef GYRE_SIGNAL_H
 #define GYRE_SIGNAL_H
 
