@@ -267,6 +267,35 @@ static void a_walk_may_end_what_it_is_shown(void **state) {
     gyre_loop_free(loop);
 }
 
+static void a_draining_listener_is_shown_and_its_timer_is_not(void **state) {
+    (void)state;
+    gyre_loop *loop = new_loop(GYRE_CLOCK_VIRTUAL);
+    gyre_listener *listener;
+    require_ok(gyre_listen(&listener, loop, "127.0.0.1:0", &(gyre_conn_options){0}, NULL));
+    char address[GYRE_ADDRESS_TEXT_SIZE];
+    gyre_address_format(address, gyre_listener_address(listener));
+    gyre_conn *client;
+    require_ok(gyre_connect(&client, loop, address, &(gyre_conn_options){0}));
+    gyre_conn_set_background(client, true);
+    STEP_UNTIL(loop, stats_of(loop).connections == 2);
+    gyre_listener_drain(listener, GYRE_SEC(10));
+    require_ok(gyre_loop_advance(loop, GYRE_SEC(1)));
+
+    struct sightings seen = {0};
+    require_ok(gyre_loop_walk(loop, note_item, &seen));
+    expect_item(&seen, (gyre_walk_item){.kind = "listener", .object = listener});
+    assert_int_equal(seen.count, 2); /* with the accepted connection */
+
+    gyre_listener_close(listener);
+    seen.count = 0;
+    require_ok(gyre_loop_walk(loop, note_item, &seen));
+    assert_int_equal(seen.count, 1);
+    gyre_conn_set_background(seen.items[0].object, true);
+    require_ok(gyre_loop_advance(loop, 0));
+    assert_false(gyre_loop_alive(loop));
+    gyre_loop_free(loop);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_slow_callback_is_named_by_its_kind_and_function),
@@ -275,6 +304,7 @@ int main(void) {
         cmocka_unit_test(the_walk_shows_each_thing_that_keeps_the_loop_alive),
         cmocka_unit_test(tasks_and_cache_entries_are_shown_as_their_set),
         cmocka_unit_test(a_walk_may_end_what_it_is_shown),
+        cmocka_unit_test(a_draining_listener_is_shown_and_its_timer_is_not),
     };
     return RUN_SUITE(tests);
 }

@@ -44,6 +44,14 @@ static void unsettle(gyre_listener *listener) {
     gyre__handle_unsettle(listener->loop, &listener->handle);
 }
 
+/* A walk shows what is active, so a closed listener is not. Nor is one that drains in the
+ * background, for the loop would then not wait for it to settle. */
+static void update_activity(gyre_listener *listener) {
+    bool is_at_work = listener->state == ACCEPTING ||
+                      (listener->state == DRAINING && !listener->handle.background);
+    gyre__handle_set_active(listener->loop, &listener->handle, is_at_work && !listener->closed);
+}
+
 /* ---- Accepting ---- */
 
 static bool takes_clients(const gyre_listener *listener) {
@@ -105,7 +113,6 @@ static const struct gyre__handle_type acceptor_type = {.accepted = accepted};
 /* ---- Ending ---- */
 
 static void end_acceptors(gyre_listener *listener, void (*end)(struct gyre__acceptor *acceptor)) {
-    gyre__handle_set_active(listener->loop, &listener->handle, false);
     gyre_timer_stop(listener->loop, &listener->back_off_timer);
     for (struct gyre__acceptor *each = listener->acceptors; each; each = each->next) {
         end(each);
@@ -139,6 +146,7 @@ static void drain_ran_out(gyre_loop *loop, gyre_timer *timer) {
 
 static void finish_drain(gyre_listener *listener) {
     listener->state = DRAINED;
+    update_activity(listener);
     gyre_timer_stop(listener->loop, &listener->drain_timer);
     void (*on_drained)(gyre_listener *, void *) = listener->options.on_drained;
     if (on_drained && !listener->closed) {
@@ -156,6 +164,7 @@ void gyre_listener_drain(gyre_listener *listener, gyre_ns timeout) {
     gyre_ns deadline = gyre__ns_after(gyre__loop_clock(loop), timeout);
     if (listener->state == ACCEPTING || listener->state == STOPPED) {
         listener->state = DRAINING;
+        update_activity(listener);
         listener->back_off = FIRST_BACK_OFF;
         gyre__roster_drain(&listener->roster);
         end_acceptors(listener, gyre__acceptor_drain);
@@ -174,6 +183,7 @@ void gyre_listener_close(gyre_listener *listener) {
         return;
     }
     listener->closed = true;
+    update_activity(listener);
     if (listener->state == ACCEPTING) {
         listener->state = STOPPED;
         end_acceptors(listener, gyre__acceptor_stop);
@@ -282,8 +292,10 @@ int gyre__listener_new(gyre_listener **out, gyre_loop *loop, const gyre_conn_opt
     listener->roster.member_left = member_left;
     listener->roster.on_draining = options->on_draining;
     listener->back_off = FIRST_BACK_OFF;
-    gyre_timer_init(&listener->back_off_timer, back_off_elapsed, listener);
-    gyre_timer_init(&listener->drain_timer, drain_ran_out, listener);
+    gyre__timer_init_internal(&listener->back_off_timer, back_off_elapsed, listener);
+    gyre__timer_init_internal(&listener->drain_timer, drain_ran_out, listener);
+    /* It is the listener or its connections that keep the loop alive, or do not. */
+    gyre_timer_set_background(loop, &listener->drain_timer, true);
     *out = listener;
     return 0;
 }
@@ -309,7 +321,7 @@ static void start_acceptors(gyre_listener *listener) {
 void gyre__listener_start(gyre_listener *listener, struct gyre__handle *owner) {
     listener->owner = owner;
     listener->address = listener->acceptors->gate->binding.address;
-    gyre__handle_set_active(listener->loop, &listener->handle, true);
+    update_activity(listener);
     start_acceptors(listener);
 }
 
@@ -402,8 +414,8 @@ int gyre_listener_hand_over(gyre_handover **handover, gyre_listener *listener) {
 
 void gyre_listener_set_background(gyre_listener *listener, bool background) {
     gyre__handle_set_background(listener->loop, &listener->handle, background);
+    update_activity(listener);
     gyre_timer_set_background(listener->loop, &listener->back_off_timer, background);
-    gyre_timer_set_background(listener->loop, &listener->drain_timer, background);
 }
 
 const gyre_address *gyre_listener_address(const gyre_listener *listener) {
