@@ -49,7 +49,8 @@ typedef struct gyre_tls_options {
 
     /* Whom to trust: roots, intermediates or the peer's own certificate. A client's default is the
      * system's roots. A server with `ca` demands a certificate of every client. If there are
-     * revocation lists too, the issuer of the peer's certificate must have one. */
+     * revocation lists too, the issuer of the peer's certificate must have one, and an intermediate
+     * that they list is refused. */
     gyre_tls_source ca;
 
     /* A server's further certificates. A client gets one that lists the name it asks for (SNI), or
@@ -67,7 +68,8 @@ typedef struct gyre_tls_options {
 
     /* Runs last in gyre_tls_new and gyre_tls_reload, for what these options leave out. A negative
      * errno fails that call. The app data of the SSL_CTX is gyre's, as are the callbacks for the
-     * ClientHello, tickets and new sessions. That of each SSL is its gyre_conn. */
+     * ClientHello, tickets, new sessions and verifying a whole chain. That of each SSL is its
+     * gyre_conn. */
     int (*configure)(struct ssl_ctx_st *ssl_ctx, void *context);
     void *context;
 

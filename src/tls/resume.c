@@ -16,7 +16,13 @@ static struct gyre__tls_resumption *resumption_of(const SSL *ssl) {
 /* Each resumption brings a fresh ticket, which could keep a certificate alive for ever. */
 static bool peer_has_expired(SSL_SESSION *session) {
     const X509 *peer = SSL_SESSION_get0_peer(session);
-    return peer && gyre__tls_cert_expiry(peer) < time(NULL);
+    int64_t expiry = peer ? gyre__tls_cert_expiry(peer) : INT64_MAX;
+    void *of_chain; /* missing if the chain was not verified, or not by us */
+    size_t len;
+    if (SSL_SESSION_get0_ticket_appdata(session, &of_chain, &len) && len == sizeof expiry) {
+        memcpy(&expiry, of_chain, len);
+    }
+    return expiry < time(NULL);
 }
 
 /* ---- A server's tickets ---- */
@@ -209,4 +215,13 @@ bool gyre__tls_resume_within(SSL *ssl, const struct gyre__tls_digest *scope) {
     bool set = !session || peer_has_expired(session) || SSL_set_session(ssl, session);
     SSL_SESSION_free(session);
     return set;
+}
+
+bool gyre__tls_resume_until_expiry(const SSL *ssl, const STACK_OF(X509) * chain) {
+    int64_t first = INT64_MAX;
+    for (int i = 0; i < sk_X509_num(chain); i++) {
+        int64_t expiry = gyre__tls_cert_expiry(sk_X509_value(chain, i));
+        first = expiry < first ? expiry : first;
+    }
+    return SSL_SESSION_set1_ticket_appdata(SSL_get_session(ssl), &first, sizeof first);
 }

@@ -40,7 +40,7 @@ struct gyre__tls_resumption {
 int gyre__tls_resumption_init(struct gyre__tls_resumption *resumption);
 void gyre__tls_resumption_clear(struct gyre__tls_resumption *resumption);
 
-/* Has the connections of `ssl_ctx` use it. This and the next two return false if OpenSSL fails. */
+/* Has the connections of `ssl_ctx` use it. This and those below return false if OpenSSL fails. */
 bool gyre__tls_resumption_attach(struct gyre__tls_resumption *resumption, SSL_CTX *ssl_ctx,
                                  bool client);
 
@@ -50,5 +50,8 @@ bool gyre__tls_digest_add(struct gyre__tls_digest *digest, const void *bytes, si
 /* Confines the handshake to `scope`. A client also offers a session of that scope, if it has one.
  */
 bool gyre__tls_resume_within(SSL *ssl, const struct gyre__tls_digest *scope);
+
+/* Keeps the session, and those that it leads to, from outlasting any certificate of `chain`. */
+bool gyre__tls_resume_until_expiry(const SSL *ssl, const STACK_OF(X509) * chain);
 
 #endif

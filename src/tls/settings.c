@@ -98,6 +98,38 @@ static bool trust_all(struct gyre__tls_settings *settings, const struct gyre__tl
     return X509_VERIFY_PARAM_set_flags(SSL_CTX_get0_param(settings->ssl_ctx), flags);
 }
 
+/* OpenSSL checks the peer's own certificate. Asking it to check the issuers too would demand a list
+ * for each, and still pass over one that is in `ca`. */
+static bool has_revoked_issuer(const STACK_OF(X509) * chain, const STACK_OF(X509_CRL) * crls) {
+    for (int i = 1; i < sk_X509_num(chain); i++) {
+        for (int j = 0; j < sk_X509_CRL_num(crls); j++) {
+            X509_CRL *crl = sk_X509_CRL_value(crls, j);
+            if (X509_CRL_get0_by_cert(crl, NULL, sk_X509_value(chain, i)) == 1) {
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
+static int verify_chain(X509_STORE_CTX *check, void *data) {
+    const struct gyre__tls_settings *settings = data;
+    if (X509_verify_cert(check) <= 0) {
+        return 0;
+    }
+    const STACK_OF(X509) *chain = X509_STORE_CTX_get0_chain(check);
+    if (has_revoked_issuer(chain, settings->crls)) {
+        X509_STORE_CTX_set_error(check, X509_V_ERR_CERT_REVOKED);
+        return 0;
+    }
+    const SSL *ssl = X509_STORE_CTX_get_ex_data(check, SSL_get_ex_data_X509_STORE_CTX_idx());
+    if (!gyre__tls_resume_until_expiry(ssl, chain)) {
+        X509_STORE_CTX_set_error(check, X509_V_ERR_OUT_OF_MEM);
+        return 0;
+    }
+    return 1;
+}
+
 static int load_ca(struct gyre__tls_settings *settings, const gyre_tls_options *options,
                    char *why) {
     struct gyre__tls_contents ca;
@@ -108,6 +140,8 @@ static int load_ca(struct gyre__tls_settings *settings, const gyre_tls_options *
     if (error == 0 && !trust_all(settings, &ca, options->client)) {
         error = -ENOMEM;
     }
+    settings->crls = ca.crls;
+    ca.crls = NULL;
     gyre__tls_contents_clear(&ca);
     return error;
 }
@@ -127,6 +161,7 @@ static int set_trust(struct gyre__tls_settings *settings, const gyre_tls_options
     struct gyre__tls_digest *trust = &settings->trust;
     int mode = verify_mode(options);
     SSL_CTX_set_verify(settings->ssl_ctx, mode, NULL);
+    SSL_CTX_set_cert_verify_callback(settings->ssl_ctx, verify_chain, settings);
     X509_VERIFY_PARAM_set_hostflags(SSL_CTX_get0_param(settings->ssl_ctx),
                                     X509_CHECK_FLAG_NEVER_CHECK_SUBJECT |
                                         X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
@@ -262,6 +297,7 @@ void gyre__tls_settings_release(struct gyre__tls_settings *settings) {
     if (settings && atomic_fetch_sub(&settings->references, 1) == 1) {
         SSL_CTX_free(settings->ssl_ctx);
         gyre__tls_identities_clear(&settings->identities);
+        sk_X509_CRL_pop_free(settings->crls, X509_CRL_free);
         free(settings);
     }
 }

@@ -12,6 +12,7 @@ struct gyre__tls_settings {
     atomic_size_t references;
     SSL_CTX *ssl_ctx;
     struct gyre__tls_identities identities;
+    STACK_OF(X509_CRL) * crls;     /* those in `ca`, or NULL */
     struct gyre__tls_digest trust; /* of all that decides which peers are accepted, and as whom */
     char name[GYRE__TLS_NAME_SIZE];
     unsigned char alpn[GYRE__TLS_ALPN_SIZE];

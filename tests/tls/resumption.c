@@ -250,6 +250,20 @@ static void a_session_does_not_outlast_the_peers_certificate(void **state) {
     assert_false(resumes());
 }
 
+static void a_session_does_not_outlast_the_peers_issuer(void **state) {
+    const struct cert *issuer =
+        make_cert((struct cert_plan){"old", .issuer = test_root(), .is_ca = true, .life = -100});
+    const struct cert *leaf =
+        make_cert((struct cert_plan){"leaf", LOOPBACK_NAMES, .issuer = issuer});
+    gyre_tls_source chain = text_source(JOIN(leaf->both_pem, issuer->pem));
+    begin((gyre_tls_options){.cert = chain}, (gyre_tls_options){.configure = ignore_dates});
+    assert_false(resumes());
+    part(state);
+    begin((gyre_tls_options){.ca = root(), .configure = ignore_dates},
+          (gyre_tls_options){chain, .configure = version});
+    assert_false(resumes());
+}
+
 static void age_ticket_keys(int64_t seconds) {
     server->resumption.keys[0].made_at -= seconds;
     server->resumption.keys[1].made_at -= seconds;
@@ -372,6 +386,7 @@ int main(void) {
         UNDER_BOTH(a_session_without_a_certificate_does_not_outlast_a_demand_for_one),
         UNDER_BOTH(a_change_in_whom_the_client_trusts_or_claims_to_be_ends_sessions),
         UNDER_BOTH(a_session_does_not_outlast_the_peers_certificate),
+        UNDER_BOTH(a_session_does_not_outlast_the_peers_issuer),
         UNDER_BOTH(ticket_keys_rotate_and_then_are_forgotten),
         UNDER("1.3", a_client_keeps_a_bounded_number_of_sessions),
         UNDER_BOTH(a_context_of_the_users_own_works_without_resumption),

@@ -285,6 +285,31 @@ static void a_revocation_list_beside_the_ca_counts(void **state) {
     expect_failure(scene.loop, &scene.server, -EACCES, "certificate revoked");
 }
 
+static void a_revoked_intermediate_vouches_for_nobody(void **state) {
+    (void)state;
+    const struct cert *middle =
+        make_cert((struct cert_plan){"middle", .issuer = test_root(), .is_ca = true});
+    const struct cert *leaf =
+        make_cert((struct cert_plan){"leaf", LOOPBACK_NAMES, .issuer = middle});
+    const gyre_tls_options shown = {.cert = text_source(JOIN(leaf->both_pem, middle->pem))};
+    const char *unlisted = JOIN(test_root()->pem, make_crl(middle, NULL));
+    require(meet((gyre_tls_options){.ca = text_source(unlisted)}, shown));
+    const char *only_middle = JOIN(middle->pem, make_crl(middle, NULL));
+    require(meet((gyre_tls_options){.ca = text_source(only_middle)}, shown));
+    const char *only_root = JOIN(test_root()->pem, make_crl(test_root(), NULL));
+    require(!meet((gyre_tls_options){.ca = text_source(only_root)}, shown));
+    expect_failure(scene.loop, &scene.server, -EACCES, "unable to get certificate CRL");
+
+    const gyre_tls_options wary = {.ca =
+                                       text_source(JOIN(unlisted, make_crl(test_root(), middle)))};
+    require(!meet(wary, shown));
+    expect_failure(scene.loop, &scene.server, -EACCES, "certificate revoked");
+    require(!meet(shown, wary));
+    expect_server_refused("certificate revoked");
+    require(!meet((gyre_tls_options){.ca = text_source(JOIN(wary.ca.bytes, middle->pem))}, shown));
+    expect_failure(scene.loop, &scene.server, -EACCES, "certificate revoked");
+}
+
 /* ---- Old protocols ---- */
 
 static int use_tls11(SSL_CTX *ssl_ctx, void *context) {
@@ -327,6 +352,7 @@ int main(void) {
         MEETING(an_optional_certificate_is_still_verified),
         MEETING(another_name_does_not_escape_the_demand_for_a_certificate),
         MEETING(a_revocation_list_beside_the_ca_counts),
+        MEETING(a_revoked_intermediate_vouches_for_nobody),
         MEETING(old_versions_and_ciphers_are_refused),
     };
     return RUN_SUITE(tests);
