@@ -3,11 +3,13 @@
 
 #include <ctype.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <getopt.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 enum {
     MAX_FLAGS = 31,
@@ -111,7 +113,18 @@ static _Noreturn void show_help(const struct command *command) {
     exit(EXIT_SUCCESS);
 }
 
+/* The next file or socket would get the number of a closed stream, and with it the program's
+ * output. The stand-in faces the wrong way, so using the stream still fails. */
+static void reserve_closed_streams(void) {
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
+        if (fcntl(fd, F_GETFD) < 0) {
+            (void)open("/dev/null", fd == STDIN_FILENO ? O_WRONLY : O_RDONLY);
+        }
+    }
+}
+
 int parse_command_line(int argc, char **argv, const struct command *command) {
+    reserve_closed_streams();
     struct option options[MAX_FLAGS + 2] = {{.name = "help", .val = 'h'}};
     for (int i = 0; i < MAX_FLAGS && command->flags[i].name; i++) {
         const struct flag *flag = &command->flags[i];
