@@ -347,11 +347,12 @@ class Shutdown(HttpTest):
     def test_drain_waits_for_clients_that_have_only_connected(self):
         self.serve("--threads", "2", "--grace", "0")
         newcomers = [self.client() for _ in range(50)]
-        idle = self.client()
-        idle.get("/")
+        idlers = [self.client() for _ in range(30)]  # some on each loop, to show that it drains
+        for idle in idlers:
+            idle.get("/")
         began = time.monotonic()
         self.terminate()
-        self.assertTrue(idle.at_eof())
+        self.assertTrue(all(idle.at_eof() for idle in idlers))
         silent = newcomers.pop()
         for client in newcomers:
             client.send(request("/bytes/1") + request("/"))
