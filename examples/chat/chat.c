@@ -20,7 +20,6 @@ enum {
 static const char summary[] =
     "Passes every line on to every other client, in order. A line ends in LF or CRLF, and a\n"
     "client that sends one of more than 65536 bytes is dropped. The slowest reader sets the pace.\n"
-    "A stalled reader can take up to twice --stall to be noticed.\n"
     "Durations read like 250ms, 1.5s, 2m or never.";
 
 struct client {

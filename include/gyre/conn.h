@@ -37,8 +37,9 @@ typedef enum {
 } gyre_close_reason;
 
 /* Timeouts never expire early, and may be late by 1/64 of their length. A peer is not blamed for
- * a stall of the loop. Output leaving the kernel's buffer counts as progress; since that is only
- * looked at on expiry, a connection with output stuck there can take up to two periods. */
+ * a stall of the loop. Output leaving the kernel's buffer counts as progress. That is looked at
+ * eight times in each write period while the buffer is full. Otherwise, and on the virtual clock,
+ * it is looked at on expiry, so a connection with output stuck there can take up to two periods. */
 typedef enum {
     /* No bytes moved either way. Does not run while held, paused or closing. */
     GYRE_TIMEOUT_IDLE,

@@ -76,12 +76,24 @@ static void slack_is_within_a_sixty_fourth_and_shares_wake_ups(void **state) {
     close_rig(&rig);
 }
 
+static void output_that_is_blocked_is_looked_at_eight_times_a_period(void **state) {
+    struct rig rig;
+    join_rig(&rig, new_loop(GYRE_CLOCK_MONOTONIC), transport_of(state),
+             (gyre_conn_options){.write_timeout = GYRE_SEC(800)});
+    write_stream(&rig, 16 * MIB);
+    STEP_UNTIL(rig.loop, rig.conn->sender == GYRE__SENDER_BLOCKED);
+    require_ok(gyre_loop_step(rig.loop, 0));
+    assert_in_range(gyre__timer_deadline(&rig.conn->timer) - real_now(), 1, GYRE_SEC(102));
+    close_rig(&rig);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         OVER(UNIX, a_period_that_starts_late_in_a_turn_is_not_cut_short),
         OVER(TCP, a_backlog_that_the_kernel_sent_unseen_counts_as_activity),
         OVER(TCP, lingering_starts_only_once_the_output_is_acknowledged),
         OVER(UNIX, slack_is_within_a_sixty_fourth_and_shares_wake_ups),
+        OVER_BOTH(output_that_is_blocked_is_looked_at_eight_times_a_period),
     };
     choose_codec();
     return RUN_SUITE(tests);

@@ -11,9 +11,9 @@
 enum {
     SLACK_DIVISOR = 64,
     LINGER_LIMIT_FACTOR = 6,
-    /* No event says that the peer has acknowledged everything, so a closing connection looks this
-     * often in each linger period. */
-    LOOKS_PER_LINGER = 8,
+    /* No event says that the peer has taken some output, so a connection that is blocked or closing
+     * looks this often in each period. */
+    LOOKS_PER_PERIOD = 8,
 };
 
 /* When a timeout runs out, and the length that its slack goes by. */
@@ -101,10 +101,23 @@ static bool awaits_last_acknowledgement(const gyre_conn *conn) {
     return conn->life == GYRE__LIFE_CLOSING && conn->output == GYRE__OUTPUT_FINISHED;
 }
 
-/* The first look can wait, within the slack: by then most peers have closed, and need none. */
-static gyre_ns next_look(const gyre_conn *conn) {
-    gyre_ns parts = conn->lagging || on_virtual_clock(conn) ? LOOKS_PER_LINGER : 2 * SLACK_DIVISOR;
-    return gyre__ns_max(lengths_of(conn)->linger / parts, GYRE_MS(1));
+/* On the virtual clock, where time is free, progress is only looked for at expiry. */
+static bool watches_stalled_output(const gyre_conn *conn) {
+    return conn->sender == GYRE__SENDER_BLOCKED && !on_virtual_clock(conn);
+}
+
+/* How soon to look at the kernel's buffer. */
+static gyre_ns until_next_look(const gyre_conn *conn) {
+    gyre_ns length = GYRE_NEVER;
+    gyre_ns parts = LOOKS_PER_PERIOD;
+    if (awaits_last_acknowledgement(conn)) {
+        length = lengths_of(conn)->linger;
+        /* The first look can wait, within the slack: by then most peers have closed. */
+        parts = conn->lagging || on_virtual_clock(conn) ? parts : 2 * SLACK_DIVISOR;
+    } else if (watches_stalled_output(conn)) {
+        length = lengths_of(conn)->period[GYRE_TIMEOUT_WRITE];
+    }
+    return length == GYRE_NEVER ? length : gyre__ns_max(length / parts, GYRE_MS(1));
 }
 
 /* Rounds up to a power of two within the slack, so that many connections share each wake-up. */
@@ -135,9 +148,7 @@ static gyre_ns next_expiry(const gyre_conn *conn) {
     if (conn->extra) {
         next = gyre__ns_min(next, next_rare_expiry(conn));
     }
-    if (awaits_last_acknowledgement(conn) && lengths_of(conn)->linger != GYRE_NEVER) {
-        next = gyre__ns_min(next, with_slack(conn, after(now, next_look(conn))));
-    }
+    next = gyre__ns_min(next, with_slack(conn, after(now, until_next_look(conn))));
     if (conn->due & GYRE__DUE_CLOSE_WHEN_IDLE && gyre__conn_first_request_end(conn) > now) {
         next = gyre__ns_min(next, gyre__conn_first_request_end(conn));
     }
@@ -253,6 +264,9 @@ void gyre__conn_check_timeouts(gyre_conn *conn) {
     if (has_passed(conn, handshake_end(conn))) {
         gyre__conn_end(conn, GYRE_CLOSE_HANDSHAKE_TIMEOUT, -ETIMEDOUT);
     }
+    if (watches_stalled_output(conn)) {
+        gyre__conn_look_at_output(conn);
+    }
     check_period(conn, GYRE_TIMEOUT_WRITE);
     check_rate(conn, GYRE_TIMEOUT_WRITE);
     check_period(conn, GYRE_TIMEOUT_READ);
@@ -268,7 +282,7 @@ void gyre__conn_set_timer(gyre_conn *conn) {
     }
     gyre_ns next = next_expiry(conn);
     /* One that is set early enough stays, or every settling would put off a look that is due. */
-    bool keeps_look = awaits_last_acknowledgement(conn) && gyre_timer_pending(&conn->timer) &&
+    bool keeps_look = until_next_look(conn) != GYRE_NEVER && gyre_timer_pending(&conn->timer) &&
                       gyre__timer_deadline(&conn->timer) <= next && !on_virtual_clock(conn);
     if (next == GYRE_NEVER) {
         gyre_timer_stop(gyre__conn_loop(conn), &conn->timer);
