@@ -180,7 +180,9 @@ def stream(quick: bool) -> Program:
 
 def http(quick: bool) -> Section:
     servers = {
-        GYRE: WholeServer("@build/examples/http/gyre-http --listen 127.0.0.1:@port --root @folder"),
+        GYRE: WholeServer(
+            "@build/examples/http/gyre-http --listen 127.0.0.1:@port --root @folder --defer-accept"
+        ),
         NGINX: nginx("nginx-http.conf"),
         HAPROXY: haproxy("haproxy-http.cfg"),
     }

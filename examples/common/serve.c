@@ -133,7 +133,11 @@ static const char *listen_error(int error, const char *address) {
 int serve(gyre_group *group, const struct service *service) {
     (void)signal(SIGPIPE, SIG_IGN); /* from stdout, if its reader has gone; gyre raises none */
     gyre_listen_options options = {
-        .on_error = on_accept_error, .on_draining = service->on_draining, .inherit = "*"};
+        .on_error = on_accept_error,
+        .on_draining = service->on_draining,
+        .inherit = "*",
+        .defer_accept = service->defer_accept,
+    };
     gyre_conn_options conn = conn_options(service);
     gyre_address bound;
     int error = gyre_group_listen(&bound, group, service->address, &conn, &options);

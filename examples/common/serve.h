@@ -16,6 +16,7 @@ struct service {
     gyre_conn_options conn;
     void (*on_draining)(gyre_conn *conn);
     gyre_ns drain_time;
+    bool defer_accept;
     const char *cert, *key; /* for TLS, which goes on top of conn's filters */
     gyre_ns handshake_timeout;
     struct restart_settings restart;

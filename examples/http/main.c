@@ -37,6 +37,9 @@ int main(int argc, char **argv) {
         {"root", "DIR", "serve the files below this folder as /files/PATH", .text = &root},
         {"accept-proxy", NULL, "require a PROXY protocol header from every client",
          .on = &accept_proxy},
+        {"defer-accept", NULL,
+         "leave a new client to the kernel until it speaks, for up to a second",
+         .on = &service.defer_accept},
         TLS_FLAGS(service),
         {0},
     };

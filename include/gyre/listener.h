@@ -37,7 +37,12 @@ typedef struct gyre_listen_options {
 
     uint32_t mode;      /* the permissions of a Unix socket's file; default as the umask says */
     bool all_addresses; /* binds every address of a name that this host has, all on one port */
-    uint8_t more_padding[3];
+
+    /* TCP_DEFER_ACCEPT, for protocols in which the client speaks first; it saves each a wake-up.
+     * The kernel holds a client back until its first bytes, or for about a second. Meanwhile it
+     * counts as in its handshake: no timeout runs, and a drain does not wait for it. */
+    bool defer_accept;
+    uint8_t more_padding[2];
 } gyre_listen_options;
 
 GYRE_API int gyre_listen_sized(gyre_listener **out, gyre_loop *loop, const char *address,

@@ -104,7 +104,7 @@ static void a_socket_file_gets_its_mode_whatever_the_umask(void **state) {
     assert_int_equal(gyre_listen(NULL, loop, "127.0.0.1:0", &(gyre_conn_options){0}, &options),
                      -EINVAL);
     assert_int_equal(gyre_listen(NULL, loop, "127.0.0.1:0", &(gyre_conn_options){0},
-                                 &(gyre_listen_options){.more_padding[2] = 1}),
+                                 &(gyre_listen_options){.more_padding[1] = 1}),
                      -E2BIG);
     gyre_loop_free(loop);
 }
@@ -175,12 +175,29 @@ static void only_clients_from_before_an_adoption_cost_system_calls(void **state)
     gyre_loop_free(loop);
 }
 
+static void a_deferred_accept_still_serves_a_silent_client(void **state) {
+    (void)state;
+    gyre_loop *loop = new_loop(GYRE_CLOCK_VIRTUAL);
+    struct record server = {0};
+    gyre_listener *listener =
+        listen_on(loop, "127.0.0.1:0", &server, (gyre_listen_options){.defer_accept = true});
+    assert_true(socket_option(gyre_listener_fd(listener), IPPROTO_TCP, TCP_DEFER_ACCEPT) > 0);
+    int silent = client_of(gyre_listener_address(listener));
+    int talker = client_of(gyre_listener_address(listener));
+    send_text(talker, "hello");
+    STEP_UNTIL(loop, server.opens == 2 && strcmp(server.input, "hello") == 0);
+    gyre_loop_free(loop);
+    close(silent);
+    close(talker);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(all_addresses_of_a_name_share_a_port_a_cap_and_a_drain),
         cmocka_unit_test(every_loop_of_a_group_serves_all_addresses),
         cmocka_unit_test(a_socket_file_gets_its_mode_whatever_the_umask),
         cmocka_unit_test(a_listener_in_the_background_accepts_but_keeps_nothing_running),
+        cmocka_unit_test(a_deferred_accept_still_serves_a_silent_client),
         cmocka_unit_test(a_slow_on_drained_is_named),
         cmocka_unit_test(only_clients_from_before_an_adoption_cost_system_calls),
     };

@@ -2,10 +2,13 @@
 #include "io/server/listener.h"
 #include "base/ns.h"
 #include "base/sized.h"
+#include "io/net/socket.h"
 #include "io/server/acceptor.h"
 #include "io/server/handover.h"
 
 #include <errno.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -314,6 +317,9 @@ static void start_acceptors(gyre_listener *listener) {
     for (struct gyre__acceptor *each = listener->acceptors; each; each = each->next) {
         each->handle.fd = each->gate->fd;
         each->early_clients = each->gate->early_clients;
+        if (listener->options.defer_accept && each->is_tcp) {
+            (void)gyre__socket_set(each->gate->fd, IPPROTO_TCP, TCP_DEFER_ACCEPT, 1);
+        }
     }
     unsettle(listener);
 }
