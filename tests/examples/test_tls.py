@@ -19,13 +19,16 @@ SERVERS = {name: flags for name, flags in SERVERS.items() if f"GYRE_{name.upper(
 needs_http = unittest.skipUnless("http" in SERVERS, "gyre-http was not built")
 
 
-@unittest.skipIf(tls_harness.BUILT, "built with OpenSSL")
 class WithoutOpenssl(harness.ExampleTest):
     def test_the_flags_are_refused_in_a_build_without_openssl(self):
         for name, flags in SERVERS.items():
             for flag in "--cert", "--key", "--handshake-timeout":
                 self.assert_refused(name, [*flags, flag, "1s"], f"{flag} needs TLS")
         self.assert_refused("proxy", [*SERVERS["proxy"], "--to-ca", "x"], "without OpenSSL")
+
+
+if tls_harness.BUILT:
+    del WithoutOpenssl  # a skip would say that this build lacks something
 
 
 class Servers(TlsTest):
