@@ -190,7 +190,7 @@ GYRE_API GYRE_MUST_CHECK int gyre_conn_add_filter(gyre_conn *conn, const gyre_fi
  * gets its on_close.
  *
  * A bulky flow between plain sockets is spliced, up to 1 MiB a turn, through a pipe that it holds
- * only while bytes are in it. A loop has at most 32 such pipes, and otherwise copies.
+ * only while bytes are in it. A loop has at most 16 such pipes, and otherwise copies.
  * -EINVAL: they are the same, or on different loops. -EBUSY: one is relayed already.
  * -EPIPE: one is shut down, closing or closed. */
 GYRE_API GYRE_MUST_CHECK int gyre_conn_relay(gyre_conn *one, gyre_conn *other);

@@ -296,7 +296,7 @@ static void stalled_relays_starve_no_other_and_hold_few_pipes(void **state) {
             require_ok(gyre_conn_relay(stalled[i].conn, stalled[i + 1].conn));
             fill_up(&stalled[i].peer);
         }
-        assert_in_range(count_open_fds() - fds, 0, 2 * 32);
+        assert_in_range(count_open_fds() - fds, 0, 2 * 16);
         pump(left, right, 200 * KIB);
         close_rigs(stalled, COUNT_OF(stalled));
         peer_close(left);

@@ -6,8 +6,6 @@
 #include <fcntl.h>
 
 enum {
-    /* Each of a pipe's slots takes a fragment of a packet, so it holds far more than its size. */
-    PIPE_SIZE = 256 * 1024,
     SPLICE_SHARE = 1024 * 1024,
     ALWAYS_FITS = 2048, /* in an empty queue, however full max_buffered is */
     /* Below this, two more system calls cost more than the copies that they save. */
@@ -181,7 +179,7 @@ void gyre__relay_splice(gyre_conn *conn) {
         return;
     }
     struct gyre__pipe pipe;
-    if (!can_splice(conn) || gyre__store_take_pipe(&pipe, gyre__conn_store(conn), PIPE_SIZE) < 0) {
+    if (!can_splice(conn) || gyre__store_take_pipe(&pipe, gyre__conn_store(conn), SPLICE_SHARE) < 0) {
         stop_splicing(conn);
         return;
     }

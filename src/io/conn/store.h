@@ -12,7 +12,7 @@ enum {
     GYRE__LARGE_CHUNK = 16 * 1024, /* the same */
     GYRE__BLOCK_SIZES = 3,
     GYRE__MALLOC_OVERHEAD = 16,
-    GYRE__MOST_PIPES = 32,
+    GYRE__MOST_PIPES = 16,
 };
 
 struct gyre__pipe {
