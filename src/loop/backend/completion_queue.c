@@ -13,7 +13,7 @@ static int move_to(struct gyre__completion_queue *queue, size_t capacity) {
         return -ENOMEM;
     }
     for (size_t i = 0; i < queue->count; i++) {
-        entries[i] = queue->entries[(queue->first + i) & (queue->capacity - 1)];
+        entries[i] = *gyre__completion_at(queue, i);
     }
     free(queue->entries);
     *queue = (struct gyre__completion_queue){entries, 0, queue->count, capacity};

@@ -20,13 +20,19 @@ struct gyre__completion_queue {
 /* -ENOMEM leaves the queue as it was. Once this has succeeded, an empty queue always has room. */
 int gyre__completions_grow(struct gyre__completion_queue *queue);
 
+/* Counting from the oldest. */
+static inline struct gyre__completion *
+gyre__completion_at(const struct gyre__completion_queue *queue, size_t index) {
+    return &queue->entries[(queue->first + index) & (queue->capacity - 1)];
+}
+
 /* False without memory. */
 static inline bool gyre__completions_push(struct gyre__completion_queue *queue,
                                           struct gyre__completion completion) {
     if (queue->count == queue->capacity && gyre__completions_grow(queue) < 0) {
         return false;
     }
-    queue->entries[(queue->first + queue->count++) & (queue->capacity - 1)] = completion;
+    *gyre__completion_at(queue, queue->count++) = completion;
     return true;
 }
 

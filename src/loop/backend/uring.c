@@ -239,22 +239,51 @@ static void complete_receive(struct gyre__uring *uring, struct gyre__handle *han
     }
 }
 
-/* Reads nothing directly on top of what it has delivered, or a turn could take two shares. */
-static void complete_standing_receive(struct gyre__uring *uring, struct gyre__handle *handle,
-                                      struct gyre__completion completion) {
-    bool is_alone = handle->receive_mode == GYRE__STANDING;
-    if (is_alone || is_last(completion)) {
-        handle->in_flight &= (uint8_t)~GYRE__HOLDS_INPUT;
-    }
+static void deliver_standing(struct gyre__uring *uring, struct gyre__handle *handle,
+                             struct gyre__completion completion) {
     if (completion.result == -EINVAL) {
         uring->may_stand = false; /* the kernel is older than it says */
-    } else if (completion.result == -ENOBUFS && is_alone) {
-        (void)gyre__intake_receive(&uring->intake, handle, 0);
     } else if (completion.result != -ENOBUFS && !merely_interrupted(completion.result)) {
         gyre__intake_deliver(&uring->intake, handle,
                              gyre__buffers_bytes(&uring->ring.buffers, completion),
                              completion.result);
     }
+}
+
+static void put_away(struct gyre__uring *uring, struct gyre__handle *handle,
+                     struct gyre__completion completion) {
+    gyre__standing_dispatched(uring, handle, completion);
+    gyre__buffers_recycle(&uring->ring.buffers, completion);
+}
+
+/* A burst is one share, so it is served at once rather than holding several places in the queue. */
+static void deliver_rest_of_burst(struct gyre__uring *uring, struct gyre__handle *handle) {
+    for (size_t i = 0; handle->receive_mode == GYRE__STANDING_DOWN && i < uring->events.count;
+         i++) {
+        struct gyre__completion *place = gyre__completion_at(&uring->events, i);
+        struct gyre__completion completion = *place;
+        if (completion.tag == gyre__tag(handle->id, GYRE__RECEIVE)) {
+            *place = (struct gyre__completion){.tag = gyre__tag(0, GYRE__IGNORED)};
+            uring->queued_bytes -= bytes_in(completion);
+            if (is_last(completion)) {
+                handle->in_flight &= (uint8_t) ~(1U << GYRE__RECEIVE);
+            }
+            deliver_standing(uring, handle, completion);
+            put_away(uring, handle, completion);
+        }
+    }
+}
+
+static void complete_standing_receive(struct gyre__uring *uring, struct gyre__handle *handle,
+                                      struct gyre__completion completion) {
+    /* One that ends empty has held the handle's place in the queue, and must not cost it that. */
+    if (completion.result == -ENOBUFS || merely_interrupted(completion.result)) {
+        (void)gyre__intake_receive(&uring->intake, handle, 0);
+    }
+    deliver_standing(uring, handle, completion);
+    put_away(uring, handle, completion);
+    deliver_rest_of_burst(uring, handle);
+    handle->in_flight &= (uint8_t)~GYRE__HOLDS_INPUT;
 }
 
 static void complete_poll(struct gyre__handle *handle, int result) {
@@ -283,14 +312,11 @@ static void complete(struct gyre__uring *uring, struct gyre__completion completi
     if (is_last(completion)) {
         handle->in_flight &= (uint8_t) ~(1U << request);
     }
-    if (request == GYRE__RECEIVE) {
-        if (gyre__receive_stands(handle)) {
-            complete_standing_receive(uring, handle, completion);
-        } else {
-            complete_receive(uring, handle, completion);
-        }
-        gyre__standing_dispatched(uring, handle, completion);
-        gyre__buffers_recycle(&uring->ring.buffers, completion);
+    if (request == GYRE__RECEIVE && gyre__receive_stands(handle)) {
+        complete_standing_receive(uring, handle, completion);
+    } else if (request == GYRE__RECEIVE) {
+        complete_receive(uring, handle, completion);
+        put_away(uring, handle, completion);
     } else if (request == GYRE__AWAIT_CLIENTS) {
         gyre__intake_accept(&uring->intake, handle);
     } else {

@@ -35,8 +35,8 @@ void gyre__standing_arm(struct gyre__uring *uring, struct gyre__handle *handle,
 }
 
 void gyre__standing_collected(struct gyre__handle *handle, struct gyre__completion completion) {
-    bool is_burst =
-        handle->in_flight & GYRE__HOLDS_INPUT || completion.flags & IORING_CQE_F_SOCK_NONEMPTY;
+    bool is_burst = handle->in_flight & GYRE__HOLDS_INPUT ||
+                    (completion.result > 0 && completion.flags & IORING_CQE_F_SOCK_NONEMPTY);
     if (handle->receive_mode == GYRE__STANDING && is_burst) {
         handle->receive_mode = GYRE__STANDING_DOWN;
     }
