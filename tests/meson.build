@@ -19,7 +19,8 @@ test_dep = declare_dependency(
 #   threads       true to be in the `threads` suite, which CI also runs under ThreadSanitizer
 #   kernel        true to be in the `kernel` suite, as conn/* is, which CI also runs on other
 #                 kernels. They are emulated, 10 to 30 times slower; false keeps a slow program out
-#   codecs        true to run again through each filter of codec/, which GYRE_CODEC then names
+#   codecs        true to run again through each filter of codec/, which GYRE_CODEC then names.
+#                 Those runs are the `codecs` suite
 #   c_args, link_args, dependencies, depends, env (a dictionary), is_parallel: as in meson
 test_programs = []
 subdir('base')
@@ -73,7 +74,7 @@ foreach program : test_programs
         exe,
         env: program.get('env', {}) + {'GYRE_BACKEND': backend, 'GYRE_CODEC': codec},
         depends: program.get('depends', []),
-        suite: codec == '' ? suites : ['library'],
+        suite: codec == '' ? suites : ['library', 'codecs'],
         is_parallel: program.get('is_parallel', true),
         timeout: 300,
       )
