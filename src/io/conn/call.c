@@ -57,7 +57,7 @@ int gyre_conn_call_after(gyre_conn *conn, gyre_ns delay, gyre_conn_fn *fn, void 
         call->next->pointer_here = &call->next;
     }
     extra->calls = call;
-    gyre_timer_init(&call->timer, finish, data);
+    gyre__timer_init_internal(&call->timer, finish, data);
     /* It is the connection that keeps the loop alive, or does not. */
     gyre_timer_set_background(gyre__conn_loop(conn), &call->timer, true);
     gyre_timer_start(gyre__conn_loop(conn), &call->timer, delay);

@@ -55,7 +55,7 @@ static int attach_ledger(gyre_loop *loop) {
     gyre__store_init(&ledger->store, max_buffered);
     gyre__room_init(&ledger->room, max_buffered);
     gyre__list_init(&ledger->handshakes.line);
-    gyre_timer_init(&ledger->pipe_timer, close_spare_pipe, &ledger->store);
+    gyre__timer_init_internal(&ledger->pipe_timer, close_spare_pipe, &ledger->store);
     gyre_timer_set_background(loop, &ledger->pipe_timer, true);
     gyre__loop_attach(loop, GYRE__ATTACHED_LEDGER, &ledger->handle);
     return 0;

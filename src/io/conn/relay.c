@@ -179,7 +179,8 @@ void gyre__relay_splice(gyre_conn *conn) {
         return;
     }
     struct gyre__pipe pipe;
-    if (!can_splice(conn) || gyre__store_take_pipe(&pipe, gyre__conn_store(conn), SPLICE_SHARE) < 0) {
+    if (!can_splice(conn) ||
+        gyre__store_take_pipe(&pipe, gyre__conn_store(conn), SPLICE_SHARE) < 0) {
         stop_splicing(conn);
         return;
     }

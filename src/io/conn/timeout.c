@@ -326,7 +326,7 @@ void gyre__conn_restart_times(gyre_conn *conn) {
 }
 
 void gyre__conn_init_times(gyre_conn *conn) {
-    gyre_timer_init(&conn->timer, timer_fired, NULL);
+    gyre__timer_init_internal(&conn->timer, timer_fired, NULL);
     /* It is the connection that keeps the loop alive, or does not. */
     gyre_timer_set_background(gyre__conn_loop(conn), &conn->timer, true);
     gyre__conn_restart_times(conn);

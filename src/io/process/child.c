@@ -193,7 +193,7 @@ static int prepare(gyre_process **out, gyre_loop *loop, const gyre_spawn_options
         free(process);
         return error;
     }
-    gyre_timer_init(&process->deadline, deadline_came, process);
+    gyre__timer_init_internal(&process->deadline, deadline_came, process);
     gyre_timer_set_background(loop, &process->deadline, true);
     gyre__reminder_init(loop, &process->reminder, &process->handle);
     *out = process;

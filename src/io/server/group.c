@@ -101,7 +101,7 @@ static void begin_drain(gyre_loop *loop, struct gyre__message *message) {
         gyre_listener_drain(member->listeners[i], timeout);
     }
     member->state = GYRE__MEMBER_DRAINING;
-    gyre_timer_init(&member->drain_timer, drain_ran_out, member);
+    gyre__timer_init_internal(&member->drain_timer, drain_ran_out, member);
     gyre_timer_set_background(loop, &member->drain_timer, true);
     gyre_timer_start(loop, &member->drain_timer, timeout);
     gyre__handle_unsettle(loop, &member->handle);
