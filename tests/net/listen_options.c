@@ -11,6 +11,7 @@
 
 static size_t options_set;
 
+/* NOLINTBEGIN(bugprone-reserved-identifier): the linker chooses these names */
 int __real_setsockopt(int fd, int level, int option, const void *value, socklen_t length);
 int __wrap_setsockopt(int fd, int level, int option, const void *value, socklen_t length);
 int __wrap_setsockopt(int fd, int level, int option, const void *value, socklen_t length) {
@@ -42,6 +43,7 @@ void __wrap_freeaddrinfo(struct addrinfo *found);
 void __wrap_freeaddrinfo(struct addrinfo *found) {
     (void)found;
 }
+/* NOLINTEND(bugprone-reserved-identifier) */
 
 static gyre_address on_second_host(const gyre_address *first) {
     return parsed(with_port("127.0.0.2", first).text);
