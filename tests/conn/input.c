@@ -179,11 +179,10 @@ static void a_reset_is_noticed_after_eof(void **state) {
 
 /* ---- Throttling ---- */
 
+/* TCP can refuse a send for a moment while it waits for an ACK, before anything has backed up. */
 static void send_without_reading(struct rig *rig, size_t total) {
-    for (size_t moved = 1; moved > 0;) {
-        moved = peer_send(&rig->peer, total - rig->peer.sent);
-        pass(rig, 0);
-    }
+    STEP_UNTIL(rig->loop, (pass(rig, 0), peer_send(&rig->peer, total - rig->peer.sent) == 0 &&
+                                             gyre_conn_congested(rig->conn)));
 }
 
 static void an_echo_stops_reading_until_its_output_drains(void **state) {

@@ -32,10 +32,10 @@ static size_t pump(struct peer *from, struct peer *to, size_t len) {
     return most - before;
 }
 
+/* TCP can refuse a send for a moment while it waits for an ACK, before anything has backed up. */
 static void fill_up(struct peer *from) {
-    while (peer_send(from, MIB) > 0) {
-        pass(rigs, 0);
-    }
+    STEP_UNTIL(rigs->loop, (pass(rigs, 0),
+                            peer_send(from, MIB) == 0 && stats_of(rigs->loop).bytes_buffered > 0));
 }
 
 static void both_directions_flow_and_half_close_by_themselves(void **state) {
