@@ -69,7 +69,7 @@ int main(int argc, char **argv) {
     int enabled = sd_watchdog_enabled(0, &microseconds);
     check(enabled, "read WATCHDOG_USEC and WATCHDOG_PID");
     if (enabled) {
-        gyre_timer_repeat(loop, &timer, 0, GYRE_US(microseconds / 2));
+        gyre_timer_repeat(loop, &timer, 0, GYRE_US(microseconds) / 2);
     }
 
     notify("READY=1"); /* only now, since the units that depend on this one start on it */
