@@ -5,7 +5,7 @@ scarce_calls = [
   'io_uring_queue_init_params', 'io_uring_register_files', 'io_uring_register_buf_ring',
 ]
 foreach call : ['mmap', 'fcntl', 'open', 'openat']
-  scarce_calls += [call, call + '64']
+  scarce_calls += call + large_file_suffix
 endforeach
 
 test_programs += {

@@ -10,7 +10,7 @@ loop_programs = {
   'memory': {
     'link_args': [
       '-Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=reallocarray',
-      '-Wl,--wrap=mmap,--wrap=mmap64',
+      '-Wl,--wrap=mmap' + large_file_suffix,
     ],
   },
   'guest': {'kernel': true, 'link_args': '-Wl,--wrap=io_uring_enter2'},
