@@ -7,7 +7,7 @@ test_support = static_library(
   dependencies: cmocka_dep,
 )
 # glibc links `open` as `open64`, and so on. Wrapping both would catch the coverage runtime's calls.
-is_glibc = meson.get_compiler('c').get_define('__GLIBC__', prefix: '#include <limits.h>') != ''
+is_glibc = cc.get_define('__GLIBC__', prefix: '#include <limits.h>') != ''
 large_file_suffix = is_glibc ? '64' : ''
 
 test_dep = declare_dependency(

@@ -4,6 +4,7 @@ interop_tests = [
   'haproxy',
   'kv_clients',
   'postgres',
+  'socket_activation',
   'watchdog',
   'tls',
 ]
