@@ -112,6 +112,14 @@ void link_open(struct link *link, gyre_tls *server) {
     link->port = gyre_listener_port(listener);
 }
 
+void link_close(struct link *link, gyre_tls **server, gyre_tls **client) {
+    gyre_loop_free(link->loop);
+    gyre_tls_free(*server);
+    gyre_tls_free(*client);
+    link->loop = NULL;
+    *server = *client = NULL;
+}
+
 bool link_call(struct link *link, gyre_tls *client, const char *host) {
     if (link->client.conn) {
         gyre_conn_close(link->client.conn);

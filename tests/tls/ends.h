@@ -46,6 +46,9 @@ struct link {
 /* On a new loop with the virtual clock. The server echoes. */
 void link_open(struct link *link, gyre_tls *server);
 
+/* Frees the loop and then both sides' settings, and leaves all three NULL. */
+void link_close(struct link *link, gyre_tls **server, gyre_tls **client);
+
 /* Closes the last client, and connects another to `host`, which means 127.0.0.1. Returns whether a
  * greeting came back; if not, both ends have closed. */
 bool link_call(struct link *link, gyre_tls *client, const char *host);

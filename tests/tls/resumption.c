@@ -12,11 +12,7 @@ static int (*version)(SSL_CTX *ssl_ctx, void *context); /* the client's `configu
 
 static int part(void **state) {
     (void)state;
-    gyre_loop_free(scene.loop);
-    gyre_tls_free(server);
-    gyre_tls_free(client);
-    scene.loop = NULL;
-    server = client = NULL;
+    link_close(&scene, &server, &client);
     return 0;
 }
 

@@ -14,11 +14,7 @@ static gyre_tls *server, *client;
 
 static int part(void **state) {
     (void)state;
-    gyre_loop_free(scene.loop);
-    gyre_tls_free(server);
-    gyre_tls_free(client);
-    scene.loop = NULL;
-    server = client = NULL;
+    link_close(&scene, &server, &client);
     return 0;
 }
 
