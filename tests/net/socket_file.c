@@ -53,8 +53,7 @@ static void end(struct scene *scene) {
 }
 
 static int bind_with_mode(struct gyre__binding *out, const char *address, mode_t mode) {
-    return gyre__bind_with(out, address,
-                           (struct gyre__bind_options){.type = SOCK_STREAM, .mode = mode});
+    return gyre__bind(out, address, (struct gyre__bind_options){.type = SOCK_STREAM, .mode = mode});
 }
 
 static void a_file_gets_its_mode_under_any_umask_and_never_has_more(void **state) {

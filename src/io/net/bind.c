@@ -288,8 +288,7 @@ static int bind_endpoint(struct gyre__binding *out, const struct gyre__endpoint 
     }
 }
 
-int gyre__bind_with(struct gyre__binding *out, const char *address,
-                    struct gyre__bind_options options) {
+int gyre__bind(struct gyre__binding *out, const char *address, struct gyre__bind_options options) {
     struct gyre__endpoint endpoint;
     int error = parse(&endpoint, address, options);
     return error < 0 ? error : bind_endpoint(out, &endpoint, options);

@@ -26,21 +26,14 @@ struct gyre__bind_options {
 
 /* Returns a bound socket, or a negative errno as listed for gyre_listen. Of a name, the first
  * address that this host has is bound. -EINVAL: an option does not suit the address. */
-int gyre__bind_with(struct gyre__binding *out, const char *address,
-                    struct gyre__bind_options options);
-
-static inline int gyre__bind(struct gyre__binding *out, const char *address, int type,
-                             bool reuse_port) {
-    return gyre__bind_with(out, address,
-                           (struct gyre__bind_options){.type = type, .reuse_port = reuse_port});
-}
+int gyre__bind(struct gyre__binding *out, const char *address, struct gyre__bind_options options);
 
 struct gyre__bound_socket {
     int fd;
     struct gyre__binding binding;
 };
 
-/* As gyre__bind_with, but binds each address of a name that this host has, or else none. For port 0
+/* As gyre__bind, but binds each address of a name that this host has, or else none. For port 0
  * they all get the same port. Returns how many sockets are in `*out`, which is the caller's to
  * free: at least one, and exactly one unless the address is a name. */
 int gyre__bind_all(struct gyre__bound_socket **out, const char *address,

@@ -275,7 +275,7 @@ static int open_socket(gyre_udp *udp, const char *address) {
     struct gyre__bind_options options = {.type = SOCK_DGRAM,
                                          .reuse_port = udp->options.reuse_port,
                                          .reuse_address = udp->options.reuse_address};
-    return gyre__bind_with(&udp->binding, address, options);
+    return gyre__bind(&udp->binding, address, options);
 }
 
 static int adopt_socket(gyre_udp *udp, int fd) {

@@ -140,7 +140,7 @@ int gyre__gates_bind(struct gyre__gates *gates, const char *address,
         .type = SOCK_STREAM, .reuse_port = options->reuse_port, .mode = options->mode};
     if (!options->all_addresses) {
         struct gyre__bound_socket only;
-        only.fd = gyre__bind_with(&only.binding, address, how);
+        only.fd = gyre__bind(&only.binding, address, how);
         return only.fd < 0 ? only.fd : add_bound(gates, &only, options);
     }
     struct gyre__bound_socket *sockets;
