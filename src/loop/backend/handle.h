@@ -63,7 +63,7 @@ struct gyre__handle {
     bool active : 1;           /* it keeps the loop alive, */
     bool background : 1;       /* unless the user has said otherwise */
     bool sated : 1;            /* it has had a share, and has not settled since */
-    unsigned receive_mode : 2; /* the backend's */
+    unsigned receive_mode : 3; /* the backend's */
     uint8_t wanted;
     uint8_t in_flight; /* this and the next are the backend's */
     uint8_t polled;

@@ -34,6 +34,7 @@ enum {
 
 /* handle->receive_mode; see uring_standing.c. */
 enum gyre__receive_mode {
+    GYRE__UNTRIED, /* one shot, and nothing is known of its messages yet */
     GYRE__ONE_SHOT,
     GYRE__WILL_STAND, /* its next receive */
     GYRE__STANDING,

@@ -14,7 +14,8 @@
 enum {
     /* Earlier kernels lack the limit, or lose an ending that comes with a single message. */
     FIRST_SUITABLE_LINUX = 7,
-    /* So that short-lived and bursty connections are rarely worth a cancellation. */
+    /* A short first message is enough. Once that guess has failed, this keeps the cancellations of
+     * a bursty connection rare. */
     SHORT_RECEIVES_PER_PROMOTION = 7,
 };
 
@@ -26,11 +27,12 @@ bool gyre__kernel_suits_standing_receives(void) {
 /* Without POLL_FIRST, with which every kernel's multishot receive loses endings. */
 void gyre__standing_arm(struct gyre__uring *uring, struct gyre__handle *handle,
                         struct io_uring_sqe *sqe) {
-    bool stands = handle->receive_mode == GYRE__WILL_STAND;
-    handle->receive_mode = stands ? GYRE__STANDING : GYRE__ONE_SHOT;
-    if (stands) {
+    if (handle->receive_mode == GYRE__WILL_STAND) {
+        handle->receive_mode = GYRE__STANDING;
         sqe->ioprio = IORING_RECV_MULTISHOT;
         sqe->file_index = (uint32_t)uring->intake.share; /* `optlen` in newer headers */
+    } else if (handle->receive_mode != GYRE__UNTRIED) {
+        handle->receive_mode = GYRE__ONE_SHOT;
     }
 }
 
@@ -42,6 +44,12 @@ void gyre__standing_collected(struct gyre__handle *handle, struct gyre__completi
     }
 }
 
+static bool has_earned_promotion(struct gyre__uring *uring, const struct gyre__handle *handle) {
+    return handle->receive_mode == GYRE__UNTRIED ||
+           (handle->receive_mode == GYRE__ONE_SHOT &&
+            ++uring->short_receives % SHORT_RECEIVES_PER_PROMOTION == 0);
+}
+
 void gyre__standing_dispatched(struct gyre__uring *uring, struct gyre__handle *handle,
                                struct gyre__completion completion) {
     if (completion.flags & IORING_CQE_F_MORE) {
@@ -49,8 +57,7 @@ void gyre__standing_dispatched(struct gyre__uring *uring, struct gyre__handle *h
     }
     bool is_short = completion.result > 0 && (size_t)completion.result <= uring->intake.slice / 4 &&
                     !(completion.flags & IORING_CQE_F_SOCK_NONEMPTY);
-    bool is_promoted = is_short && uring->may_stand && handle->receive_mode == GYRE__ONE_SHOT &&
-                       ++uring->short_receives % SHORT_RECEIVES_PER_PROMOTION == 0;
+    bool is_promoted = is_short && uring->may_stand && has_earned_promotion(uring, handle);
     handle->receive_mode = is_promoted ? GYRE__WILL_STAND : GYRE__ONE_SHOT;
 }
 
