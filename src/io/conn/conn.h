@@ -53,7 +53,8 @@ struct gyre__extra {
 
     gyre_conn *relay; /* the other side, until either has ended */
     bool is_relayed;
-    bool splices; /* its input, into the other side's output */
+    bool splices;          /* its input, into the other side's output */
+    uint8_t small_splices; /* in a row */
 
     int32_t drain_allowance; /* input that may still come before on_draining; see roster.c */
 

@@ -11,6 +11,8 @@ enum {
     /* Below this, two more system calls cost more than the copies that they save. */
     BULKY = 16 * 1024,
     WORTH_SPLICING = 4 * 1024,
+    /* Bulk has small pieces too, at the end of each of its sender's writes. */
+    MOST_SMALL_SPLICES = 4,
 };
 
 /* ---- Joining ---- */
@@ -141,6 +143,7 @@ void gyre__relay_consider_splicing(gyre_conn *conn, size_t len) {
     uint32_t full = gyre__loop_options(gyre__conn_loop(conn))->receive_buffer_size;
     if (len >= gyre__lesser(full, BULKY) && len >= WORTH_SPLICING && can_splice(conn)) {
         conn->extra->splices = true;
+        conn->extra->small_splices = 0;
         gyre__conn_unsettle(conn);
     }
 }
@@ -186,7 +189,8 @@ void gyre__relay_splice(gyre_conn *conn) {
     }
     gyre__ledger_keep_pipe(gyre__conn_ledger(conn));
     ssize_t result = fill_pipe(conn, pipe);
-    if (result < WORTH_SPLICING) {
+    conn->extra->small_splices = result < WORTH_SPLICING ? conn->extra->small_splices + 1 : 0;
+    if (result <= 0 || conn->extra->small_splices == MOST_SMALL_SPLICES) {
         stop_splicing(conn); /* a receive also gets past urgent data, where a splice sticks */
     }
     if (result > 0) {
