@@ -212,8 +212,11 @@ bool gyre__conn_receiving(const gyre_conn *conn);
 void gyre__conn_received(struct gyre__handle *handle, const void *bytes, ssize_t result);
 void gyre__conn_readable(gyre_conn *conn);
 
+/* Acts on the result of a read, whoever made it. */
+void gyre__conn_take_read(gyre_conn *conn, const void *bytes, ssize_t result, gyre_ns now);
+
 /* Counts `len` bytes as having left the socket. */
-void gyre__conn_count_received(gyre_conn *conn, size_t len);
+void gyre__conn_count_received(gyre_conn *conn, size_t len, gyre_ns now);
 
 /* Whether a read would find bytes or an ending, or one has and the loop has yet to hear of it. */
 bool gyre__conn_input_has_arrived(gyre_conn *conn);

@@ -36,22 +36,21 @@ static void restart_writing(gyre_conn *conn, gyre_ns now) {
 
 /* ---- Input ---- */
 
-static gyre_ns note_input(gyre_conn *conn) {
-    gyre_ns now = gyre__conn_now(conn);
+static void note_input(gyre_conn *conn, gyre_ns now) {
     conn->since[GYRE_TIMEOUT_IDLE] = now;
     conn->since[GYRE_TIMEOUT_READ] = now;
-    return now;
 }
 
 void gyre__conn_restart_idle_and_read(gyre_conn *conn) {
-    gyre_ns now = note_input(conn);
+    gyre_ns now = gyre__conn_now(conn);
+    note_input(conn, now);
     if (conn->extra) {
         conn->extra->read_paid_until = now;
     }
 }
 
-void gyre__conn_time_received(gyre_conn *conn, size_t len) {
-    gyre_ns now = note_input(conn);
+void gyre__conn_time_received(gyre_conn *conn, size_t len, gyre_ns now) {
+    note_input(conn, now);
     if (conn->extra && gyre__conn_options(conn)->min_read_rate != 0) {
         gyre_ns worth = time_for(len, gyre__conn_options(conn)->min_read_rate);
         conn->extra->read_paid_until =
@@ -62,7 +61,7 @@ void gyre__conn_time_received(gyre_conn *conn, size_t len) {
 bool gyre__conn_look_for_input(gyre_conn *conn) {
     bool found = gyre__conn_receiving(conn) && gyre__conn_input_has_arrived(conn);
     if (found) {
-        (void)note_input(conn);
+        note_input(conn, gyre__conn_now(conn));
     }
     return found;
 }
@@ -97,8 +96,7 @@ static void add_to_kernel(gyre_conn *conn, size_t len) {
     conn->in_kernel += (uint32_t)gyre__lesser(len, UINT32_MAX - conn->in_kernel);
 }
 
-void gyre__conn_time_sent(gyre_conn *conn, size_t len) {
-    gyre_ns now = gyre__conn_now(conn);
+void gyre__conn_time_sent(gyre_conn *conn, size_t len, gyre_ns now) {
     conn->since[GYRE_TIMEOUT_IDLE] = now;
     conn->backlogged = gyre__stack_has_unsent(conn) && gyre__stack_is_ready(gyre__conn_stack(conn));
     if (conn->medium != GYRE__TCP || conn->in_kernel == 0) {

@@ -29,9 +29,9 @@ bool gyre__conn_input_has_arrived(gyre_conn *conn) {
             gyre__handle_has_input_in_transit(gyre__conn_loop(conn), &conn->handle));
 }
 
-void gyre__conn_count_received(gyre_conn *conn, size_t len) {
+void gyre__conn_count_received(gyre_conn *conn, size_t len, gyre_ns now) {
     gyre__count_up(&gyre__conn_ledger(conn)->bytes_received, len);
-    gyre__conn_time_received(conn, len);
+    gyre__conn_time_received(conn, len, now);
     if (conn->due & (GYRE__DUE_DRAIN_NOTICE | GYRE__DUE_CLOSE_WHEN_IDLE)) {
         gyre__roster_count_input(conn, len);
         gyre__conn_unsettle(conn);
@@ -46,8 +46,8 @@ static void pass_up(gyre_conn *conn, const void *bytes, size_t len) {
     }
 }
 
-static void note_eof(gyre_conn *conn) {
-    gyre__conn_time_received(conn, 0);
+static void note_eof(gyre_conn *conn, gyre_ns now) {
+    gyre__conn_time_received(conn, 0, now);
     if (conn->input == GYRE__INPUT_OPEN) {
         GYRE__MOVE(conn, input,
                    gyre__conn_stack(conn) ? GYRE__INPUT_IN_FILTERS : GYRE__INPUT_ENDED);
@@ -55,22 +55,26 @@ static void note_eof(gyre_conn *conn) {
     gyre__conn_unsettle(conn);
 }
 
-void gyre__conn_received(struct gyre__handle *handle, const void *bytes, ssize_t result) {
-    gyre_conn *conn = gyre__conn_of(handle);
-    if (conn->life == GYRE__LIFE_GONE) {
-        return;
-    }
+void gyre__conn_take_read(gyre_conn *conn, const void *bytes, ssize_t result, gyre_ns now) {
     if (result <= 0 && conn->sender == GYRE__SENDER_BROKEN) {
         gyre__conn_end(conn, GYRE_CLOSE_ERROR, conn->error);
     } else if (result < 0) {
         gyre__conn_end(conn, GYRE_CLOSE_ERROR, (int)result);
     } else if (result == 0) {
-        note_eof(conn);
+        note_eof(conn, now);
     } else {
-        gyre__conn_count_received(conn, (size_t)result);
+        gyre__conn_count_received(conn, (size_t)result, now);
         gyre__conn_announce(conn);
         pass_up(conn, bytes, (size_t)result);
         gyre__relay_note_receive(conn, (size_t)result);
+    }
+}
+
+void gyre__conn_received(struct gyre__handle *handle, const void *bytes, ssize_t result) {
+    gyre_conn *conn = gyre__conn_of(handle);
+    if (conn->life != GYRE__LIFE_GONE) {
+        gyre__conn_take_read(conn, bytes, result,
+                             gyre__loop_completion_time(gyre__conn_loop(conn)));
     }
 }
 
@@ -93,8 +97,8 @@ void gyre__conn_readable(gyre_conn *conn) {
         read_once(conn, gyre__loop_options(gyre__conn_loop(conn))->receive_buffer_size);
     if (result != -EAGAIN && result != -EINTR) {
         /* A terminal says EIO where a pipe would give EOF. */
-        gyre__conn_received(&conn->handle, gyre__conn_ledger(conn)->scratch,
-                            result == -EIO ? 0 : result);
+        gyre__conn_take_read(conn, gyre__conn_ledger(conn)->scratch, result == -EIO ? 0 : result,
+                             gyre__conn_now(conn));
     }
 }
 

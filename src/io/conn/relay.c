@@ -2,6 +2,7 @@
 #include "base/lesser.h"
 #include "io/conn/room.h"
 #include "io/conn/stack.h"
+#include "io/conn/timeout.h"
 
 #include <fcntl.h>
 
@@ -194,13 +195,13 @@ void gyre__relay_splice(gyre_conn *conn) {
         stop_splicing(conn); /* a receive also gets past urgent data, where a splice sticks */
     }
     if (result > 0) {
-        gyre__conn_count_received(conn, (size_t)result);
+        gyre__conn_count_received(conn, (size_t)result, gyre__conn_now(conn));
         (void)gyre__conn_send(other);
         gyre__conn_unsettle(other);
         if (gyre__queue_size(other->queue) > 0) {
             await_empty_queue(conn);
         }
     } else if (result < 0 && result != -EAGAIN && result != -EINTR) {
-        gyre__conn_received(&conn->handle, NULL, result);
+        gyre__conn_take_read(conn, NULL, result, gyre__conn_now(conn));
     }
 }

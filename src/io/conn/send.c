@@ -32,7 +32,7 @@ static void send_failed(gyre_conn *conn, int error) {
     (void)shutdown(conn->handle.fd, SHUT_RD); /* so that the input is sure to end */
 }
 
-static void take_result(gyre_conn *conn, ssize_t result) {
+static void take_result(gyre_conn *conn, ssize_t result, gyre_ns now) {
     if (result == -EPIPE && gyre__stack_spare_last_words(gyre__conn_stack(conn))) {
         result = 0;
     }
@@ -51,7 +51,7 @@ static void take_result(gyre_conn *conn, ssize_t result) {
     } else {
         gyre__conn_output_sent(conn, (size_t)result);
     }
-    gyre__conn_time_sent(conn, (size_t)result);
+    gyre__conn_time_sent(conn, (size_t)result, now);
 }
 
 static bool has_more_to_do(const gyre_conn *conn) {
@@ -64,7 +64,7 @@ void gyre__conn_sent(struct gyre__handle *handle, ssize_t result) {
     if (conn->life == GYRE__LIFE_GONE) {
         return;
     }
-    take_result(conn, result);
+    take_result(conn, result, gyre__loop_completion_time(gyre__conn_loop(conn)));
     if (has_more_to_do(conn) || gyre__conn_has_ended(conn)) {
         gyre__handle_unsettle(gyre__conn_loop(conn), handle);
     }
@@ -78,7 +78,7 @@ static void begin_send(gyre_conn *conn) {
 }
 
 static size_t end_send(gyre_conn *conn, ssize_t result) {
-    take_result(conn, result);
+    take_result(conn, result, gyre__conn_now(conn));
     gyre__conn_unsettle(conn);
     return result > 0 ? (size_t)result : 0;
 }

@@ -24,11 +24,11 @@ static inline bool gyre__conn_output_outstanding(const gyre_conn *conn) {
 void gyre__conn_restart_idle_and_read(gyre_conn *conn);
 
 /* `len` bytes, or with 0 an EOF, have arrived. */
-void gyre__conn_time_received(gyre_conn *conn, size_t len);
+void gyre__conn_time_received(gyre_conn *conn, size_t len, gyre_ns now);
 
 /* A send is about to start; the kernel has taken `len` bytes of it; the FIN has been sent. */
 void gyre__conn_time_send(gyre_conn *conn);
-void gyre__conn_time_sent(gyre_conn *conn, size_t len);
+void gyre__conn_time_sent(gyre_conn *conn, size_t len, gyre_ns now);
 void gyre__conn_time_fin(gyre_conn *conn);
 
 /* The output has been waiting for a disk, which is not the peer's fault. */

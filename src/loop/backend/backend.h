@@ -22,7 +22,8 @@ enum {
 struct gyre__backend {
     const struct gyre__backend_ops *ops;
     const struct gyre__id_table *handles;
-    int fd; /* with the `embedded` option, readable while there are completions */
+    int fd;             /* with the `embedded` option, readable while there are completions */
+    uint64_t transfers; /* goes up when bytes may have moved, before `received` or `sent` says so */
 };
 
 struct gyre__backend_ops {

@@ -152,7 +152,7 @@ int gyre__epoll_open(struct gyre__backend **out, const struct gyre__id_table *ha
     if (!epoll) {
         return -ENOMEM;
     }
-    int error = gyre__intake_open(&epoll->intake, options);
+    int error = gyre__intake_open(&epoll->intake, &epoll->base, options);
     int fd = error < 0 ? error : gyre__fd_made(epoll_create1(EPOLL_CLOEXEC));
     if (fd < 0) {
         destroy(epoll);

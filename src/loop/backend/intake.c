@@ -23,10 +23,15 @@ size_t gyre__share_size(const gyre_loop_options *options) {
     return slice > LARGEST_SLICED_SHARE ? slice : lesser(slices * slice, LARGEST_SLICED_SHARE);
 }
 
-int gyre__intake_open(struct gyre__intake *intake, const gyre_loop_options *options) {
+int gyre__intake_open(struct gyre__intake *intake, struct gyre__backend *backend,
+                      const gyre_loop_options *options) {
     size_t share = gyre__share_size(options);
     *intake = (struct gyre__intake){
-        .buffer = malloc(share), .share = share, .slice = options->receive_buffer_size};
+        .backend = backend,
+        .buffer = malloc(share),
+        .share = share,
+        .slice = options->receive_buffer_size,
+    };
     return intake->buffer ? 0 : -ENOMEM;
 }
 
@@ -60,6 +65,7 @@ size_t gyre__intake_receive(struct gyre__intake *intake, struct gyre__handle *ha
         result = -errno;
     }
     if (result != -EAGAIN && result != -EINTR) {
+        intake->backend->transfers++;
         gyre__intake_deliver(intake, handle, intake->buffer, result);
     }
     return result > 0 ? (size_t)result : 0;

@@ -2,9 +2,7 @@
 #ifndef GYRE_LOOP_BACKEND_INTAKE_H
 #define GYRE_LOOP_BACKEND_INTAKE_H
 
-#include "loop/backend/handle.h"
-
-#include <gyre/loop.h>
+#include "loop/backend/backend.h"
 
 /* A turn's batch ends at whichever it reaches first. The bytes are few enough for their replies to
  * be still in the processor's cache when they are sent. */
@@ -14,6 +12,7 @@ enum {
 };
 
 struct gyre__intake {
+    struct gyre__backend *backend;
     unsigned char *buffer; /* one share; every direct read uses it, so it stays in the cache */
     size_t share;
     size_t slice;
@@ -23,7 +22,8 @@ struct gyre__intake {
 /* The most that one turn receives from one handle. `options` has its defaults filled in. */
 size_t gyre__share_size(const gyre_loop_options *options);
 
-int gyre__intake_open(struct gyre__intake *intake, const gyre_loop_options *options);
+int gyre__intake_open(struct gyre__intake *intake, struct gyre__backend *backend,
+                      const gyre_loop_options *options);
 void gyre__intake_close(struct gyre__intake *intake);
 
 static inline void gyre__intake_begin_batch(struct gyre__intake *intake) {

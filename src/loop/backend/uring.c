@@ -110,6 +110,7 @@ static bool sort_out(struct gyre__uring *uring, struct gyre__completion completi
 /* Empties the ring, overflow included. False if memory ran out; the rest then waits there. */
 static bool reap(struct gyre__uring *uring, bool may_report) {
     struct gyre__ring *ring = &uring->ring;
+    uring->base.transfers++;
     while (may_report && uring->sends.count > 0) {
         report_send(uring, gyre__completions_pop(&uring->sends));
     }
@@ -124,6 +125,7 @@ static bool reap(struct gyre__uring *uring, bool may_report) {
             return true;
         }
         gyre__ring_wait(ring, 0);
+        uring->base.transfers++;
     }
 }
 
@@ -419,7 +421,7 @@ int gyre__uring_open(struct gyre__backend **out, const struct gyre__id_table *ha
     if (!uring) {
         return -ENOMEM;
     }
-    int error = gyre__intake_open(&uring->intake, options);
+    int error = gyre__intake_open(&uring->intake, &uring->base, options);
     if (error == 0) {
         error = gyre__completions_grow(&uring->events);
     }
