@@ -165,12 +165,13 @@ static unsigned wishes(const gyre_conn *conn) {
     return writable ? GYRE__DATA | GYRE__WRITABLE | GYRE__EDGE : GYRE__DATA;
 }
 
-static bool flush(struct gyre__handle *handle) {
-    gyre_conn *conn = gyre__conn_of(handle);
-    if (gyre__conn_has_ended(conn) || gyre__conn_is_dialling(conn)) {
-        return false;
-    }
-    bool moved = gyre__conn_send(conn);
+static bool is_connected(const gyre_conn *conn) {
+    return !gyre__conn_has_ended(conn) && !gyre__conn_is_dialling(conn);
+}
+
+/* Ends the connection if sending has left it nothing to wait for, and otherwise waits for that. */
+static void follow_up_sending(gyre_conn *conn) {
+    struct gyre__handle *handle = &conn->handle;
     if (conn->sender == GYRE__SENDER_BROKEN &&
         (!gyre__conn_is_open(conn) || !gyre__conn_receiving(conn))) {
         gyre__conn_end(conn, GYRE_CLOSE_ERROR, conn->error);
@@ -185,6 +186,15 @@ static bool flush(struct gyre__handle *handle) {
             gyre__conn_end(conn, GYRE_CLOSE_ERROR, error);
         }
     }
+}
+
+static bool flush(struct gyre__handle *handle) {
+    gyre_conn *conn = gyre__conn_of(handle);
+    if (!is_connected(conn)) {
+        return false;
+    }
+    bool moved = gyre__conn_send(conn);
+    follow_up_sending(conn);
     return moved;
 }
 
@@ -203,7 +213,13 @@ static void bring_up_to_date(gyre_conn *conn) {
         gyre_conn_close(conn);
     }
     gyre__conn_check_timeouts(conn);
-    (void)flush(&conn->handle);
+    if (is_connected(conn)) {
+        /* Many pause until a piece has been sent. If that is at once, the kernel need not know. */
+        if (gyre__conn_send(conn) && conn->held_up & GYRE__PAUSED) {
+            gyre__conn_report_output(conn);
+        }
+        follow_up_sending(conn);
+    }
     gyre__conn_set_timer(conn);
 }
 
