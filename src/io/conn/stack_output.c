@@ -133,6 +133,13 @@ static void stage_batch(struct gyre__stack *stack, size_t layers, uint64_t len) 
     }
 }
 
+/* A few words of the filters' own, such as a TLS ticket, share a send with the batch behind them.
+ * A file might have to be fetched first. */
+static bool can_join_wire(const struct gyre__stack *stack) {
+    return stack->staged == 0 && gyre__queue_size(stack->wire) <= GYRE__SMALL_CHUNK &&
+           gyre__piece_bytes(gyre__piece_unspent(stack->conn->queue->first));
+}
+
 static void seal_if_due(struct gyre__stack *stack) {
     gyre_conn *conn = stack->conn;
     bool all_passed = gyre__queue_size(conn->queue) == stack->staged || stack->error != 0;
@@ -158,12 +165,15 @@ struct gyre__run gyre__stack_next_run(struct gyre__stack *stack) {
     }
     uint64_t len =
         layers < stack->count ? stack->layers[layers].bypass : gyre__queue_size(conn->queue);
-    if (!stack->wire && len > 0 && layers <= stack->ready && stack->error == 0) {
-        if (!first_to_change(stack, layers)) {
+    if (len > 0 && layers <= stack->ready && stack->error == 0) {
+        bool is_changed = first_to_change(stack, layers);
+        if (!is_changed && !stack->wire) {
             stack->sends_wire = false;
             return (struct gyre__run){conn->queue, len, .is_last = layers == stack->count};
         }
-        stage_batch(stack, layers, len);
+        if (is_changed && (!stack->wire || can_join_wire(stack))) {
+            stage_batch(stack, layers, len);
+        }
     }
     seal_if_due(stack);
     stack->sends_wire = true;
@@ -172,7 +182,6 @@ struct gyre__run gyre__stack_next_run(struct gyre__stack *stack) {
 }
 
 void gyre__stack_wire_sent(struct gyre__stack *stack, size_t len) {
-
     gyre__queue_consume(&stack->wire, gyre__conn_store(stack->conn), len);
     if (!stack->wire) {
         stack->has_spoken = false;
