@@ -1,4 +1,4 @@
-/* Many handshakes at once. Each is made to cost at least COST, so that a turn's budget of 2 ms is a
+/* Many handshakes at once. Each is made to cost at least COST, so that a turn's budget of 1 ms is a
  * count, which a slow machine can only lower. */
 #include "tls/ends.h"
 
@@ -8,7 +8,7 @@
 
 enum {
     CROWD = 100,
-    MOST_A_TURN = 2 + GYRE_MS(2) / COST,
+    MOST_A_TURN = 2 + GYRE_MS(1) / COST,
 };
 
 static struct end crowd[CROWD];

@@ -5,7 +5,7 @@
 
 #include <time.h>
 
-#define SLICE GYRE_MS(2)
+#define SLICE GYRE_MS(1)
 
 gyre_ns gyre__handshake_begin(void) {
     struct timespec now;
