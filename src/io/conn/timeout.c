@@ -155,6 +155,31 @@ static gyre_ns next_expiry(const gyre_conn *conn) {
     return next;
 }
 
+/* Whether only the three periods and the deadline can be running. */
+static bool has_only_usual_timeouts(const gyre_conn *conn) {
+    const gyre_conn_options *options = gyre__conn_options(conn);
+    return gyre__conn_is_open(conn) && conn->input == GYRE__INPUT_OPEN &&
+           conn->sender != GYRE__SENDER_BLOCKED && !(conn->due & GYRE__DUE_CLOSE_WHEN_IDLE) &&
+           conn->handle.fd >= 0 && !gyre__stack_is_handshaking(gyre__conn_stack(conn)) &&
+           options->min_read_rate == 0 && options->min_write_rate == 0;
+}
+
+/* A quick answer for a busy connection, which takes every period to be running. */
+static bool timer_is_soon_enough(const gyre_conn *conn) {
+    if (!gyre_timer_pending(&conn->timer) || !has_only_usual_timeouts(conn)) {
+        return false;
+    }
+    gyre_ns set_for = gyre__timer_deadline(&conn->timer);
+    for (gyre_timeout which = GYRE_TIMEOUT_IDLE; which <= GYRE_TIMEOUT_WRITE; which++) {
+        gyre_ns length = lengths_of(conn)->period[which];
+        gyre_ns slack = on_virtual_clock(conn) ? 0 : length / SLACK_DIVISOR;
+        if (length != 0 && set_for - slack > gyre__ns_after(conn->since[which], length)) {
+            return false;
+        }
+    }
+    return set_for <= conn->deadline;
+}
+
 /* ---- Expiry ---- */
 
 static bool has_passed(const gyre_conn *conn, gyre_ns time) {
@@ -276,6 +301,9 @@ void gyre__conn_check_timeouts(gyre_conn *conn) {
 }
 
 void gyre__conn_set_timer(gyre_conn *conn) {
+    if (timer_is_soon_enough(conn)) {
+        return;
+    }
     check_linger(conn, false);
     if (gyre__conn_has_ended(conn)) {
         return;
