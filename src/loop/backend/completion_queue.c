@@ -24,14 +24,11 @@ int gyre__completions_grow(struct gyre__completion_queue *queue) {
     return move_to(queue, queue->capacity > 0 ? 2 * queue->capacity : USUAL_CAPACITY);
 }
 
-struct gyre__completion gyre__completions_pop(struct gyre__completion_queue *queue) {
-    struct gyre__completion oldest = queue->entries[queue->first];
-    queue->count--;
-    queue->first = queue->count > 0 ? (queue->first + 1) & (queue->capacity - 1) : 0;
-    if (queue->count == 0 && queue->capacity > USUAL_CAPACITY) {
+void gyre__completions_start_over(struct gyre__completion_queue *queue) {
+    queue->first = 0;
+    if (queue->capacity > USUAL_CAPACITY) {
         (void)move_to(queue, USUAL_CAPACITY);
     }
-    return oldest;
 }
 
 void gyre__completions_destroy(struct gyre__completion_queue *queue) {

@@ -36,8 +36,18 @@ static inline bool gyre__completions_push(struct gyre__completion_queue *queue,
     return true;
 }
 
+/* For a queue that has just run empty. */
+void gyre__completions_start_over(struct gyre__completion_queue *queue);
+
 /* The queue must not be empty. */
-struct gyre__completion gyre__completions_pop(struct gyre__completion_queue *queue);
+static inline struct gyre__completion gyre__completions_pop(struct gyre__completion_queue *queue) {
+    struct gyre__completion oldest = queue->entries[queue->first];
+    queue->first = (queue->first + 1) & (queue->capacity - 1);
+    if (--queue->count == 0) {
+        gyre__completions_start_over(queue);
+    }
+    return oldest;
+}
 
 void gyre__completions_destroy(struct gyre__completion_queue *queue);
 
