@@ -198,8 +198,13 @@ static bool flush(struct gyre__handle *handle) {
     return moved;
 }
 
-/* Whatever ends the connection in here also unsettles it for the next pass. */
-static void bring_up_to_date(gyre_conn *conn) {
+/* Most connections that are unsettled have only been written to. */
+static bool may_have_news(const gyre_conn *conn) {
+    return conn->due || conn->kept || conn->input != GYRE__INPUT_OPEN || gyre__conn_stack(conn) ||
+           gyre__queue_has_receipt_due(conn->queue);
+}
+
+static void tell_news(gyre_conn *conn) {
     gyre__conn_announce(conn);
     gyre__conn_report_output(conn);
     gyre__conn_offer_due(conn);
@@ -211,6 +216,13 @@ static void bring_up_to_date(gyre_conn *conn) {
     gyre__roster_settle_member(conn);
     if (conn->due & GYRE__DUE_CLOSE_WHEN_IDLE && is_between_requests(conn)) {
         gyre_conn_close(conn);
+    }
+}
+
+/* Whatever ends the connection in here also unsettles it for the next pass. */
+static void bring_up_to_date(gyre_conn *conn) {
+    if (may_have_news(conn)) {
+        tell_news(conn);
     }
     gyre__conn_check_timeouts(conn);
     if (is_connected(conn)) {

@@ -93,6 +93,10 @@ void gyre__queue_consume(struct gyre__queue **queue, struct gyre__store *store, 
 /* Drops all that is left to send. */
 void gyre__queue_abandon(struct gyre__queue **queue, struct gyre__store *store);
 
+static inline bool gyre__queue_has_receipt_due(const struct gyre__queue *queue) {
+    return queue && queue->first->start == queue->first->end;
+}
+
 /* How many spent pieces at the front have a receipt, and the first of those, which is removed. */
 size_t gyre__queue_receipts_due(const struct gyre__queue *queue);
 struct gyre__receipt gyre__queue_take_receipt(struct gyre__queue **queue,
