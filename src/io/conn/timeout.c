@@ -164,20 +164,25 @@ static bool has_only_usual_timeouts(const gyre_conn *conn) {
            options->min_read_rate == 0 && options->min_write_rate == 0;
 }
 
-/* A quick answer for a busy connection, which takes every period to be running. */
-static bool timer_is_soon_enough(const gyre_conn *conn) {
+/* A quick answer for a busy connection, whose next expiry mostly moves by less than its slack. It
+ * takes every period to be running, which at worst leaves the timer early. */
+static bool timer_is_still_right(const gyre_conn *conn) {
     if (!gyre_timer_pending(&conn->timer) || !has_only_usual_timeouts(conn)) {
         return false;
     }
-    gyre_ns set_for = gyre__timer_deadline(&conn->timer);
+    gyre_ns earliest = conn->deadline;
+    gyre_ns latest = conn->deadline;
     for (gyre_timeout which = GYRE_TIMEOUT_IDLE; which <= GYRE_TIMEOUT_WRITE; which++) {
         gyre_ns length = lengths_of(conn)->period[which];
-        gyre_ns slack = on_virtual_clock(conn) ? 0 : length / SLACK_DIVISOR;
-        if (length != 0 && set_for - slack > gyre__ns_after(conn->since[which], length)) {
-            return false;
+        if (length != 0 && length != GYRE_NEVER) {
+            gyre_ns at = gyre__ns_after(conn->since[which], length);
+            earliest = gyre__ns_min(earliest, at);
+            latest = gyre__ns_min(
+                latest, on_virtual_clock(conn) ? at : gyre__ns_after(at, length / SLACK_DIVISOR));
         }
     }
-    return set_for <= conn->deadline;
+    gyre_ns set_for = gyre__timer_deadline(&conn->timer);
+    return earliest <= set_for && set_for <= latest;
 }
 
 /* ---- Expiry ---- */
@@ -301,7 +306,7 @@ void gyre__conn_check_timeouts(gyre_conn *conn) {
 }
 
 void gyre__conn_set_timer(gyre_conn *conn) {
-    if (timer_is_soon_enough(conn)) {
+    if (timer_is_still_right(conn)) {
         return;
     }
     check_linger(conn, false);
