@@ -1,6 +1,6 @@
 /* What the virtual clock cannot show: time within a turn, acknowledgements, and slack. */
-#include "conn/rig.h"
 #include "io/conn/conn.h"
+#include "stream/many.h"
 
 #include <errno.h>
 
@@ -22,6 +22,50 @@ static void a_period_that_starts_late_in_a_turn_is_not_cut_short(void **state) {
     require_ok(gyre_loop_run(rig.loop));
     expect_close(&rig, GYRE_CLOSE_IDLE_TIMEOUT, -ETIMEDOUT);
     assert_true(rig.closed_at - GYRE_MS(30) >= released_at);
+    close_rig(&rig);
+}
+
+static gyre_ns last_callback_end;
+
+/* Notes when the callback before it ended. */
+static size_t take_after_another(gyre_conn *conn, const void *bytes, size_t len) {
+    *(gyre_ns *)gyre_conn_data(conn) = last_callback_end;
+    real_sleep(GYRE_MS(2));
+    last_callback_end = real_now();
+    return take_all(conn, bytes, len);
+}
+
+static void input_is_not_dated_before_the_callbacks_that_it_waited_for(void **state) {
+    struct rig rigs[4];
+    gyre_ns waited_until[COUNT_OF(rigs)];
+    gyre_loop *loop = new_loop(GYRE_CLOCK_MONOTONIC);
+    for (size_t i = 0; i < COUNT_OF(rigs); i++) {
+        join_rig(&rigs[i], loop, transport_of(state),
+                 (gyre_conn_options){.on_data = take_after_another});
+        gyre_conn_set_data(rigs[i].conn, &waited_until[i]);
+    }
+    for (size_t round = 1; round <= 3; round++) {
+        last_callback_end = real_now();
+        for (size_t i = 0; i < COUNT_OF(rigs); i++) {
+            peer_send(&rigs[i].peer, 1);
+        }
+        for (size_t i = 0; i < COUNT_OF(rigs); i++) {
+            STEP_UNTIL(loop, rigs[i].consumed == round);
+            assert_true(rigs[i].conn->since[GYRE_TIMEOUT_READ] >= waited_until[i]);
+        }
+    }
+    close_rigs(rigs, COUNT_OF(rigs));
+}
+
+static void output_is_not_dated_before_it_was_sent(void **state) {
+    struct rig rig;
+    join_rig(&rig, new_loop(GYRE_CLOCK_MONOTONIC), transport_of(state), (gyre_conn_options){0});
+    for (int i = 0; i < 3; i++) {
+        write_stream(&rig, 1);
+        gyre_ns before = real_now();
+        STEP_UNTIL(rig.loop, gyre_conn_output_size(rig.conn) == 0);
+        assert_true(rig.conn->since[GYRE_TIMEOUT_IDLE] >= before);
+    }
     close_rig(&rig);
 }
 
@@ -76,6 +120,21 @@ static void slack_is_within_a_sixty_fourth_and_shares_wake_ups(void **state) {
     close_rig(&rig);
 }
 
+static void a_timeout_that_shrinks_a_little_at_a_time_stays_within_its_slack(void **state) {
+    struct rig rig;
+    join_rig(&rig, new_loop(GYRE_CLOCK_MONOTONIC), transport_of(state), (gyre_conn_options){0});
+    for (gyre_ns length = GYRE_SEC(6800); length > GYRE_SEC(6400); length -= GYRE_SEC(1)) {
+        gyre_ns before = real_now();
+        gyre_conn_set_timeout(rig.conn, GYRE_TIMEOUT_IDLE, length);
+        gyre_conn_set_timeout(rig.conn, GYRE_TIMEOUT_WRITE, GYRE_NEVER);
+        gyre_ns after = real_now();
+        require_ok(gyre_loop_step(rig.loop, 0));
+        assert_in_range(gyre__timer_deadline(&rig.conn->timer), before + length,
+                        after + length + length / 64);
+    }
+    close_rig(&rig);
+}
+
 static void output_that_is_blocked_is_looked_at_eight_times_a_period(void **state) {
     struct rig rig;
     join_rig(&rig, new_loop(GYRE_CLOCK_MONOTONIC), transport_of(state),
@@ -90,9 +149,12 @@ static void output_that_is_blocked_is_looked_at_eight_times_a_period(void **stat
 int main(void) {
     const struct CMUnitTest tests[] = {
         OVER(UNIX, a_period_that_starts_late_in_a_turn_is_not_cut_short),
+        OVER(UNIX, input_is_not_dated_before_the_callbacks_that_it_waited_for),
+        OVER(UNIX, output_is_not_dated_before_it_was_sent),
         OVER(TCP, a_backlog_that_the_kernel_sent_unseen_counts_as_activity),
         OVER(TCP, lingering_starts_only_once_the_output_is_acknowledged),
         OVER(UNIX, slack_is_within_a_sixty_fourth_and_shares_wake_ups),
+        OVER(UNIX, a_timeout_that_shrinks_a_little_at_a_time_stays_within_its_slack),
         OVER_BOTH(output_that_is_blocked_is_looked_at_eight_times_a_period),
     };
     choose_codec();

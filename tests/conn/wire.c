@@ -2,8 +2,8 @@
 
 #include <errno.h>
 #include <linux/sockios.h>
+#include <linux/tcp.h>
 #include <netinet/in.h>
-#include <netinet/tcp.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
@@ -193,6 +193,12 @@ static void say_last_words(struct peer *peer) {
         codec->say_last_words(peer);
         peer->error = error == 0 && peer->error == EPIPE ? 0 : peer->error;
     }
+}
+
+uint32_t peer_segments_received(const struct peer *peer) {
+    struct tcp_info info;
+    require(getsockopt(peer->fd, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof info}) == 0);
+    return info.tcpi_data_segs_in;
 }
 
 void peer_shutdown(struct peer *peer) {

@@ -51,6 +51,9 @@ size_t peer_receive(struct peer *peer, size_t max);
 /* Receives all there is, and tells whether EOF or an error has come. */
 bool peer_reaches_end(struct peer *peer);
 
+/* How many TCP segments with data have come. */
+uint32_t peer_segments_received(const struct peer *peer);
+
 /* With a codec, the first two say its last words. */
 void peer_shutdown(struct peer *peer);
 void peer_close(struct peer *peer);

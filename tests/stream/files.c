@@ -1,9 +1,12 @@
 /* File ranges. */
+#include "io/conn/conn.h"
 #include "stream/many.h"
 
 #include <errno.h>
+#include <linux/sockios.h>
 #include <semaphore.h>
 #include <signal.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -40,6 +43,50 @@ static void ranges_and_copies_stay_in_order(void **state) {
     assert_int_equal(lseek(fd, 0, SEEK_CUR), 12 * MIB);
     close_rig(&rig);
     close(fd);
+}
+
+static void a_header_shares_a_packet_with_a_short_file(void **state) {
+    struct rig rig;
+    open_rig(&rig, state, (gyre_conn_options){0});
+    int fd = stream_file(2 * KIB);
+    write_stream(&rig, 100);
+    write_range(&rig, fd, KIB);
+    STEP_UNTIL(rig.loop, (peer_receive(&rig.peer, SIZE_MAX), rig.peer.received == rig.written));
+    assert_int_equal(peer_segments_received(&rig.peer), 1);
+    close_rig(&rig);
+    close(fd);
+}
+
+static void resume_once_sent(gyre_conn *conn, void *data, int error) {
+    require(conn->handle.wanted == GYRE__DATA);
+    note_receipt(conn, data, error);
+    gyre_conn_resume(conn);
+}
+
+static int served_file;
+
+static size_t serve_while_paused(gyre_conn *conn, const void *bytes, size_t len) {
+    struct rig *rig = rig_of(conn);
+    require(rig->consumed == (size_t)rig->loans_sent);
+    const gyre_piece range = {GYRE_PIECE_FILE, served_file, .offset = rig->written, .len = KIB,
+                              .done = resume_once_sent};
+    require_ok(gyre_conn_write_pieces(conn, &range, 1));
+    rig->written += KIB;
+    gyre_conn_pause(conn);
+    return take(conn, bytes, len, 1);
+}
+
+static void a_pause_that_ends_with_its_first_send_leaves_the_receive_alone(void **state) {
+    struct rig rig;
+    open_rig(&rig, state, (gyre_conn_options){.on_data = serve_while_paused});
+    served_file = stream_file(10 * KIB);
+    for (size_t i = 1; i <= 10; i++) {
+        feed(&rig, 1);
+        STEP_UNTIL(rig.loop, (peer_receive(&rig.peer, SIZE_MAX), rig.peer.received == i * KIB));
+    }
+    assert_int_equal(rig.loans_sent, 10);
+    close_rig(&rig);
+    close(served_file);
 }
 
 static void a_file_congests_but_takes_no_room(void **state) {
@@ -109,7 +156,7 @@ static void wait_at_gate(void *gate) {
 }
 
 /* A hole is in no cache, and the loop's only job thread stands for a disk that takes its time. */
-static int begin_cold_file(struct rig *rig, void **state, sem_t *gate) {
+static int open_with_slow_disk(struct rig *rig, void **state, sem_t *gate) {
     gyre_loop *loop =
         new_loop_with((gyre_loop_options){.clock = GYRE_CLOCK_VIRTUAL, .job_threads = 1});
     join_rigs(rig, 1, loop, state,
@@ -118,9 +165,14 @@ static int begin_cold_file(struct rig *rig, void **state, sem_t *gate) {
     require_ok(gyre_job_start(NULL, loop, wait_at_gate, NULL, gate));
     int fd = memfd_create("hole", 0);
     require(fd >= 0 && ftruncate(fd, 3 * MIB) == 0);
+    return fd;
+}
+
+static int begin_cold_file(struct rig *rig, void **state, sem_t *gate) {
+    int fd = open_with_slow_disk(rig, state, gate);
     write_range(rig, fd, 3 * MIB);
     pass(rig, GYRE_SEC(10));
-    assert_int_equal(stats_of(loop).bytes_sent, 0);
+    assert_int_equal(stats_of(rig->loop).bytes_sent, 0);
     assert_int_equal(rig->closes, 0);
     return fd;
 }
@@ -129,6 +181,22 @@ static size_t discard_input(int fd) {
     static char bytes[256 * 1024];
     ssize_t got = recv(fd, bytes, sizeof bytes, MSG_DONTWAIT);
     return got > 0 ? (size_t)got : 0;
+}
+
+static void a_header_does_not_wait_for_a_long_file(void **state) {
+    struct rig rig;
+    sem_t gate;
+    int fd = open_with_slow_disk(&rig, state, &gate);
+    write_stream(&rig, 100);
+    write_range(&rig, fd, MIB);
+    pass(&rig, 0);
+    int unsent;
+    require(ioctl(gyre_conn_fd(rig.conn), SIOCOUTQNSD, &unsent) == 0);
+    require_ok(sem_post(&gate));
+    assert_int_equal(stats_of(rig.loop).bytes_sent, 100);
+    assert_int_equal(unsent, 0);
+    close_rig(&rig);
+    close(fd);
 }
 
 static void a_cold_file_is_read_by_a_job_and_the_peer_is_not_blamed(void **state) {
@@ -179,10 +247,13 @@ static void a_crowd_of_downloads_shares_each_turn(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         OVER_BOTH(ranges_and_copies_stay_in_order),
+        OVER(TCP, a_header_shares_a_packet_with_a_short_file),
+        OVER_BOTH(a_pause_that_ends_with_its_first_send_leaves_the_receive_alone),
         OVER(UNIX, a_file_congests_but_takes_no_room),
         OVER_BOTH(a_file_that_shrinks_resets_its_connection_alone),
         OVER(UNIX, what_is_no_readable_file_ends_the_connection),
         OVER_BOTH(a_file_for_a_peer_that_has_gone_raises_no_sigpipe),
+        OVER(TCP, a_header_does_not_wait_for_a_long_file),
         OVER_BOTH(a_cold_file_is_read_by_a_job_and_the_peer_is_not_blamed),
         OVER(TCP, a_connection_may_end_while_its_file_is_being_fetched),
         OVER(TCP, a_crowd_of_downloads_shares_each_turn),

@@ -273,6 +273,19 @@ static void a_filter_cannot_be_added_past_the_limit_or_an_ending(void **state) {
     close_rig(&rig);
 }
 
+static void a_filters_own_words_share_a_packet_with_the_output_behind_them(void **state) {
+    struct rig rig;
+    open_rig(&rig, state, through(&swap, NULL));
+    say(&rig, "!");
+    expect_to_hear(&rig, "swap");
+    uint32_t before = peer_segments_received(&rig.peer);
+    require_ok(gyre_conn_write(rig.conn, "reply", 5));
+    gyre_layer_send(gyre_conn_layer(rig.conn, "swap"), "ticket", 6);
+    expect_to_hear(&rig, "ticketREPLY");
+    assert_int_equal(peer_segments_received(&rig.peer), before + 1);
+    close_rig(&rig);
+}
+
 /* ---- Failure ---- */
 
 static void a_failure_delivers_the_alert_and_gives_its_reason_as_text(void **state) {
@@ -404,7 +417,7 @@ static void a_storm_of_handshakes_takes_turns_in_order_beside_other_traffic(void
     }
     for (int turns = 0, before = 0; seen.readies < 40; turns++, before = seen.readies) {
         require_ok(gyre_loop_step(rigs->loop, 0));
-        assert_in_range(seen.readies - before, 0, 2);
+        assert_in_range(seen.readies - before, 0, 1);
         assert_true(turns < 5 || established->consumed == 1);
     }
     for (size_t i = 0; i < 40; i++) {
@@ -454,6 +467,7 @@ int main(void) {
         OVER(UNIX, a_close_after_a_switch_still_finishes_the_handshake),
         OVER(UNIX, a_switch_waits_behind_a_backlog_of_plain_output),
         OVER(UNIX, a_filter_cannot_be_added_past_the_limit_or_an_ending),
+        OVER(TCP, a_filters_own_words_share_a_packet_with_the_output_behind_them),
         OVER_BOTH(a_failure_delivers_the_alert_and_gives_its_reason_as_text),
         OVER(TCP, a_failure_in_mid_stream_without_a_word_is_a_reset),
         OVER(TCP, a_batch_of_output_is_not_taken_for_an_alert),

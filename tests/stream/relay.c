@@ -1,4 +1,5 @@
 /* The relay, between rigs[0] and rigs[1]. */
+#include "io/conn/relay.h"
 #include "stream/many.h"
 
 #include <errno.h>
@@ -69,6 +70,25 @@ static void only_bulk_is_spliced_and_an_idle_relay_holds_no_pipe(void **state) {
     assert_int_equal(count_open_fds(), idle);
     expect_rest(rigs->loop);
     pump(left, right, 10);
+    close_rigs(rigs, 2);
+}
+
+static void only_a_run_of_small_pieces_ends_the_splicing(void **state) {
+    open_relay(state, 0, (gyre_conn_options){0});
+    pump(left, right, MIB);
+    while (!gyre__relay_splices(rigs[0].conn)) {
+        require(left->sent < 2 * MIB);
+        pump(left, right, 32 * KIB);
+    }
+    for (int i = 0; i < 10; i++) {
+        pump(left, right, 32 * KIB);
+        pump(left, right, 200);
+        assert_true(gyre__relay_splices(rigs[0].conn));
+    }
+    for (int i = 0; i < 3; i++) {
+        pump(left, right, 200);
+    }
+    assert_false(gyre__relay_splices(rigs[0].conn));
     close_rigs(rigs, 2);
 }
 
@@ -308,6 +328,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         OVER_BOTH(both_directions_flow_and_half_close_by_themselves),
         OVER_BOTH(only_bulk_is_spliced_and_an_idle_relay_holds_no_pipe),
+        OVER(TCP, only_a_run_of_small_pieces_ends_the_splicing),
         OVER(TCP, without_descriptors_for_a_pipe_it_copies),
         OVER_BOTH(kept_input_and_an_earlier_eof_go_first),
         OVER_BOTH(a_sink_that_does_not_read_holds_the_source_up),
