@@ -5,8 +5,10 @@ import signal
 import socket
 import time
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
+from subprocess import Popen
 
 import processes
 from processes import CONTENDER_CORE, LOAD_CORE, BenchError, Metrics
@@ -19,7 +21,7 @@ class Program:
 
     command: str  # within the build's bench folder
 
-    def measure(self, site: Site, server: Serving | None) -> Metrics:
+    def start(self, site: Site, server: Serving | None) -> AbstractContextManager[Popen]:
         command, inherited = site.words(f"@build/bench/{self.command}"), []
         if server:
             command += [f"--port={server.port}", f"--pid={server.pid}"]
@@ -28,7 +30,10 @@ class Program:
             command += [f"--upstream-fd={inherited[0]}"]
         core = LOAD_CORE if server else CONTENDER_CORE
         environment = {"GYRE_BACKEND": "io_uring"}
-        with processes.spawn(command, core, environment, pass_fds=inherited) as process:
+        return processes.spawn(command, core, environment, pass_fds=inherited)
+
+    def measure(self, site: Site, server: Serving | None) -> Metrics:
+        with self.start(site, server) as process:
             return processes.parse_line(processes.finish(process))
 
 

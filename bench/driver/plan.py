@@ -1,6 +1,6 @@
 """What is run: each section's cases and contenders. With `quick`, everything is in miniature.
 
-The sections' seconds add up to under 14 minutes.
+The sections' seconds add up to under 20 minutes.
 """
 
 import math
@@ -27,6 +27,7 @@ class Section:
     rounds: int
     seconds: int  # on a slow machine, rounds are left out to stay within this
     screen_by: str = ""  # a metric: only gyre and those near the best in it get a second round
+    alternating: tuple[str, ...] = ()  # cases whose contenders run together; see runner.py
 
 
 def only_first(rounds: int, runs: list[Run], *contenders: str) -> list[Run]:
@@ -178,24 +179,40 @@ def stream(quick: bool) -> Program:
     return Program(f"sockets/load-stream --mib={16 if quick else 1024}")
 
 
+def gyre_proxy(build: str = "@build") -> WholeServer:
+    addresses = "--listen 127.0.0.1:@port --to 127.0.0.1:@upstream"
+    return WholeServer(f"{build}/examples/proxy/gyre-proxy {addresses}", is_proxy=True)
+
+
+HTTP_SERVERS = {
+    GYRE: WholeServer(
+        "@build/examples/http/gyre-http --listen 127.0.0.1:@port --root @folder --defer-accept"
+    ),
+    NGINX: nginx("nginx-http.conf"),
+    HAPROXY: haproxy("haproxy-http.cfg"),
+}
+
+
 def http(quick: bool) -> Section:
-    servers = {
-        GYRE: WholeServer(
-            "@build/examples/http/gyre-http --listen 127.0.0.1:@port --root @folder --defer-accept"
-        ),
-        NGINX: nginx("nginx-http.conf"),
-        HAPROXY: haproxy("haproxy-http.cfg"),
-    }
     hello = Wrk("/", "hello", connections=100, run_ms=50 if quick else 250)
-    large = replace(hello, path="/files/large", expected="large", connections=10)
     paced = Program(f"servers/load-paced --rate=20000 {lengths(quick, 500)}")
     cases = {
-        KEEP_ALIVE: against(servers, hello),
-        ONE_REQUEST: against(servers, replace(hello, keep_alive=False)),
-        FILE: against(servers, large, GYRE, NGINX),
-        PACED: only_first(9, against(servers, paced)),
+        KEEP_ALIVE: against(HTTP_SERVERS, hello),
+        ONE_REQUEST: against(HTTP_SERVERS, replace(hello, keep_alive=False)),
+        PACED: only_first(9, against(HTTP_SERVERS, paced)),
     }
     return Section(cases, rounds=21, seconds=75)
+
+
+def bulk(quick: bool) -> Section:
+    """Congestion control makes one round differ from the next by a quarter, so there are many."""
+    large = Wrk("/files/large", "large", connections=10, run_ms=50 if quick else 250)
+    splicing = {GYRE: gyre_proxy(), HAPROXY: haproxy("haproxy-splice.cfg", is_proxy=True)}
+    cases = {
+        FILE: against(HTTP_SERVERS, large, GYRE, NGINX),
+        RELAY: against(splicing, stream(quick)),
+    }
+    return Section(cases, rounds=81, seconds=190)
 
 
 def kv(quick: bool) -> Section:
@@ -212,19 +229,13 @@ def kv(quick: bool) -> Section:
 
 
 def proxy(quick: bool) -> Section:
-    ours = "examples/proxy/gyre-proxy --listen 127.0.0.1:@port --to 127.0.0.1:@upstream"
     servers = {
-        GYRE: WholeServer(f"@build/{ours}", is_proxy=True),
-        RELEASED: WholeServer(f"@build/released/{ours}", is_proxy=True),
+        GYRE: gyre_proxy(),
         NGINX: nginx("nginx-proxy.conf", is_proxy=True),
         HAPROXY: haproxy("haproxy-proxy.cfg", is_proxy=True),
     }
-    splicing = {GYRE: servers[GYRE], HAPROXY: haproxy("haproxy-splice.cfg", is_proxy=True)}
-    cases = {
-        MESSAGES: against(servers, Program(f"sockets/load-echo {lengths(quick)}")),
-        RELAY: only_first(9, against(splicing, stream(quick))),
-    }
-    return Section(cases, rounds=21, seconds=42)
+    cases = {MESSAGES: against(servers, Program(f"sockets/load-echo {lengths(quick)}"))}
+    return Section(cases, rounds=31, seconds=30)
 
 
 # ---- Echo ----
@@ -235,7 +246,6 @@ ECHO_SERVERS = {
     **{name: EchoServer(f"@build/bench/sockets/echo-{name}") for name in (LIBUV, LIBEV, LIBEVENT)},
     RING: EchoServer("@build/bench/sockets/echo-liburing"),
 }
-RELEASED_ECHO = EchoServer("@build/released/bench/sockets/echo-gyre")
 ECHOES = {
     "64 B, 1 connection": (64, 1),
     "64 B, 100 connections": (64, 100),
@@ -251,6 +261,11 @@ COUNTED = "Counted"
 IDLE = "Idle"
 
 
+def echo_load(case: str, quick: bool) -> str:
+    size, count = ECHOES[case]
+    return f"load-echo --size={size} --connections={max(count // 50, 1) if quick else count}"
+
+
 def echo(quick: bool) -> Section:
     def runs(load: str, *judged: str, serving: str = "") -> list[Run]:
         """Those that no target names take part in fewer rounds."""
@@ -264,17 +279,32 @@ def echo(quick: bool) -> Section:
             for name, server in ECHO_SERVERS.items()
         ]
 
-    cases = {}
-    for case, (size, count) in ECHOES.items():
-        load = f"load-echo --size={size} --connections={max(count // 50, 1) if quick else count}"
-        cases[case] = runs(load, GYRE, LIBEV, *[RING] * (case == HUNDRED))
-        if case in (HUNDRED, TEN_THOUSAND):
-            cases[case].append(Run(RELEASED, cases[case][0].load, RELEASED_ECHO))
+    cases = {
+        case: runs(echo_load(case, quick), GYRE, LIBEV, *[RING] * (case == HUNDRED))
+        for case in ECHOES
+    }
     cases[PIPELINED] = runs("load-echo --depth=16", serving="--write-size=64")
     cases[CHURN] = runs("load-churn")
-    releases = {GYRE: ECHO_SERVERS[GYRE], RELEASED: RELEASED_ECHO}
-    cases[STREAM] = only_first(7, against(releases, stream(quick)))
-    return Section(cases, rounds=21, seconds=140)
+    return Section(cases, rounds=21, seconds=110)
+
+
+def release(quick: bool) -> Section:
+    echoes = {
+        GYRE: ECHO_SERVERS[GYRE],
+        RELEASED: EchoServer("@build/released/bench/sockets/echo-gyre"),
+    }
+    proxies = {GYRE: gyre_proxy(), RELEASED: gyre_proxy("@build/released")}
+
+    def load(case: str) -> Program:
+        return Program(f"sockets/{echo_load(case, quick)} {lengths(quick, 1000)}")
+
+    cases = {
+        HUNDRED: only_first(21, against(echoes, load(HUNDRED))),
+        TEN_THOUSAND: only_first(21, against(echoes, load(TEN_THOUSAND))),
+        MESSAGES: against(proxies, load(HUNDRED)),
+        STREAM: only_first(11, against(echoes, stream(quick))),
+    }
+    return Section(cases, rounds=61, seconds=200, alternating=(HUNDRED, TEN_THOUSAND, MESSAGES))
 
 
 def footprint(quick: bool) -> Section:
@@ -309,14 +339,14 @@ def tls(quick: bool) -> Section:
     cases = {case: runs(f"{load} {lengths(quick)}") for case, load in TLS_COSTS.items()}
     cases[IDLE] = runs(f"--measure=idle --connections={64 if quick else 2000}", rounds=1)
     storm = f"--measure=storm --connections={20 if quick else 500}"
-    cases[STORM] = runs(storm, both="--turns=@folder/turns", rounds=3)
-    return Section(cases, rounds=15, seconds=42)
+    cases[STORM] = runs(storm, both="--turns=@folder/turns", rounds=7)
+    return Section(cases, rounds=31, seconds=100)
 
 
 SECTIONS: dict[str, Callable[[bool], Section]] = {
     section.__name__: section
     for section in (
-        *(kv, proxy, echo, footprint, tls),
+        *(kv, proxy, bulk, echo, release, footprint, tls),
         *(thousand, timers, million, operations, stall, lateness, tasks),
         http,  # last, since it leaves many sockets in TIME_WAIT
     )

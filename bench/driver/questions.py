@@ -64,11 +64,11 @@ VERBS = ["start", "extend", "cancel", "expire"]
 SERVER_COSTS = [
     cpu("http", plan.KEEP_ALIVE, WEB_SERVERS, 0.8),
     cpu("http", plan.ONE_REQUEST, WEB_SERVERS, 0.9),
-    cpu("http", plan.FILE, (NGINX,), 1),
+    cpu("bulk", plan.FILE, (NGINX,), 1),
     replace(cpu("kv", "SET", (REDIS,), 0.8), title="Key-value, SET"),
     replace(cpu("kv", "GET", (REDIS,), 0.8), title="Key-value, GET"),
     cpu("proxy", plan.MESSAGES, WEB_SERVERS, 0.8),
-    replace(cpu("proxy", plan.RELAY, (HAPROXY,), 1), **PER_GIB),
+    replace(cpu("bulk", plan.RELAY, (HAPROXY,), 1), **PER_GIB),
     cpu("http", plan.PACED, WEB_SERVERS),
 ]
 P99 = Figure(f"{plan.PACED}, p99 latency", "http", plan.PACED, "p99_us", "µs", WEB_SERVERS)
@@ -150,10 +150,10 @@ TLS = Question(
 RELEASE = Question(
     [GYRE, RELEASED],
     [
-        cpu("echo", plan.HUNDRED, (RELEASED,), 1.05),
-        cpu("echo", plan.TEN_THOUSAND, (RELEASED,), 1.05),
-        replace(cpu("echo", plan.STREAM, (RELEASED,), 1.1), **PER_GIB),
-        cpu("proxy", plan.MESSAGES, (RELEASED,), 1),
+        cpu("release", plan.HUNDRED, (RELEASED,), 1.05),
+        cpu("release", plan.TEN_THOUSAND, (RELEASED,), 1.05),
+        replace(cpu("release", plan.STREAM, (RELEASED,), 1.1), **PER_GIB),
+        cpu("release", plan.MESSAGES, (RELEASED,), 1),
     ],
     "Since the last release",
 )

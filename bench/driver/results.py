@@ -65,6 +65,7 @@ def describe_setup(top: Path, build: Path) -> dict[str, str]:
     guest = f", a {cpu['Hypervisor vendor']} guest" if "Hypervisor vendor" in cpu else ""
     compiler = meson_info("targets")[0]["target_sources"][0]["compiler"]
     versions = {found["name"]: found["version"] for found in meson_info("dependencies")}
+    congestion_control = Path("/proc/sys/net/ipv4/tcp_congestion_control").read_text().strip()
     peers = {
         "libuv": versions["libuv"],
         "libev": packaged_version("libev-dev"),
@@ -75,7 +76,7 @@ def describe_setup(top: Path, build: Path) -> dict[str, str]:
     }
     return {
         "processor": f"{cpu.get('Model name', platform.machine())}, {os.cpu_count()} cores{guest}",
-        "system": f"Linux {platform.release().split('-')[0]}, "
+        "system": f"Linux {platform.release().split('-')[0]} (TCP: {congestion_control}), "
         f"{output_of(*compiler, '--version').splitlines()[0]}, liburing {versions['liburing']}, "
         f"OpenSSL {packaged_version('libssl-dev')}",
         "peers": ", ".join(f"{name} {version}" for name, version in peers.items()),

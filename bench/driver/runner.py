@@ -4,13 +4,15 @@ import resource
 import sys
 import tempfile
 import time
-from contextlib import nullcontext
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 
+import processes
 from plan import GYRE, GYRE_CLOCK, Run, Section
 from processes import BenchError, Metrics
 from results import Samples
-from servers import FILES, Site
+from servers import FILES, Serving, Site
 
 FILES_NEEDED = 10_100
 NEAR_THE_BEST = 1.2
@@ -23,16 +25,44 @@ def allow_many_files() -> None:
         print(f"10,000 connections need `ulimit -Hn` of {FILES_NEEDED}.", file=sys.stderr)
 
 
-def run_once(build: Path, case: str, run: Run) -> Metrics:
+@contextmanager
+def serving(build: Path, case: str, run: Run) -> Iterator[tuple[Site, Serving | None]]:
     with tempfile.TemporaryDirectory() as folder:
         site = Site(build.resolve(), Path(folder))
         for name, content in FILES.items():
             (site.folder / name).write_bytes(content)
         try:
             with run.server.start(site) if run.server else nullcontext() as server:
-                return run.load.measure(site, server)
+                yield site, server
         except (BenchError, OSError) as error:
             raise BenchError(f"{case}, {run.contender}: {error}") from None
+
+
+def run_once(build: Path, case: str, run: Run) -> Metrics:
+    with serving(build, case, run) as (site, server):
+        return run.load.measure(site, server)
+
+
+def run_together(build: Path, case: str, runs: list[Run]) -> list[Metrics]:
+    """The machine's speed drifts by more within a second than close contenders differ. So here all
+    serve at once, and their loads take turns. That leaves no meaning to anything but CPU time."""
+    with ExitStack() as stack:
+        places = [stack.enter_context(serving(build, case, run)) for run in runs]
+        loads = [stack.enter_context(run.load.start(*place)) for run, place in zip(runs, places)]
+        processes.alternate(loads)
+        results = [processes.parse_line(processes.finish(load)) for load in loads]
+    return [{"cpu_us": metrics["cpu_us"]} for metrics in results]
+
+
+def run_round(
+    build: Path, case: str, runs: list[Run], together: bool
+) -> Iterator[tuple[Run, Metrics, float]]:
+    """Gives each run with its figures, and the seconds that it took."""
+    for group in [runs] if together and runs else [[run] for run in runs]:
+        started = time.monotonic()
+        results = run_together(build, case, group) if together else [run_once(build, case, *group)]
+        seconds = (time.monotonic() - started) / len(group)
+        yield from ((run, metrics, seconds) for run, metrics in zip(group, results))
 
 
 def screen(runs: list[Run], measured: dict[str, dict[str, list[float]]], metric: str) -> list[Run]:
@@ -58,13 +88,13 @@ def run_section(build: Path, name: str, section: Section, rounds: int | None) ->
         next_round_s = 0.0
         for case, runs in remaining.items():
             lengths = {}
-            for place in range(len(runs)):
-                run = runs[(number + place) % len(runs)]  # a different one goes first each time
-                started = time.monotonic()
+            # A different one goes first each time.
+            order = [runs[(number + place) % len(runs)] for place in range(len(runs))]
+            for run, metrics, seconds in run_round(build, case, order, case in section.alternating):
                 stored = samples[case].setdefault(run.contender, {})
-                for metric, value in run_once(build, case, run).items():
+                for metric, value in metrics.items():
                     stored.setdefault(metric, []).append(value)
-                lengths[run] = time.monotonic() - started
+                lengths[run] = seconds
             if section.screen_by:
                 runs = screen(runs, samples[case], section.screen_by)
             remaining[case] = [run for run in runs if number + 1 < run.rounds]
