@@ -334,6 +334,7 @@ static size_t dispatch(struct gyre__backend *backend) {
     struct gyre__uring *uring = gyre__uring_of(backend);
     struct gyre__intake *intake = &uring->intake;
     gyre__intake_begin_batch(intake);
+    backend->transfers++; /* an embedded ring also receives while it is being emptied */
     /* What is queued meanwhile may be a handle's second share, and is for the next turn. */
     for (size_t left = uring->events.count; left > 0 && gyre__intake_has_room(intake); left--) {
         complete(uring, next_event(uring));
