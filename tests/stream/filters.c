@@ -18,7 +18,8 @@ static struct {
 } seen;
 
 /* ---- A filter that greets with its name, awaits '!', swaps letters' case, and parts with '.'.
- * A '?' from the peer is answered with a long reply; '#' is a failure. ---- */
+ * A '?' from the peer is answered with a long reply and a '%' with a short one; '#' is a failure.
+ * ---- */
 
 static void greet(gyre_layer *layer) {
     seen.starts++;
@@ -41,6 +42,8 @@ static size_t swap_input(gyre_layer *layer, const void *bytes, size_t len) {
         gyre_layer_ready(layer);
     } else if (byte == '?') {
         gyre_layer_send(layer, stream_at(0), 4 * KIB);
+    } else if (byte == '%') {
+        gyre_layer_send(layer, "ticket", 6);
     } else if (byte == '.') {
         gyre_layer_end_input(layer, true);
     } else {
@@ -279,9 +282,8 @@ static void a_filters_own_words_share_a_packet_with_the_output_behind_them(void 
     say(&rig, "!");
     expect_to_hear(&rig, "swap");
     uint32_t before = peer_segments_received(&rig.peer);
-    require_ok(gyre_conn_write(rig.conn, "reply", 5));
-    gyre_layer_send(gyre_conn_layer(rig.conn, "swap"), "ticket", 6);
-    expect_to_hear(&rig, "ticketREPLY");
+    say(&rig, "%x");
+    expect_to_hear(&rig, "ticketx");
     assert_int_equal(peer_segments_received(&rig.peer), before + 1);
     close_rig(&rig);
 }

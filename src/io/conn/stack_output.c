@@ -134,9 +134,10 @@ static void stage_batch(struct gyre__stack *stack, size_t layers, uint64_t len) 
 }
 
 /* A few words of the filters' own, such as a TLS ticket, share a send with the batch behind them.
- * A file might have to be fetched first. */
+ * The latest words may be an alert, though, and a file might have to be fetched first. */
 static bool can_join_wire(const struct gyre__stack *stack) {
-    return stack->staged == 0 && gyre__queue_size(stack->wire) <= GYRE__SMALL_CHUNK &&
+    return stack->staged == 0 && !stack->has_spoken &&
+           gyre__queue_size(stack->wire) <= GYRE__SMALL_CHUNK &&
            gyre__piece_bytes(gyre__piece_unspent(stack->conn->queue->first));
 }
 
