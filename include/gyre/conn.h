@@ -279,9 +279,9 @@ GYRE_API void gyre_conn_pause(gyre_conn *conn);
 GYRE_API void gyre_conn_resume(gyre_conn *conn);
 
 /* The size of the input that on_data has not consumed, such as a last line without its newline in
- * on_eof. When an error ends a paused connection, on_close also finds here what was still in the
- * kernel, up to max_input. `*bytes` is valid until the current callback returns. Not for use inside
- * on_data. */
+ * on_eof. When an error ends a connection that is paused or only just resumed, on_close also finds
+ * here what was still in the kernel, up to max_input. `*bytes` is valid until the current callback
+ * returns. Not for use inside on_data. */
 GYRE_API size_t gyre_conn_peek(const void **bytes, const gyre_conn *conn);
 
 /* ---- Time ---- */

@@ -262,6 +262,26 @@ static void on_close_sees_what_a_paused_connection_had_not_consumed(void **state
     close_rig(&rig);
 }
 
+/* The reset is noticed by a poll or by a send, and either before input flows again. */
+static void a_resume_that_meets_a_reset_loses_no_input(void **state) {
+    for (size_t reply = 0; reply <= 1; reply++) {
+        struct rig rig;
+        open_rig(&rig, state,
+                 (gyre_conn_options){.on_data = take_ten_and_pause, .on_close = take_the_rest});
+        write_stream(&rig, 1);
+        feed(&rig, 100);
+        pass(&rig, 0);
+        require(peer_send(&rig.peer, 30 * KIB) == 30 * KIB);
+        peer_reset(&rig.peer);
+        write_stream(&rig, reply);
+        gyre_conn_resume(rig.conn);
+        STEP_UNTIL(rig.loop, rig.closes == 1);
+        assert_int_equal(rig.reason, GYRE_CLOSE_ERROR);
+        assert_int_equal(rig.consumed, rig.peer.sent);
+        close_rig(&rig);
+    }
+}
+
 /* ---- Timeouts beside a crowd ---- */
 
 static struct rig audience[6000];
@@ -312,6 +332,7 @@ int main(void) {
         OVER_BOTH(a_request_that_has_begun_is_finished_first),
         OVER_BOTH(a_newcomer_gets_a_second_for_its_first_request),
         OVER_BOTH(on_close_sees_what_a_paused_connection_had_not_consumed),
+        OVER_BOTH(a_resume_that_meets_a_reset_loses_no_input),
         OVER(UNIX, a_broadcast_does_not_delay_a_timeout),
     };
     return RUN_SUITE(tests);

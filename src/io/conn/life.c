@@ -24,6 +24,11 @@ static bool is_abrupt(gyre_close_reason reason) {
            reason == GYRE_CLOSE_WRITE_TIMEOUT || reason == GYRE_CLOSE_DRAIN_TIMEOUT;
 }
 
+/* After a resume, input flows again only once the connection has settled. */
+static bool is_paused_or_resuming(const gyre_conn *conn) {
+    return conn->held_up ? conn->held_up & GYRE__PAUSED : conn->due & GYRE__DUE_OFFER;
+}
+
 void gyre__conn_end(gyre_conn *conn, gyre_close_reason reason, int error) {
     if (gyre__conn_has_ended(conn)) {
         return;
@@ -31,7 +36,7 @@ void gyre__conn_end(gyre_conn *conn, gyre_close_reason reason, int error) {
     gyre__conn_unsettle(conn);
     conn->resets = is_abrupt(reason) || gyre__relay_would_be_cut(conn, reason);
     conn->rescues = reason == GYRE_CLOSE_ERROR && error != -ENOMEM && gyre__conn_is_open(conn) &&
-                    conn->held_up & GYRE__PAUSED && conn->handle.fd >= 0;
+                    is_paused_or_resuming(conn) && conn->handle.fd >= 0;
     GYRE__MOVE(conn, life, GYRE__LIFE_ENDED);
     conn->reason = (uint8_t)reason;
     conn->error = (int16_t)error;
