@@ -52,8 +52,8 @@ static inline int gyre_group_listen(gyre_address *bound, gyre_group *group, cons
  * faults and profiling. A loop runs until it is stopped or drained, even with nothing to do. As it
  * ends it runs the posts that it has accepted, and gyre_loop_post gives -ECANCELED from then on.
  *
- * If gyre_loop_stop ends one loop, another takes over its listening sockets. Its connections are no
- * longer served, and close when the group is freed.
+ * If gyre_loop_stop ends one loop, another takes over its listening sockets, or in a drain may
+ * close them. Its connections are no longer served, and close when the group is freed.
  * -EBUSY: started before. -EAGAIN: too few threads; no loop has run. */
 GYRE_API int gyre_group_start(gyre_group *group);
 

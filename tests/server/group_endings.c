@@ -150,6 +150,68 @@ static void the_last_loop_serves_the_clients_of_those_that_were_stopped(void **s
     join_and_free();
 }
 
+enum hold {
+    NOT_YET_HELD,
+    HELD,
+    RELEASED,
+};
+
+static void stop_once_released(gyre_loop *loop, void *data) {
+    _Atomic enum hold *hold = data;
+    *hold = HELD;
+    while (*hold == HELD) {
+        real_sleep(GYRE_MS(1));
+    }
+    gyre_loop_stop(loop);
+}
+
+static bool is_refused(const gyre_address *address) {
+    int fd = socket(AF_INET, SOCK_STREAM, 0);
+    require(fd >= 0);
+    bool refused = connect(fd, (const struct sockaddr *)&address->storage, address->length) < 0 &&
+                   errno == ECONNREFUSED;
+    close(fd);
+    return refused;
+}
+
+static void note_drained(gyre_listener *listener, void *count) {
+    (void)listener;
+    ++*(atomic_int *)count;
+}
+
+/* Loop 0 ends before it has heard of the drain, and after the others have given up accepting. */
+static void check_late_stop(bool is_last_to_end) {
+    static _Atomic enum hold hold;
+    static atomic_int drained;
+    hold = NOT_YET_HELD;
+    drained = 0;
+    make_group();
+    gyre_address address;
+    require_ok(gyre_group_listen(&address, group, "127.0.0.1:0",
+                                 &(gyre_conn_options){.context = &drained},
+                                 &(gyre_listen_options){.on_drained = note_drained}));
+    int peer = keep_busy(loop_at(1));
+    require_ok(gyre_loop_post(loop_at(0), stop_once_released, &hold));
+    require_ok(gyre_group_start(group));
+    AWAIT(hold == HELD);
+    gyre_group_drain(group, GYRE_NEVER);
+    AWAIT(drained == LOOPS - 1);
+    if (is_last_to_end) {
+        require_ok(shutdown(peer, SHUT_WR));
+        AWAIT(gyre_loop_post(loop_at(1), count_post, NULL) == -ECANCELED);
+    }
+    hold = RELEASED;
+    AWAIT(is_refused(&address));
+    close(peer);
+    join_and_free();
+}
+
+static void a_loop_that_stops_during_a_drain_leaves_no_socket_listening(void **state) {
+    (void)state;
+    check_late_stop(false);
+    check_late_stop(true);
+}
+
 static void close_listeners(gyre_loop *loop, const gyre_walk_item *item, void *keepers) {
     (void)loop;
     if (strcmp(item->kind, "listener") == 0) {
@@ -181,6 +243,7 @@ int main(void) {
         cmocka_unit_test(an_outgoing_connection_holds_a_drain_up_only_until_its_timeout),
         cmocka_unit_test(every_post_that_races_a_stop_runs_on_its_loop_or_is_refused),
         cmocka_unit_test(the_last_loop_serves_the_clients_of_those_that_were_stopped),
+        cmocka_unit_test(a_loop_that_stops_during_a_drain_leaves_no_socket_listening),
         cmocka_unit_test(a_walk_shows_the_group_and_may_close_its_listeners),
     };
     return RUN_SUITE(tests);

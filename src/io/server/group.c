@@ -26,13 +26,20 @@ void gyre_group_stop(gyre_group *group) {
     }
 }
 
-/* The kernel goes on sending clients to the sockets of a loop that has ended. */
+/* The kernel goes on sending clients to the sockets of a loop that has ended. `member` takes them
+ * over, unless a drain has left nobody to do so. */
 static void relieve_ended_members(struct gyre__member *member) {
     gyre_group *group = member->group;
     pthread_mutex_lock(&group->lock);
     for (size_t i = 0; i < group->size; i++) {
         for (size_t j = 0; j < group->listener_count && group->members[i].has_ended; j++) {
-            gyre__listener_relieve(member->listeners[j], group->members[i].listeners[j]);
+            gyre_listener *ended = group->members[i].listeners[j];
+            if (!member->has_ended) {
+                gyre__listener_relieve(member->listeners[j], ended);
+            }
+            if (group->draining) {
+                gyre__listener_abandon(ended);
+            }
         }
     }
     pthread_mutex_unlock(&group->lock);
@@ -47,21 +54,31 @@ static void hear_farewell(gyre_loop *loop, struct gyre__message *message) {
     }
 }
 
-/* If the one who is told ends before it has heard, its own farewell stands for both. */
-static void say_farewell(struct gyre__member *member) {
-    gyre_group *group = member->group;
-    pthread_mutex_lock(&group->lock);
-    member->has_ended = true;
+static gyre_loop *next_running_loop(const struct gyre__member *member) {
+    const gyre_group *group = member->group;
     for (size_t i = 1; i < group->size; i++) {
         const struct gyre__member *next =
             &group->members[((size_t)(member - group->members) + i) % group->size];
         if (!next->has_ended) {
-            member->farewell.deliver = hear_farewell;
-            gyre__loop_send(next->loop, &member->farewell);
-            break;
+            return next->loop;
         }
     }
-    pthread_mutex_unlock(&group->lock);
+    return NULL;
+}
+
+/* If the one who is told ends before it has heard, its own farewell stands for both. */
+static void say_farewell(struct gyre__member *member) {
+    pthread_mutex_lock(&member->group->lock);
+    member->has_ended = true;
+    gyre_loop *hearer = next_running_loop(member);
+    if (hearer) {
+        member->farewell.deliver = hear_farewell;
+        gyre__loop_send(hearer, &member->farewell);
+    }
+    pthread_mutex_unlock(&member->group->lock);
+    if (!hearer) {
+        relieve_ended_members(member);
+    }
 }
 
 /* ---- Draining ---- */

@@ -331,17 +331,23 @@ void gyre__listener_start(gyre_listener *listener, struct gyre__handle *owner) {
     start_acceptors(listener);
 }
 
+void gyre__listener_abandon(gyre_listener *ended) {
+    ended->state = STOPPED;
+    for (struct gyre__acceptor *each = ended->acceptors; each; each = each->next) {
+        gyre__acceptor_abandon(each);
+    }
+}
+
 void gyre__listener_relieve(gyre_listener *listener, gyre_listener *ended) {
     if (listener->state != ACCEPTING || ended->state != ACCEPTING) {
         return;
     }
-    ended->state = STOPPED;
     for (struct gyre__acceptor *each = ended->acceptors; each; each = each->next) {
         if (gyre__listener_add_gate(listener, each->gate) < 0) {
             gyre__gate_shut(each->gate);
         }
-        gyre__acceptor_abandon(each);
     }
+    gyre__listener_abandon(ended);
     start_acceptors(listener);
 }
 

@@ -27,4 +27,7 @@ bool gyre__listener_is_drained(const gyre_listener *listener);
  * is running on this thread. A gate that there is no memory for is shut, if it can be. */
 void gyre__listener_relieve(gyre_listener *listener, gyre_listener *ended);
 
+/* Lets go of the gates that such a listener still has, since nobody is going to serve them. */
+void gyre__listener_abandon(gyre_listener *ended);
+
 #endif
