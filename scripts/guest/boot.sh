@@ -9,6 +9,9 @@ fetch_kernel() {
     local package
     package=$(apt-cache pkgnames "linux-image-$1" | grep -E -- "-$1[.+-].*cloud-[a-z0-9]+$" |
         sort -V | tail -n 1) || die "that suite has no Linux $1"
+    # Debian has moved the kernel itself out of the later image packages.
+    package=$(apt-cache pkgnames "${package/image/binary}" | grep -Fx "${package/image/binary}" ||
+        echo "$package")
     say "Fetching $package"
     unpack_packages "$package" files
     cp files/boot/vmlinuz-* "$2/vmlinuz"

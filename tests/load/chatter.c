@@ -1,6 +1,7 @@
 /* Connections that exchange short messages get a cheaper kind of receive on some kernels. These
  * chat first, and then do all that such a receive is bad at. */
 #include "load/throng.h"
+#include "loop/backend/uring.h"
 
 enum {
     CHATTERS = 50,
@@ -46,7 +47,6 @@ static size_t pause_after_the_chat(gyre_conn *conn, const void *bytes, size_t le
 static uint64_t held_after_a_flood_and_a_pause(gyre_loop_options options) {
     struct throng *throng = chatting_throng(options, pause_after_the_chat);
     for (size_t i = 0; i < CHATTERS; i++) {
-
         peer_send(&throng->members[i].peer, 3 * SHARE);
     }
     require_ok(gyre_loop_advance(throng->loop, 0));
@@ -124,6 +124,22 @@ static void falling_silent_still_times_out(void **state) {
     throng_free(throng);
 }
 
+static void only_kernels_that_keep_endings_get_the_cheaper_receive(void **state) {
+    (void)state;
+    const char *const suitable[] = {"6.18.20",       "6.18.100-1-lts", "6.19.10+deb13-cloud-amd64",
+                                    "7.0.0-generic", "7.3.8",          "10.1.0"};
+    const char *const unsuitable[] = {"5.15.0-91",  "6.1.0-40-amd64", "6.8.0-100-generic",
+                                      "6.12.122",   "6.17.13",        "6.18.9+deb13-amd64",
+                                      "6.18.19",    "6.19.0-rc7",     "6.19.9-200.fc43.x86_64",
+                                      "6.18-custom"};
+    for (size_t i = 0; i < COUNT_OF(suitable); i++) {
+        assert_true(gyre__linux_suits_standing_receives(suitable[i]));
+    }
+    for (size_t i = 0; i < COUNT_OF(unsuitable); i++) {
+        assert_false(gyre__linux_suits_standing_receives(unsuitable[i]));
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_sudden_flood_gets_one_share_a_turn),
@@ -131,6 +147,7 @@ int main(void) {
         cmocka_unit_test(an_ending_behind_any_amount_of_data_arrives),
         cmocka_unit_test(a_reset_that_comes_with_a_message_arrives),
         cmocka_unit_test(falling_silent_still_times_out),
+        cmocka_unit_test(only_kernels_that_keep_endings_get_the_cheaper_receive),
     };
     return RUN_SUITE(tests);
 }

@@ -9,6 +9,7 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <sys/utsname.h>
 
 enum {
     /* Collecting more at once would outgrow the kernel's caches of requests. */
@@ -435,7 +436,9 @@ int gyre__uring_open(struct gyre__backend **out, const struct gyre__id_table *ha
     }
     uring->base =
         (struct gyre__backend){.ops = &uring_ops, .handles = handles, .fd = uring->ring.io.ring_fd};
-    uring->may_stand = !options->embedded && gyre__kernel_suits_standing_receives();
+    struct utsname system;
+    uring->may_stand = !options->embedded && uname(&system) == 0 &&
+                       gyre__linux_suits_standing_receives(system.release);
     if (options->embedded) {
         ask_host_for_turn(&uring->ring); /* lasting requests have to come from the loop's thread */
     }

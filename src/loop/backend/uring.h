@@ -108,7 +108,8 @@ void gyre__uring_repeat_missed_cancels(struct gyre__uring *uring);
 
 /* ---- uring_standing.c ---- */
 
-bool gyre__kernel_suits_standing_receives(void);
+/* `release` is as uname gives it. */
+bool gyre__linux_suits_standing_receives(const char *release);
 
 static inline bool gyre__receive_stands(const struct gyre__handle *handle) {
     return handle->receive_mode >= GYRE__STANDING;

@@ -8,20 +8,19 @@
  *   fresh receive finds any ending that the kernel forgot behind a burst. */
 #include "loop/backend/uring.h"
 
-#include <stdlib.h>
-#include <sys/utsname.h>
+#include <string.h>
 
 enum {
-    /* Earlier kernels lack the limit, or lose an ending that comes with a single message. */
-    FIRST_SUITABLE_LINUX = 7,
     /* A short first message is enough. Once that guess has failed, this keeps the cancellations of
      * a bursty connection rare. */
     SHORT_RECEIVES_PER_PROMOTION = 7,
 };
 
-bool gyre__kernel_suits_standing_receives(void) {
-    struct utsname system;
-    return uname(&system) == 0 && strtol(system.release, NULL, 10) >= FIRST_SUITABLE_LINUX;
+/* The limit came with Linux 6.17, which loses an ending that arrives with a single message. These
+ * are the first releases of each later series that do not. */
+bool gyre__linux_suits_standing_receives(const char *release) {
+    const char *first = strverscmp(release, "6.19") < 0 ? "6.18.20" : "6.19.10";
+    return strverscmp(release, first) >= 0;
 }
 
 /* Without POLL_FIRST, with which every kernel's multishot receive loses endings. */
