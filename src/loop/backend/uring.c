@@ -12,8 +12,9 @@
 #include <sys/utsname.h>
 
 enum {
-    /* Collecting more at once would outgrow the kernel's caches of requests. */
-    GOOD_BATCH = 64,
+    /* The last wait may overshoot this, but not as far as 64. Once that many packets have been read
+     * in a row, the kernel interrupts the processor that they came from, to have it free them. */
+    GOOD_BATCH = 2 * GYRE__RUN_AT_ONCE,
     BULK_TRIAL_INTERVAL = 16,
     /* Finding a request to cancel takes the kernel time in proportion to their number. Beyond this
      * many, it is quicker to have it destroy the ring with them in it. */
