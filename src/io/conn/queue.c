@@ -13,23 +13,6 @@ _Static_assert(sizeof(struct gyre__piece) <= GYRE__RECORD_SIZE &&
                    sizeof(struct gyre__queue) <= GYRE__RECORD_SIZE,
                "each takes one record");
 
-static unsigned char *storage_of(const struct gyre__piece *piece) {
-    return (unsigned char *)piece + GYRE__RECORD_SIZE;
-}
-
-const unsigned char *gyre__piece_bytes(const struct gyre__piece *piece) {
-    switch (piece->kind) {
-    case GYRE__PIECE_COPY:
-        return storage_of(piece) + piece->start;
-    case GYRE__PIECE_BORROWED:
-        return piece->lent + piece->start;
-    case GYRE__PIECE_SHARED:
-        return (const unsigned char *)piece->lease->bytes->data + piece->start;
-    default:
-        return NULL;
-    }
-}
-
 /* ---- Counting ---- */
 
 /* Shared bytes are counted with their lease. */
@@ -72,8 +55,8 @@ static void drop_lease(struct gyre__store *store, struct gyre__lease *lease) {
 
 /* ---- Removing ---- */
 
-static void destroy_piece(struct gyre__queue *queue, struct gyre__store *store,
-                          struct gyre__piece *piece) {
+static inline void destroy_piece(struct gyre__queue *queue, struct gyre__store *store,
+                                 struct gyre__piece *piece) {
     count_gone(queue, store, piece, piece->end - piece->start);
     if (piece->kind == GYRE__PIECE_SHARED) {
         drop_lease(store, piece->lease);
@@ -84,7 +67,7 @@ static void destroy_piece(struct gyre__queue *queue, struct gyre__store *store,
     gyre__store_give_back(store, piece, piece->capacity);
 }
 
-static void close_if_empty(struct gyre__queue **queue, struct gyre__store *store) {
+static inline void close_if_empty(struct gyre__queue **queue, struct gyre__store *store) {
     if (!(*queue)->first) {
         gyre__store_give_back(store, *queue, 0);
         *queue = NULL;
@@ -141,8 +124,8 @@ struct gyre__receipt gyre__queue_take_receipt(struct gyre__queue **queue,
 
 /* ---- Adding ---- */
 
-static struct gyre__piece *push(struct gyre__queue *queue, struct gyre__store *store,
-                                enum gyre__piece_kind kind, size_t capacity) {
+static inline struct gyre__piece *push(struct gyre__queue *queue, struct gyre__store *store,
+                                       enum gyre__piece_kind kind, size_t capacity) {
     struct gyre__piece *piece = gyre__store_take(store, capacity);
     if (piece) {
         *piece = (struct gyre__piece){.kind = kind, .capacity = (uint32_t)capacity};
@@ -166,8 +149,8 @@ static size_t capacity_for(const struct gyre__queue *queue, const struct gyre__s
     return fitting > SMALLEST_CHUNK ? fitting : SMALLEST_CHUNK;
 }
 
-static int add_copy(struct gyre__queue *queue, struct gyre__store *store,
-                    const unsigned char *bytes, size_t len) {
+static inline int add_copy(struct gyre__queue *queue, struct gyre__store *store,
+                           const unsigned char *bytes, size_t len) {
     while (len > 0) {
         struct gyre__piece *chunk = queue->last;
         if (!chunk || chunk->kind != GYRE__PIECE_COPY || chunk->end == chunk->capacity) {
@@ -177,7 +160,7 @@ static int add_copy(struct gyre__queue *queue, struct gyre__store *store,
             return -ENOMEM;
         }
         size_t fits = (size_t)gyre__lesser(chunk->capacity - chunk->end, len);
-        memcpy(storage_of(chunk) + chunk->end, bytes, fits);
+        memcpy(gyre__piece_storage(chunk) + chunk->end, bytes, fits);
         lengthen(queue, store, chunk, fits);
         bytes += fits;
         len -= fits;
@@ -219,22 +202,31 @@ static int add_piece(struct gyre__queue *queue, struct gyre__store *store,
     return 0;
 }
 
-/* Takes back all that was added since `last` was the last piece and ended at `end`. */
-static void roll_back(struct gyre__queue *queue, struct gyre__store *store,
-                      struct gyre__piece *last, uint64_t end) {
-    struct gyre__piece **rest = last ? &last->next : &queue->first;
+/* Where a queue ended before something was added. */
+struct mark {
+    struct gyre__piece *last;
+    uint64_t end;
+};
+
+static struct mark mark_end(const struct gyre__queue *queue) {
+    return (struct mark){queue->last, queue->last ? queue->last->end : 0};
+}
+
+static void roll_back(struct gyre__queue *queue, struct gyre__store *store, struct mark mark) {
+    struct gyre__piece **rest = mark.last ? &mark.last->next : &queue->first;
     for (struct gyre__piece *piece; (piece = *rest);) {
         *rest = piece->next;
         destroy_piece(queue, store, piece);
     }
-    queue->last = last;
-    if (last) {
-        count_gone(queue, store, last, last->end - end);
-        last->end = end;
+    queue->last = mark.last;
+    if (mark.last) {
+        count_gone(queue, store, mark.last, mark.last->end - mark.end);
+        mark.last->end = mark.end;
     }
 }
 
-static int open_queue(struct gyre__queue **queue, struct gyre__store *store, bool is_filtered) {
+static inline int open_queue(struct gyre__queue **queue, struct gyre__store *store,
+                             bool is_filtered) {
     if (!*queue) {
         *queue = gyre__store_take(store, 0);
         if (!*queue) {
@@ -245,30 +237,41 @@ static int open_queue(struct gyre__queue **queue, struct gyre__store *store, boo
     return 0;
 }
 
+static inline int finish_adding(struct gyre__queue **queue, struct gyre__store *store,
+                                struct mark mark, int error) {
+    if (error < 0) {
+        roll_back(*queue, store, mark);
+    }
+    close_if_empty(queue, store);
+    return error;
+}
+
 int gyre__queue_add(struct gyre__queue **queue, struct gyre__store *store, const gyre_piece *pieces,
                     size_t count, size_t stride) {
     int error = open_queue(queue, store, false);
     if (error < 0) {
         return error;
     }
-    struct gyre__piece *last = (*queue)->last;
-    uint64_t end = last ? last->end : 0;
+    struct mark mark = mark_end(*queue);
     for (size_t i = 0; i < count && error == 0; i++) {
         error = add_piece(*queue, store, gyre__piece_at(pieces, i, stride));
     }
-    if (error < 0) {
-        roll_back(*queue, store, last, end);
+    return finish_adding(queue, store, mark, error);
+}
+
+int gyre__queue_add_copy(struct gyre__queue **queue, struct gyre__store *store, const void *bytes,
+                         size_t len) {
+    if (open_queue(queue, store, false) < 0) {
+        return -ENOMEM;
     }
-    close_if_empty(queue, store);
-    return error;
+    struct mark mark = mark_end(*queue);
+    return finish_adding(queue, store, mark, add_copy(*queue, store, bytes, len));
 }
 
 int gyre__queue_add_filtered(struct gyre__queue **queue, struct gyre__store *store,
                              const void *bytes, size_t len) {
     int error = open_queue(queue, store, true);
-    return error < 0
-               ? error
-               : gyre__queue_add(queue, store, &(gyre_piece){.bytes = bytes, .len = len}, 1, 0);
+    return error < 0 ? error : gyre__queue_add_copy(queue, store, bytes, len);
 }
 
 int gyre__queue_add_pipe(struct gyre__queue **queue, struct gyre__store *store,

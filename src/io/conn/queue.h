@@ -62,6 +62,8 @@ static inline size_t gyre__queue_memory(const struct gyre__queue *queue) {
 /* These queue everything or, with -ENOMEM, nothing. `pieces` are valid, and `stride` apart. */
 int gyre__queue_add(struct gyre__queue **queue, struct gyre__store *store, const gyre_piece *pieces,
                     size_t count, size_t stride);
+int gyre__queue_add_copy(struct gyre__queue **queue, struct gyre__store *store, const void *bytes,
+                         size_t len);
 int gyre__queue_add_filtered(struct gyre__queue **queue, struct gyre__store *store,
                              const void *bytes, size_t len);
 int gyre__queue_add_pipe(struct gyre__queue **queue, struct gyre__store *store,
@@ -84,8 +86,24 @@ static inline struct gyre__piece *gyre__piece_unspent(struct gyre__piece *piece)
     return piece;
 }
 
+/* Of a copy. */
+static inline unsigned char *gyre__piece_storage(const struct gyre__piece *piece) {
+    return (unsigned char *)piece + GYRE__RECORD_SIZE;
+}
+
 /* The bytes that are left; NULL for a file or a pipe. */
-const unsigned char *gyre__piece_bytes(const struct gyre__piece *piece);
+static inline const unsigned char *gyre__piece_bytes(const struct gyre__piece *piece) {
+    switch (piece->kind) {
+    case GYRE__PIECE_COPY:
+        return gyre__piece_storage(piece) + piece->start;
+    case GYRE__PIECE_BORROWED:
+        return piece->lent + piece->start;
+    case GYRE__PIECE_SHARED:
+        return (const unsigned char *)piece->lease->bytes->data + piece->start;
+    default:
+        return NULL;
+    }
+}
 
 /* Drops `len` bytes from the front. */
 void gyre__queue_consume(struct gyre__queue **queue, struct gyre__store *store, uint64_t len);

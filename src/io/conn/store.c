@@ -14,67 +14,21 @@ void gyre__store_init(struct gyre__store *store, size_t max_buffered) {
     store->plenty = max_buffered / 8 < MOST_SPARE_MEMORY ? max_buffered / 8 : MOST_SPARE_MEMORY;
 }
 
-/* Each spare block begins with a pointer to the next. NULL for a size that is not kept. */
-static void **spares_of(struct gyre__store *store, size_t capacity) {
-    switch (capacity) {
-    case 0:
-        return &store->spares[0];
-    case GYRE__SMALL_CHUNK:
-        return &store->spares[1];
-    case GYRE__LARGE_CHUNK:
-        return &store->spares[2];
-    default:
-        return NULL;
-    }
-}
-
-static void *pop(void **spares) {
-    void *block = *spares;
-    *spares = *(void **)block;
-    return block;
-}
-
-void *gyre__store_take(struct gyre__store *store, size_t capacity) {
-    void **spares = spares_of(store, capacity);
-    void *block;
-    if (spares && *spares) {
-        block = pop(spares);
-        gyre__count_down(&store->spare_memory, gyre__block_memory(capacity));
-    } else {
-        block = malloc(GYRE__RECORD_SIZE + capacity);
-    }
-    gyre__count_up(&store->held.memory, block ? gyre__block_memory(capacity) : 0);
-    return block;
-}
-
 /* Spares of another size give way, or those of an old spike would keep out what is in use now. */
-static bool make_space(struct gyre__store *store, void **spares, size_t memory) {
+bool gyre__store_make_space(struct gyre__store *store, void **spares, size_t memory) {
     static const size_t capacities[GYRE__BLOCK_SIZES] = {0, GYRE__SMALL_CHUNK, GYRE__LARGE_CHUNK};
     for (size_t i = 0; gyre__count(&store->spare_memory) + memory > store->plenty;) {
         if (i == GYRE__BLOCK_SIZES) {
             return false;
         }
         if (store->spares[i] && &store->spares[i] != spares) {
-            free(pop(&store->spares[i]));
+            free(gyre__spares_pop(&store->spares[i]));
             gyre__count_down(&store->spare_memory, gyre__block_memory(capacities[i]));
         } else {
             i++;
         }
     }
     return true;
-}
-
-void gyre__store_give_back(struct gyre__store *store, void *block, size_t capacity) {
-    void **spares = spares_of(store, capacity);
-    size_t memory = gyre__block_memory(capacity);
-    gyre__count_down(&store->held.memory, memory);
-    if (spares && make_space(store, spares, memory)) {
-        *(void **)block = *spares;
-        *spares = block;
-        gyre__count_up(&store->spare_memory, memory);
-    } else {
-        free(block);
-    }
 }
 
 int gyre__store_take_pipe(struct gyre__pipe *out, struct gyre__store *store, int size) {
@@ -119,7 +73,7 @@ void gyre__store_stop_keeping_pipe(struct gyre__store *store) {
 void gyre__store_destroy(struct gyre__store *store) {
     for (size_t i = 0; i < GYRE__BLOCK_SIZES; i++) {
         while (store->spares[i]) {
-            free(pop(&store->spares[i]));
+            free(gyre__spares_pop(&store->spares[i]));
         }
     }
     gyre__leases_destroy(&store->leases);

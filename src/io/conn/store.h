@@ -5,6 +5,8 @@
 #include "base/counter.h"
 #include "io/conn/lease.h"
 
+#include <stdlib.h>
+
 /* Blocks of these three sizes are kept for reuse, so that steady traffic allocates nothing. */
 enum {
     GYRE__RECORD_SIZE = 56,
@@ -51,9 +53,56 @@ static inline size_t gyre__block_memory(size_t capacity) {
     return GYRE__RECORD_SIZE + capacity + GYRE__MALLOC_OVERHEAD;
 }
 
+/* Each spare block begins with a pointer to the next. NULL for a size that is not kept. */
+static inline void **gyre__store_spares(struct gyre__store *store, size_t capacity) {
+    switch (capacity) {
+    case 0:
+        return &store->spares[0];
+    case GYRE__SMALL_CHUNK:
+        return &store->spares[1];
+    case GYRE__LARGE_CHUNK:
+        return &store->spares[2];
+    default:
+        return NULL;
+    }
+}
+
+static inline void *gyre__spares_pop(void **spares) {
+    void *block = *spares;
+    *spares = *(void **)block;
+    return block;
+}
+
+/* Frees others than `spares` until `memory` more can be kept. False if that is not enough. */
+bool gyre__store_make_space(struct gyre__store *store, void **spares, size_t memory);
+
 /* A record with `capacity` bytes behind it, counted as held memory. NULL without memory. */
-void *gyre__store_take(struct gyre__store *store, size_t capacity);
-void gyre__store_give_back(struct gyre__store *store, void *block, size_t capacity);
+static inline void *gyre__store_take(struct gyre__store *store, size_t capacity) {
+    void **spares = gyre__store_spares(store, capacity);
+    void *block;
+    if (spares && *spares) {
+        block = gyre__spares_pop(spares);
+        gyre__count_down(&store->spare_memory, gyre__block_memory(capacity));
+    } else {
+        block = malloc(GYRE__RECORD_SIZE + capacity);
+    }
+    gyre__count_up(&store->held.memory, block ? gyre__block_memory(capacity) : 0);
+    return block;
+}
+
+static inline void gyre__store_give_back(struct gyre__store *store, void *block, size_t capacity) {
+    void **spares = gyre__store_spares(store, capacity);
+    size_t memory = gyre__block_memory(capacity);
+    gyre__count_down(&store->held.memory, memory);
+    bool has_space = gyre__count(&store->spare_memory) + memory <= store->plenty;
+    if (spares && (has_space || gyre__store_make_space(store, spares, memory))) {
+        *(void **)block = *spares;
+        *spares = block;
+        gyre__count_up(&store->spare_memory, memory);
+    } else {
+        free(block);
+    }
+}
 
 /* The kernel gives each user only so many large pipes, and each takes two descriptors. */
 static inline bool gyre__store_has_pipe_to_give(const struct gyre__store *store) {

@@ -50,8 +50,9 @@ static int refuse(gyre_conn *conn, gyre_limit limit, int error) {
     return error;
 }
 
-static int admit(gyre_conn *conn, struct gyre__demand demand) {
+static inline int admit(gyre_conn *conn, struct gyre__demand demand) {
     size_t max_output = gyre__conn_options(conn)->max_output;
+    conn->refused_by = GYRE_LIMIT_NONE;
     if (conn->output != GYRE__OUTPUT_OPEN || gyre__conn_has_ended(conn)) {
         return -EPIPE;
     }
@@ -71,26 +72,35 @@ static int admit(gyre_conn *conn, struct gyre__demand demand) {
     return 0;
 }
 
+static void note_write(gyre_conn *conn) {
+    conn->wrote = true;
+    if (gyre__queue_size(conn->queue) > gyre__conn_options(conn)->high_mark) {
+        congest(conn);
+    }
+    gyre__conn_unsettle(conn);
+}
+
 static int enqueue(gyre_conn *conn, struct gyre__demand demand, const gyre_piece *pieces,
                    size_t count, size_t stride) {
-    conn->refused_by = GYRE_LIMIT_NONE;
     int error = admit(conn, demand);
     if (error == 0) {
         error = gyre__queue_add(&conn->queue, gyre__conn_store(conn), pieces, count, stride);
     }
     if (error == 0) {
-        conn->wrote = true;
-        if (gyre__queue_size(conn->queue) > gyre__conn_options(conn)->high_mark) {
-            congest(conn);
-        }
-        gyre__conn_unsettle(conn);
+        note_write(conn);
     }
     return error;
 }
 
 int gyre_conn_write(gyre_conn *conn, const void *bytes, size_t len) {
-    const gyre_piece copy = {.kind = GYRE_PIECE_COPY, .bytes = bytes, .len = len};
-    return enqueue(conn, (struct gyre__demand){len, len, 1}, &copy, 1, 0);
+    int error = admit(conn, (struct gyre__demand){len, len, 1});
+    if (error == 0) {
+        error = gyre__queue_add_copy(&conn->queue, gyre__conn_store(conn), bytes, len);
+    }
+    if (error == 0) {
+        note_write(conn);
+    }
+    return error;
 }
 
 int gyre_conn_write_borrowed(gyre_conn *conn, const void *bytes, size_t len, gyre_written_fn *done,
