@@ -139,6 +139,19 @@ static void a_turn_serves_a_good_batch_and_no_more(void **state) {
     }
 }
 
+static void a_flood_does_not_make_short_requests_wait_for_many_turns(void **state) {
+    (void)state;
+    struct throng *throng = throng_new(600, (gyre_loop_options){0}, (gyre_conn_options){0});
+    struct member *flooder = throng->members;
+    flood(flooder);
+    for (size_t i = 1; i < throng->size; i++) {
+        peer_send(&throng->members[i].peer, 1);
+    }
+    take_turns(throng, 2);
+    assert_in_range(throng->received - flooder->received, 125, 512);
+    throng_free(throng);
+}
+
 static size_t take_a_byte_and_pause(gyre_conn *conn, const void *bytes, size_t len) {
     (void)len;
     gyre_conn_pause(conn);
@@ -254,6 +267,7 @@ int main(void) {
         cmocka_unit_test(a_lowered_share_holds_until_it_is_restored),
         cmocka_unit_test(nobody_is_served_again_before_everyone_has_been_served),
         cmocka_unit_test(a_turn_serves_a_good_batch_and_no_more),
+        cmocka_unit_test(a_flood_does_not_make_short_requests_wait_for_many_turns),
         cmocka_unit_test(a_pause_takes_in_no_second_share_while_it_waits_to_settle),
         cmocka_unit_test(a_publisher_is_not_read_faster_than_its_subscribers_are_sent_to),
         cmocka_unit_test(pipes_that_are_always_ready_share_the_turns_with_sockets),
