@@ -252,6 +252,14 @@ static void a_crowd_of_relays_keeps_its_streams_apart(void **state) {
     close_rigs(crowd, COUNT_OF(crowd));
 }
 
+static void expect_two_resets(void) {
+    gyre_loop_free(rigs->loop);
+    for (size_t i = 0; i < 2; i++) {
+        assert_true(peer_reaches_end(&rigs[i].peer) && rigs[i].peer.error == ECONNRESET);
+        peer_close(&rigs[i].peer);
+    }
+}
+
 static void any_other_ending_resets_both_sides(void **state) {
     for (int frees = 0; frees <= 1; frees++) {
         open_relay(state, 0, (gyre_conn_options){0});
@@ -260,12 +268,16 @@ static void any_other_ending_resets_both_sides(void **state) {
             gyre_conn_set_timeout(rigs[1].conn, GYRE_TIMEOUT_DEADLINE, 0);
             pass(rigs, 0);
         }
-        gyre_loop_free(rigs->loop);
-        for (size_t i = 0; i < 2; i++) {
-            assert_true(peer_reaches_end(&rigs[i].peer) && rigs[i].peer.error == ECONNRESET);
-            peer_close(&rigs[i].peer);
-        }
+        expect_two_resets();
     }
+}
+
+static void a_side_that_sends_too_slowly_resets_both(void **state) {
+    open_relay(state, 0, (gyre_conn_options){.min_read_rate = 240});
+    pump(left, right, 10);
+    pass(rigs, GYRE_SEC(60));
+    assert_true(rigs[0].reason == GYRE_CLOSE_TOO_SLOW || rigs[1].reason == GYRE_CLOSE_TOO_SLOW);
+    expect_two_resets();
 }
 
 static void a_relay_is_never_between_requests(void **state) {
@@ -341,6 +353,7 @@ int main(void) {
         OVER(UNIX, what_cannot_be_joined_is_refused),
         OVER_BOTH(a_crowd_of_relays_keeps_its_streams_apart),
         OVER(TCP, any_other_ending_resets_both_sides),
+        OVER(TCP, a_side_that_sends_too_slowly_resets_both),
         OVER(UNIX, a_relay_is_never_between_requests),
         OVER(UNIX, a_side_is_not_idle_while_the_far_peer_reads_its_upload),
         OVER(UNIX, a_relay_begun_in_on_data_is_not_throttled),

@@ -258,7 +258,7 @@ static void check_rate(gyre_conn *conn, gyre_timeout which) {
             gyre__conn_now(conn);
     } else if (!gyre__conn_has_ended(conn)) {
         gyre__conn_end(conn, GYRE_CLOSE_TOO_SLOW, -ETIMEDOUT);
-        conn->resets = !reads; /* or the kernel would go on feeding it */
+        conn->resets |= !reads; /* or the kernel would go on feeding it */
     }
 }
 
