@@ -23,6 +23,9 @@ static void a_refusal_names_its_limit(void **state) {
     assert_int_equal(gyre_conn_refused_by(rig.conn), GYRE_LIMIT_MAX_OUTPUT);
     assert_int_equal(try_write(&rig, 501), -ENOBUFS);
     assert_int_equal(gyre_conn_refused_by(rig.conn), GYRE_LIMIT_MAX_BUFFERED);
+    const gyre_piece no_file = {GYRE_PIECE_FILE, .fd = -1};
+    assert_int_equal(gyre_conn_write_pieces(rig.conn, &no_file, 1), -EINVAL);
+    assert_int_equal(gyre_conn_refused_by(rig.conn), GYRE_LIMIT_NONE);
     pass(&rig, 0);
     assert_int_equal(rig.drains, 1);
     close_rig(&rig);
@@ -107,6 +110,22 @@ static void input_past_the_limit_closes_those_who_hold_most(void **state) {
     close_rigs(rigs, COUNT_OF(rigs));
 }
 
+static size_t reply_at_length_and_decline(gyre_conn *conn, const void *bytes, size_t len) {
+    write_stream(rig_of(conn), 15 * KIB);
+    return take_none(conn, bytes, len);
+}
+
+/* The kernel would take all that is queued, but more may have been meant to follow. */
+static void a_download_that_gives_way_does_not_look_whole(void **state) {
+    struct rig rig;
+    join_rigs(&rig, 1, new_limited_loop(16 * KIB), state,
+              (gyre_conn_options){.on_data = reply_at_length_and_decline});
+    require(peer_send(&rig.peer, 2 * KIB) == 2 * KIB);
+    expect_close(&rig, GYRE_CLOSE_BUFFER_LIMIT, -ENOBUFS);
+    expect_cut_stream(&rig, state);
+    close_rig(&rig);
+}
+
 static size_t pause_the_first_time(gyre_conn *conn, const void *bytes, size_t len) {
     if (rig_of(conn)->offers > 0) {
         return take_all(conn, bytes, len);
@@ -175,6 +194,7 @@ int main(void) {
         OVER(UNIX, tiny_pieces_count_as_the_memory_they_take),
         OVER(UNIX, every_refused_writer_gets_its_turn),
         OVER(UNIX, input_past_the_limit_closes_those_who_hold_most),
+        OVER_BOTH(a_download_that_gives_way_does_not_look_whole),
         OVER(UNIX, a_crowd_that_pauses_stays_open_and_within_the_limit),
         OVER(UNIX, memory_comes_back_after_a_spike),
         OVER(UNIX, a_gathered_write_is_not_made_to_wait_for_room_that_cannot_come),

@@ -161,6 +161,14 @@ static bool is_over_limit(const struct gyre__ledger *ledger) {
     return gyre__count(&ledger->store.held.bytes) > ledger->room.limit || spare_memory(ledger) == 0;
 }
 
+/* One that was busy sending is cut short, even if the kernel would take all that it has queued. */
+static void give_way(gyre_conn *conn) {
+    if (!gyre__conn_has_ended(conn)) {
+        gyre__conn_end(conn, GYRE_CLOSE_BUFFER_LIMIT, -ENOBUFS);
+        conn->resets |= conn->congested || gyre__queue_held(conn->queue) > input_held_by(conn);
+    }
+}
+
 void gyre__room_check_input(gyre_conn *conn, bool declined) {
     struct gyre__ledger *ledger = gyre__conn_ledger(conn);
     struct gyre__room *room = &ledger->room;
@@ -170,7 +178,7 @@ void gyre__room_check_input(gyre_conn *conn, bool declined) {
     if (declined && is_over_limit(ledger) &&
         !gyre__room_fits(conn, (struct gyre__demand){.added = 1})) {
         if (is_large_holder(conn)) {
-            gyre__conn_end(conn, GYRE_CLOSE_BUFFER_LIMIT, -ENOBUFS);
+            give_way(conn);
         } else {
             room->must_shed = true;
             gyre__ledger_unsettle(ledger);
@@ -214,7 +222,7 @@ static void shed(struct gyre__ledger *ledger) {
         bool is_marginal = magnitude(weight) == least && excess > 0;
         if (weight > SHORT_MESSAGE && (magnitude(weight) > least || is_marginal)) {
             excess -= is_marginal ? gyre__lesser(excess, weight) : 0;
-            gyre__conn_end(conn, GYRE_CLOSE_BUFFER_LIMIT, -ENOBUFS);
+            give_way(conn);
         }
     }
 }

@@ -135,10 +135,10 @@ int gyre_conn_write_pieces_sized(gyre_conn *conn, const gyre_piece *pieces, size
     for (size_t i = 0; i < count; i++) {
         const gyre_piece *piece = gyre__piece_at(pieces, i, piece_size);
         if (piece_size < sizeof *piece || !is_valid(piece)) {
-            return -EINVAL;
+            return refuse(conn, GYRE_LIMIT_NONE, -EINVAL);
         }
         if (gyre__sized_unused(piece + 1, piece_size - sizeof *piece) < 0) {
-            return -E2BIG;
+            return refuse(conn, GYRE_LIMIT_NONE, -E2BIG);
         }
         uint64_t held = piece->kind == GYRE_PIECE_FILE ? 0 : gyre__piece_len(piece);
         bool is_counted = piece->kind == GYRE_PIECE_SHARED &&
