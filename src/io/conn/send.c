@@ -15,8 +15,6 @@ enum {
     MOST_SENDS = 64,
     /* A connection that has ended gets this many shares, however fast its peer reads. */
     LAST_SHARES = 64,
-    /* Before more of a file than this, a packet saved is not worth holding a header back. */
-    SHORT_FILE = 64 * 1024,
     BYTES_PER_SETTLING = 8 * 1024, /* cost about as much as one */
 };
 
@@ -85,10 +83,6 @@ static size_t end_send(gyre_conn *conn, ssize_t result) {
     return result > 0 ? (size_t)result : 0;
 }
 
-static bool is_short_file(const struct gyre__piece *piece) {
-    return piece && piece->kind == GYRE__PIECE_FILE && piece->end - piece->start <= SHORT_FILE;
-}
-
 /* These send up to `most` bytes from the front of a queue, and return how many are known to have
  * gone. */
 static size_t send_memory(gyre_conn *conn, struct gyre__run run, size_t most) {
@@ -104,8 +98,9 @@ static size_t send_memory(gyre_conn *conn, struct gyre__run run, size_t most) {
     }
     bool is_last = len == run.len && run.is_last;
     /* Held back for a moment, the bytes share a packet with the FIN or the file behind them. */
-    bool more = conn->medium == GYRE__TCP && (is_last ? conn->output == GYRE__OUTPUT_SEALED
-                                                      : len < most && is_short_file(piece));
+    bool more = conn->medium == GYRE__TCP &&
+                (is_last ? conn->output == GYRE__OUTPUT_SEALED
+                         : len < most && piece && piece->kind == GYRE__PIECE_FILE);
     begin_send(conn);
     if (is_last && !more && conn->medium != GYRE__PIPE && !gyre__conn_has_ended(conn)) {
         gyre__handle_send(gyre__conn_loop(conn), &conn->handle, pieces, count);
