@@ -1,6 +1,7 @@
 """What yields the figures: our programs, wrk and redis-benchmark. A wrong reply is an error."""
 
 import re
+import resource
 import signal
 import socket
 import time
@@ -37,13 +38,21 @@ class Program:
             return processes.parse_line(processes.finish(process))
 
 
+def cpu_of_ended_children() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
 def meter(server: Serving, load: Callable[[], float]) -> Metrics:
-    """`load` returns how many requests it made."""
+    """`load` runs a program to its end, and returns how many requests that made."""
+    load_cpu = cpu_of_ended_children()
     cpu, began = processes.cpu_seconds(server.pid), time.monotonic()
     requests = load()
     cpu, length = processes.cpu_seconds(server.pid) - cpu, time.monotonic() - began
+    load_cpu = cpu_of_ended_children() - load_cpu
     return {
         "cpu_us": round(cpu / requests * 1e6, 4),
+        "with_load_us": round((cpu + load_cpu) / requests * 1e6, 4),
         "rate": round(requests / length),
         "busy_percent": round(cpu / length * 100, 1),
     }

@@ -1,6 +1,6 @@
 """What is run: each section's cases and contenders. With `quick`, everything is in miniature.
 
-The sections' seconds add up to under 21 minutes.
+The sections' seconds add up to under 22 minutes.
 """
 
 import math
@@ -48,6 +48,7 @@ COMMON = "libevent, common timeouts"
 RING = "bare ring"
 TIMERFD = "bare timerfd"
 NGINX, HAPROXY, REDIS = "nginx", "HAProxy", "Redis"
+NGINX_PUSHING = "nginx without tcp_nopush"
 
 # ---- Timers ----
 
@@ -167,8 +168,9 @@ def against(servers: dict, load: Program | Wrk | RedisBenchmark, *names: str) ->
     return [Run(name, load, servers[name]) for name in names or servers]
 
 
-def nginx(configuration: str, is_proxy: bool = False) -> WholeServer:
-    return WholeServer("nginx -e stderr -c @folder/configuration", configuration, is_proxy)
+def nginx(configuration: str, is_proxy: bool = False, **settings: str) -> WholeServer:
+    command = "nginx -e stderr -c @folder/configuration"
+    return WholeServer(command, configuration, is_proxy, settings)
 
 
 def haproxy(configuration: str, is_proxy: bool = False) -> WholeServer:
@@ -188,7 +190,7 @@ HTTP_SERVERS = {
     GYRE: WholeServer(
         "@build/examples/http/gyre-http --listen 127.0.0.1:@port --root @folder --defer-accept"
     ),
-    NGINX: nginx("nginx-http.conf"),
+    NGINX: nginx("nginx-http.conf", nopush="on"),
     HAPROXY: haproxy("haproxy-http.cfg"),
 }
 
@@ -207,12 +209,13 @@ def http(quick: bool) -> Section:
 def bulk(quick: bool) -> Section:
     """Congestion control makes one round differ from the next by a quarter, so there are many."""
     large = Wrk("/files/large", "large", connections=10, run_ms=50 if quick else 250)
+    sending = {**HTTP_SERVERS, NGINX_PUSHING: nginx("nginx-http.conf", nopush="off")}
     splicing = {GYRE: gyre_proxy(), HAPROXY: haproxy("haproxy-splice.cfg", is_proxy=True)}
     cases = {
-        FILE: against(HTTP_SERVERS, large, GYRE, NGINX),
+        FILE: against(sending, large, GYRE, NGINX, NGINX_PUSHING),
         RELAY: against(splicing, stream(quick)),
     }
-    return Section(cases, rounds=81, seconds=190)
+    return Section(cases, rounds=81, seconds=220)
 
 
 def kv(quick: bool) -> Section:

@@ -15,6 +15,7 @@ from plan import (
     LIBUV,
     MILLION,
     NGINX,
+    NGINX_PUSHING,
     REDIS,
     RELEASED,
     RING,
@@ -31,7 +32,7 @@ class Question:
 
 WEB_SERVERS = (NGINX, HAPROXY)
 LIBRARIES = (LIBUV, LIBEV, LAZY, LIBEVENT, COMMON)
-RIVALS = (*LIBRARIES, *WEB_SERVERS, REDIS)
+RIVALS = (*LIBRARIES, *WEB_SERVERS, NGINX_PUSHING, REDIS)
 PER_GIB = {"unit": "ms", "scale": 1024 / 1000}  # from µs a MiB
 
 
@@ -76,6 +77,15 @@ BURST = Figure(plan.BURST, "stall", plan.BURST, "longest_ms", "ms", limit=1)
 IDLE = Figure("Memory per idle connection", "footprint", plan.IDLE, "bytes", "B", limit=200)
 
 SERVERS = Question([GYRE, *WEB_SERVERS, REDIS], [*SERVER_COSTS, P99])
+NGINXES = (NGINX, NGINX_PUSHING)
+FILE = Question(
+    [GYRE, *NGINXES],
+    [
+        Figure("The server", "bulk", plan.FILE, "cpu_us", "µs", NGINXES),
+        Figure("The server and its client", "bulk", plan.FILE, "with_load_us", "µs", NGINXES),
+    ],
+    plan.FILE,
+)
 LIFE = Question(
     list(plan.LOOPS),
     [life(workload, count) for count in plan.POPULATIONS for workload in plan.WORKLOADS],
@@ -160,6 +170,7 @@ RELEASE = Question(
 
 QUESTIONS = {
     "servers": SERVERS,
+    "file": FILE,
     "timers": LIFE,
     "operations": OPERATIONS,
     "structures": STRUCTURES,

@@ -6,7 +6,7 @@ import socket
 import subprocess
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from string import Template
 
@@ -75,6 +75,7 @@ class WholeServer:
     command: str
     configuration: str = ""  # a file of bench/servers, which is filled in as @folder/configuration
     is_proxy: bool = False
+    settings: dict[str, str] = field(default_factory=dict, hash=False)  # more names to fill in
 
     @contextmanager
     def start(self, site: Site) -> Iterator[Serving]:
@@ -86,7 +87,8 @@ class WholeServer:
                 ports["upstream"] = upstream.getsockname()[1]
             if self.configuration:
                 form = (CONFIGURATIONS / self.configuration).read_text("utf-8")
-                (site.folder / "configuration").write_text(site.fill(form, **ports), "utf-8")
+                text = site.fill(form, **ports, **self.settings)
+                (site.folder / "configuration").write_text(text, "utf-8")
             command = site.words(self.command, **ports)
             environment = {"GYRE_BACKEND": "io_uring"}
             process = stack.enter_context(processes.spawn(command, CONTENDER_CORE, environment))
