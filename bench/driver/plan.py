@@ -1,6 +1,6 @@
 """What is run: each section's cases and contenders. With `quick`, everything is in miniature.
 
-The sections' seconds add up to under 22 minutes.
+The sections' seconds add up to under 21 minutes.
 """
 
 import math
