@@ -183,7 +183,7 @@ static size_t discard_input(int fd) {
     return got > 0 ? (size_t)got : 0;
 }
 
-static void a_header_does_not_wait_for_a_long_file(void **state) {
+static void a_header_does_not_wait_for_the_disk(void **state) {
     struct rig rig;
     sem_t gate;
     int fd = open_with_slow_disk(&rig, state, &gate);
@@ -253,7 +253,7 @@ int main(void) {
         OVER_BOTH(a_file_that_shrinks_resets_its_connection_alone),
         OVER(UNIX, what_is_no_readable_file_ends_the_connection),
         OVER_BOTH(a_file_for_a_peer_that_has_gone_raises_no_sigpipe),
-        OVER(TCP, a_header_does_not_wait_for_a_long_file),
+        OVER(TCP, a_header_does_not_wait_for_the_disk),
         OVER_BOTH(a_cold_file_is_read_by_a_job_and_the_peer_is_not_blamed),
         OVER(TCP, a_connection_may_end_while_its_file_is_being_fetched),
         OVER(TCP, a_crowd_of_downloads_shares_each_turn),

@@ -7,6 +7,8 @@
 #include <gyre/job.h>
 
 #include <fcntl.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <stdlib.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -98,6 +100,13 @@ static void fetched(gyre_loop *loop, void *data, int error) {
     }
 }
 
+/* A header that was held back to share the file's first packet should not wait for the disk. */
+static void push_held_bytes(const gyre_conn *conn) {
+    if (conn->medium == GYRE__TCP) {
+        (void)setsockopt(conn->handle.fd, IPPROTO_TCP, TCP_CORK, &(int){0}, sizeof(int));
+    }
+}
+
 static bool start_fetch(gyre_conn *conn, const struct gyre__piece *file) {
     struct fetch *fetch = malloc(sizeof *fetch);
     if (!fetch) {
@@ -115,6 +124,7 @@ static bool start_fetch(gyre_conn *conn, const struct gyre__piece *file) {
         return false;
     }
     GYRE__MOVE(conn, sender, GYRE__SENDER_FETCHING);
+    push_held_bytes(conn);
     return true;
 }
 
