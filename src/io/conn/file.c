@@ -3,6 +3,7 @@
 #include "base/lesser.h"
 #include "io/conn/conn.h"
 #include "io/conn/timeout.h"
+#include "io/net/socket.h"
 
 #include <gyre/job.h>
 
@@ -103,7 +104,7 @@ static void fetched(gyre_loop *loop, void *data, int error) {
 /* A header that was held back to share the file's first packet should not wait for the disk. */
 static void push_held_bytes(const gyre_conn *conn) {
     if (conn->medium == GYRE__TCP) {
-        (void)setsockopt(conn->handle.fd, IPPROTO_TCP, TCP_CORK, &(int){0}, sizeof(int));
+        (void)gyre__socket_set(conn->handle.fd, IPPROTO_TCP, TCP_CORK, 0);
     }
 }
 
