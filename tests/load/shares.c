@@ -233,6 +233,43 @@ static void pipes_that_are_always_ready_share_the_turns_with_sockets(void **stat
     close(ends[1]);
 }
 
+enum {
+    MANY_WATCHERS = 600
+};
+
+static size_t readiness_calls;
+
+static void send_early_and_stop_late(gyre_watch *watch, int fd, unsigned events, void *data) {
+    struct throng *throng = data;
+    count_readiness(watch, fd, events, &readiness_calls);
+    if (readiness_calls == MANY_WATCHERS) {
+        peer_send(&throng->members[0].peer, 1);
+    } else if (readiness_calls / MANY_WATCHERS == 5) {
+        gyre_loop_stop(throng->loop);
+    }
+}
+
+/* In a run, since a step ends by looking for completions whatever else is waiting. */
+static void a_socket_is_heard_however_many_others_are_always_ready(void **state) {
+    (void)state;
+    int ends[2];
+    require(pipe2(ends, O_CLOEXEC) == 0 && write(ends[1], "x", 1) == 1);
+    for (uint32_t buffers = 1; buffers <= 64; buffers *= 4) {
+        struct throng *throng =
+            throng_new(1, (gyre_loop_options){.receive_buffers = buffers}, (gyre_conn_options){0});
+        for (size_t i = 0; i < MANY_WATCHERS; i++) {
+            require_ok(gyre_watch_start(NULL, throng->loop, ends[0], GYRE_WATCH_READ,
+                                        send_early_and_stop_late, throng));
+        }
+        readiness_calls = 0;
+        require_ok(gyre_loop_run(throng->loop));
+        assert_int_equal(throng->received, 1);
+        throng_free(throng);
+    }
+    close(ends[0]);
+    close(ends[1]);
+}
+
 static void count_client(gyre_conn *conn) {
     ++*(size_t *)gyre_conn_context(conn);
 }
@@ -271,6 +308,7 @@ int main(void) {
         cmocka_unit_test(a_pause_takes_in_no_second_share_while_it_waits_to_settle),
         cmocka_unit_test(a_publisher_is_not_read_faster_than_its_subscribers_are_sent_to),
         cmocka_unit_test(pipes_that_are_always_ready_share_the_turns_with_sockets),
+        cmocka_unit_test(a_socket_is_heard_however_many_others_are_always_ready),
         cmocka_unit_test(clients_leave_the_backlog_only_as_they_are_served),
     };
     return RUN_SUITE(tests);

@@ -141,7 +141,7 @@ static size_t good_batch(const struct gyre__uring *uring) {
 
 /* A receive that finds the pool empty costs a system call, so it had better wait for a turn. */
 static bool could_use_more(const struct gyre__uring *uring, size_t collected) {
-    bool has_buffers = gyre__buffers_available(&uring->ring.buffers) >= GYRE__RUN_AT_ONCE;
+    bool has_buffers = gyre__buffers_suffice(&uring->ring.buffers);
     return (has_buffers ? collected : uring->events.count) < good_batch(uring) &&
            uring->queued_bytes < GYRE__BATCH_BYTES;
 }

@@ -46,8 +46,10 @@ static inline void gyre__buffers_note_taken(struct gyre__buffer_pool *pool,
     pool->offered_count -= (completion.flags & IORING_CQE_F_BUFFER) != 0;
 }
 
-static inline uint32_t gyre__buffers_available(const struct gyre__buffer_pool *pool) {
-    return pool->spare_count + pool->offered_count;
+/* Whether there are enough for one wait, or as many as there will ever be. */
+static inline bool gyre__buffers_suffice(const struct gyre__buffer_pool *pool) {
+    uint32_t available = pool->spare_count + pool->offered_count;
+    return available >= GYRE__RUN_AT_ONCE || available == pool->count;
 }
 
 /* The bytes of a completion that has some. They are good until gyre__buffers_recycle. */
