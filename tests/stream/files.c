@@ -4,6 +4,8 @@
 
 #include <errno.h>
 #include <linux/sockios.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <semaphore.h>
 #include <signal.h>
 #include <sys/ioctl.h>
@@ -199,6 +201,22 @@ static void a_header_does_not_wait_for_the_disk(void **state) {
     close(fd);
 }
 
+static void a_cold_file_leaves_the_cork_of_the_user_in(void **state) {
+    struct rig rig;
+    sem_t gate;
+    int fd = open_with_slow_disk(&rig, state, &gate);
+    int corked = 1;
+    socklen_t length = sizeof corked;
+    require_ok(setsockopt(gyre_conn_fd(rig.conn), IPPROTO_TCP, TCP_CORK, &corked, length));
+    write_range(&rig, fd, MIB);
+    pass(&rig, 0);
+    require_ok(getsockopt(gyre_conn_fd(rig.conn), IPPROTO_TCP, TCP_CORK, &corked, &length));
+    require_ok(sem_post(&gate));
+    assert_int_equal(corked, 1);
+    close_rig(&rig);
+    close(fd);
+}
+
 static void a_cold_file_is_read_by_a_job_and_the_peer_is_not_blamed(void **state) {
     struct rig rig;
     sem_t gate;
@@ -254,6 +272,7 @@ int main(void) {
         OVER(UNIX, what_is_no_readable_file_ends_the_connection),
         OVER_BOTH(a_file_for_a_peer_that_has_gone_raises_no_sigpipe),
         OVER(TCP, a_header_does_not_wait_for_the_disk),
+        OVER(TCP, a_cold_file_leaves_the_cork_of_the_user_in),
         OVER_BOTH(a_cold_file_is_read_by_a_job_and_the_peer_is_not_blamed),
         OVER(TCP, a_connection_may_end_while_its_file_is_being_fetched),
         OVER(TCP, a_crowd_of_downloads_shares_each_turn),

@@ -8,8 +8,6 @@
 #include <gyre/job.h>
 
 #include <fcntl.h>
-#include <netinet/in.h>
-#include <netinet/tcp.h>
 #include <stdlib.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -101,13 +99,6 @@ static void fetched(gyre_loop *loop, void *data, int error) {
     }
 }
 
-/* A header that was held back to share the file's first packet should not wait for the disk. */
-static void push_held_bytes(const gyre_conn *conn) {
-    if (conn->medium == GYRE__TCP) {
-        (void)gyre__socket_set(conn->handle.fd, IPPROTO_TCP, TCP_CORK, 0);
-    }
-}
-
 static bool start_fetch(gyre_conn *conn, const struct gyre__piece *file) {
     struct fetch *fetch = malloc(sizeof *fetch);
     if (!fetch) {
@@ -125,7 +116,9 @@ static bool start_fetch(gyre_conn *conn, const struct gyre__piece *file) {
         return false;
     }
     GYRE__MOVE(conn, sender, GYRE__SENDER_FETCHING);
-    push_held_bytes(conn);
+    if (conn->medium == GYRE__TCP) {
+        gyre__socket_push(conn->handle.fd); /* a header should not wait for the disk */
+    }
     return true;
 }
 

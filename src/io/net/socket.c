@@ -30,10 +30,10 @@ int gyre__socket_set(int fd, int level, int option, int value) {
 }
 
 /* For options that are never negative. */
-static int get_option(int fd, int option) {
+static int get_option(int fd, int level, int option) {
     int value;
     socklen_t length = sizeof value;
-    return getsockopt(fd, SOL_SOCKET, option, &value, &length) < 0 ? -errno : value;
+    return getsockopt(fd, level, option, &value, &length) < 0 ? -errno : value;
 }
 
 void gyre__socket_set_tcp_defaults(int fd) {
@@ -45,7 +45,7 @@ void gyre__socket_set_tcp_defaults(int fd) {
 }
 
 void gyre__socket_add_tcp_defaults(int fd) {
-    if (get_option(fd, SO_KEEPALIVE) > 0) {
+    if (get_option(fd, SOL_SOCKET, SO_KEEPALIVE) > 0) {
         (void)gyre__socket_set(fd, IPPROTO_TCP, TCP_NODELAY, 1);
     } else {
         gyre__socket_set_tcp_defaults(fd);
@@ -59,16 +59,22 @@ int gyre__socket_inspect_stream(gyre_address *local, int fd) {
     }
     int family = gyre__address_family(local);
     bool known = family == AF_INET || family == AF_INET6 || family == AF_UNIX;
-    return known && get_option(fd, SO_TYPE) == SOCK_STREAM ? 0 : -EPROTOTYPE;
+    return known && get_option(fd, SOL_SOCKET, SO_TYPE) == SOCK_STREAM ? 0 : -EPROTOTYPE;
 }
 
 bool gyre__socket_is_listening(int fd) {
-    return get_option(fd, SO_ACCEPTCONN) > 0;
+    return get_option(fd, SOL_SOCKET, SO_ACCEPTCONN) > 0;
 }
 
 void gyre__socket_take_over(int fd) {
     (void)fcntl(fd, F_SETFL, fcntl(fd, F_GETFL) | O_NONBLOCK);
     (void)fcntl(fd, F_SETFD, FD_CLOEXEC);
+}
+
+void gyre__socket_push(int fd) {
+    if (get_option(fd, IPPROTO_TCP, TCP_CORK) == 0) {
+        (void)gyre__socket_set(fd, IPPROTO_TCP, TCP_CORK, 0);
+    }
 }
 
 int gyre__socket_local_address(gyre_address *out, int fd) {
@@ -97,7 +103,7 @@ int gyre__socket_peer_address(gyre_address *out, int fd) {
 }
 
 int gyre__socket_error(int fd) {
-    int error = get_option(fd, SO_ERROR);
+    int error = get_option(fd, SOL_SOCKET, SO_ERROR);
     return error > 0 ? -error : error;
 }
 

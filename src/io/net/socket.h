@@ -23,6 +23,9 @@ bool gyre__socket_is_listening(int fd);
 /* Makes a caller's descriptor non-blocking and close-on-exec. */
 void gyre__socket_take_over(int fd);
 
+/* Sends what MSG_MORE has held back, unless the user has corked the socket. */
+void gyre__socket_push(int fd);
+
 int gyre__socket_local_address(gyre_address *out, int fd);
 
 /* Also after the peer has reset the connection. */
