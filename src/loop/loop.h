@@ -107,6 +107,11 @@ static inline size_t gyre__loop_share(const gyre_loop *loop) {
  * has already keep their size for one more receive each. */
 void gyre__loop_limit_share(gyre_loop *loop, size_t most);
 
+/* Charges to this turn's budget for I/O what a handle has read for itself, in `ready`. */
+static inline void gyre__loop_count_input(gyre_loop *loop, size_t len) {
+    loop->backend->ops->count_input(loop->backend, len);
+}
+
 /* Whether more handles are unsettled than this turn will get to. */
 static inline bool gyre__loop_settling_is_behind(const gyre_loop *loop) {
     return loop->unsettled.count + loop->unsettled.spent > GYRE__SETTLE_BUDGET;

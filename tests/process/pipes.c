@@ -41,6 +41,33 @@ static void a_reading_end_delivers_all_and_then_closes(void **state) {
     close_rig(&rig);
 }
 
+static void a_crowd_of_full_pipes_keeps_to_the_budget_of_a_turn(void **state) {
+    (void)state;
+    static struct rig rigs[100];
+    const size_t each = 32 * KIB;
+    gyre_loop *loop = new_loop(GYRE_CLOCK_VIRTUAL);
+    for (struct rig *rig = rigs; rig < rigs + COUNT_OF(rigs); rig++) {
+        int ends[2];
+        require_ok(pipe(ends));
+        require(write(ends[1], stream_at(0), each) == (ssize_t)each);
+        *rig = (struct rig){.loop = loop, .peer.fd = ends[1]};
+        gyre_conn_options options = recorded(rig, (gyre_conn_options){0});
+        require_ok(gyre_conn_adopt_pipe(&rig->conn, loop, ends[0], &options));
+        close(ends[0]);
+    }
+    for (size_t turns = 0; stats_of(loop).bytes_received < COUNT_OF(rigs) * each; turns++) {
+        require(turns < 100);
+        uint64_t before = stats_of(loop).bytes_received;
+        require_ok(gyre_loop_step(loop, 0));
+        assert_in_range(stats_of(loop).bytes_received - before, 0, (320 + 16) * KIB);
+    }
+    gyre_loop_free(loop);
+    for (size_t i = 0; i < COUNT_OF(rigs); i++) {
+        assert_int_equal(rigs[i].consumed, each);
+        peer_close(&rigs[i].peer);
+    }
+}
+
 static void a_silent_writer_and_a_stalled_reader_time_out(void **state) {
     (void)state;
     struct rig rig;
@@ -130,6 +157,7 @@ static void anything_else_is_refused(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_reading_end_delivers_all_and_then_closes),
+        cmocka_unit_test(a_crowd_of_full_pipes_keeps_to_the_budget_of_a_turn),
         cmocka_unit_test(a_silent_writer_and_a_stalled_reader_time_out),
         cmocka_unit_test(a_reader_that_has_gone_raises_no_sigpipe),
         cmocka_unit_test(a_terminal_works_both_ways_and_its_hang_up_is_eof),

@@ -252,6 +252,33 @@ static void a_crowd_of_relays_keeps_its_streams_apart(void **state) {
     close_rigs(crowd, COUNT_OF(crowd));
 }
 
+/* Every relay always has more to pass on, until the last of them has passed on 2 MiB. */
+static void a_crowd_of_bulk_keeps_to_the_budget_of_a_turn_and_starves_nobody(void **state) {
+    static struct rig crowd[80];
+    join_rigs(crowd, COUNT_OF(crowd), new_limited_loop(0), state, (gyre_conn_options){0});
+    for (size_t i = 0; i < COUNT_OF(crowd); i += 2) {
+        require_ok(gyre_conn_relay(crowd[i].conn, crowd[i + 1].conn));
+    }
+    size_t most_splicing = 0;
+    gyre_ns limit = real_now() + GYRE_SEC(60);
+    for (size_t done = 0; done < COUNT_OF(crowd) / 2;) {
+        require(real_now() < limit);
+        uint64_t before = stats_of(crowd->loop).bytes_received;
+        require_ok(gyre_loop_step(crowd->loop, 0));
+        assert_in_range(stats_of(crowd->loop).bytes_received - before, 0, 320 * KIB + MIB);
+        size_t splicing = done = 0;
+        for (size_t i = 0; i < COUNT_OF(crowd); i += 2) {
+            peer_send(&crowd[i].peer, 128 * KIB);
+            peer_receive(&crowd[i + 1].peer, SIZE_MAX);
+            done += crowd[i + 1].peer.received >= 2 * MIB;
+            splicing += gyre__relay_splices(crowd[i].conn);
+        }
+        most_splicing = splicing > most_splicing ? splicing : most_splicing;
+    }
+    assert_in_range(most_splicing, COUNT_OF(crowd) / 4, COUNT_OF(crowd) / 2);
+    close_rigs(crowd, COUNT_OF(crowd));
+}
+
 static void expect_two_resets(void) {
     gyre_loop_free(rigs->loop);
     for (size_t i = 0; i < 2; i++) {
@@ -352,6 +379,7 @@ int main(void) {
         OVER_BOTH(a_side_that_is_still_connecting_gets_everything),
         OVER(UNIX, what_cannot_be_joined_is_refused),
         OVER_BOTH(a_crowd_of_relays_keeps_its_streams_apart),
+        OVER_BOTH(a_crowd_of_bulk_keeps_to_the_budget_of_a_turn_and_starves_nobody),
         OVER(TCP, any_other_ending_resets_both_sides),
         OVER(TCP, a_side_that_sends_too_slowly_resets_both),
         OVER(UNIX, a_relay_is_never_between_requests),

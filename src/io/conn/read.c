@@ -95,6 +95,9 @@ void gyre__conn_readable(gyre_conn *conn) {
     }
     ssize_t result =
         read_once(conn, gyre__loop_options(gyre__conn_loop(conn))->receive_buffer_size);
+    if (result > 0) {
+        gyre__loop_count_input(gyre__conn_loop(conn), (size_t)result);
+    }
     if (result != -EAGAIN && result != -EINTR) {
         /* A terminal says EIO where a pipe would give EOF. */
         gyre__conn_take_read(conn, gyre__conn_ledger(conn)->scratch, result == -EIO ? 0 : result,

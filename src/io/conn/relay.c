@@ -195,6 +195,7 @@ void gyre__relay_splice(gyre_conn *conn) {
         stop_splicing(conn); /* a receive also gets past urgent data, where a splice sticks */
     }
     if (result > 0) {
+        gyre__loop_count_input(gyre__conn_loop(conn), (size_t)result);
         gyre__conn_count_received(conn, (size_t)result, gyre__conn_now(conn));
         (void)gyre__conn_send(other);
         gyre__conn_unsettle(other);

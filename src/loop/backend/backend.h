@@ -51,6 +51,9 @@ struct gyre__backend_ops {
     /* `most` is positive, and no more than gyre__share_size. */
     void (*limit_share)(struct gyre__backend *backend, size_t most);
 
+    /* Charges to the batch what a handle has read for itself, in `ready`. */
+    void (*count_input)(struct gyre__backend *backend, size_t len);
+
     /* Whether there is something to dispatch without waiting. */
     bool (*busy)(struct gyre__backend *backend);
 

@@ -73,6 +73,10 @@ static void limit_share(struct gyre__backend *backend, size_t most) {
     epoll_of(backend)->intake.share = most;
 }
 
+static void count_input(struct gyre__backend *backend, size_t len) {
+    epoll_of(backend)->intake.bytes += len;
+}
+
 static bool busy(struct gyre__backend *backend) {
     return epoll_of(backend)->next_event < epoll_of(backend)->event_count;
 }
@@ -139,6 +143,7 @@ static const struct gyre__backend_ops epoll_ops = {
     .holds_input = holds_input,
     .receives = receives,
     .limit_share = limit_share,
+    .count_input = count_input,
     .busy = busy,
     .wait = wait_for_events,
     .dispatch = dispatch,

@@ -216,6 +216,10 @@ static void limit_share(struct gyre__backend *backend, size_t most) {
     pool->usable_size = most < pool->size ? (uint32_t)most : pool->size;
 }
 
+static void count_input(struct gyre__backend *backend, size_t len) {
+    gyre__uring_of(backend)->intake.bytes += len;
+}
+
 static bool busy(struct gyre__backend *backend) {
     const struct gyre__uring *uring = gyre__uring_of(backend);
     return uring->events.count > 0 || uring->sends.count > 0 ||
@@ -419,6 +423,7 @@ static const struct gyre__backend_ops uring_ops = {
     .holds_input = holds_input,
     .receives = receives,
     .limit_share = limit_share,
+    .count_input = count_input,
     .busy = busy,
     .wait = wait_for_completions,
     .dispatch = dispatch,
