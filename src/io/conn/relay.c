@@ -8,6 +8,7 @@
 
 enum {
     SPLICE_SHARE = 1024 * 1024,
+    SHARE_AS_GOOD_AS_SPENT = SPLICE_SHARE / 4 * 3, /* the rest would only cut a packet in two */
     ALWAYS_FITS = 2048, /* in an empty queue, however full max_buffered is */
     /* Below this, two more system calls cost more than the copies that they save. */
     BULKY = 16 * 1024,
@@ -150,9 +151,9 @@ void gyre__relay_consider_splicing(gyre_conn *conn, size_t len) {
 }
 
 /* Returns how many bytes are now in a pipe in the other side's queue, or what a receive would. */
-static ssize_t fill_pipe(gyre_conn *conn, struct gyre__pipe pipe) {
+static ssize_t fill_pipe(gyre_conn *conn, struct gyre__pipe pipe, size_t most) {
     struct gyre__store *store = gyre__conn_store(conn);
-    ssize_t len = splice(conn->handle.fd, NULL, pipe.in, NULL, SPLICE_SHARE, SPLICE_F_NONBLOCK);
+    ssize_t len = splice(conn->handle.fd, NULL, pipe.in, NULL, most, SPLICE_F_NONBLOCK);
     ssize_t result = len < 0 ? -errno : len;
     if (len > 0 &&
         gyre__queue_add_pipe(&gyre__relay_other(conn)->queue, store, pipe, (size_t)len) < 0) {
@@ -171,38 +172,56 @@ static void await_empty_queue(gyre_conn *conn) {
     hold_up(conn);
 }
 
+/* Returns as `fill_pipe` does, and 0 if splicing is not possible. */
+static ssize_t splice_once(gyre_conn *conn, size_t most) {
+    struct gyre__pipe pipe;
+    if (!can_splice(conn) ||
+        gyre__store_take_pipe(&pipe, gyre__conn_store(conn), SPLICE_SHARE) < 0) {
+        return 0;
+    }
+    ssize_t result = fill_pipe(conn, pipe, most);
+    if (result > 0) {
+        gyre__conn_count_received(conn, (size_t)result, gyre__conn_now(conn));
+        (void)gyre__conn_send(gyre__relay_other(conn));
+        gyre__conn_unsettle(gyre__relay_other(conn));
+    }
+    return result;
+}
+
+static bool is_backed_up(const gyre_conn *conn) {
+    return gyre__queue_size(gyre__relay_other(conn)->queue) > 0;
+}
+
+/* More bulk has often come while the last was being sent, and asking is cheaper than a turn. */
+static void splice_share(gyre_conn *conn) {
+    size_t moved = 0;
+    ssize_t result;
+    do {
+        result = splice_once(conn, SPLICE_SHARE - moved);
+        moved += result > 0 ? (size_t)result : 0;
+    } while (result >= BULKY && moved < SHARE_AS_GOOD_AS_SPENT && !is_backed_up(conn));
+    gyre__loop_count_input(gyre__conn_loop(conn), moved);
+
+    conn->extra->small_splices = moved < WORTH_SPLICING ? conn->extra->small_splices + 1 : 0;
+    if (moved == 0 || conn->extra->small_splices == MOST_SMALL_SPLICES) {
+        stop_splicing(conn); /* a receive also gets past urgent data, where a splice sticks */
+    }
+    if (result < 0 && result != -EAGAIN && result != -EINTR) {
+        gyre__conn_take_read(conn, NULL, result, gyre__conn_now(conn));
+    }
+}
+
 void gyre__relay_splice(gyre_conn *conn) {
-    gyre_conn *other = gyre__relay_other(conn);
     /* Bytes that an earlier receive has taken go first. */
     if (!gyre__relay_splices(conn) ||
         gyre__handle_is_receiving(gyre__conn_loop(conn), &conn->handle)) {
         return;
     }
-    if (gyre__queue_size(other->queue) > 0) {
+    if (!is_backed_up(conn)) {
+        gyre__ledger_keep_pipe(gyre__conn_ledger(conn));
+        splice_share(conn);
+    }
+    if (is_backed_up(conn)) {
         await_empty_queue(conn);
-        return;
-    }
-    struct gyre__pipe pipe;
-    if (!can_splice(conn) ||
-        gyre__store_take_pipe(&pipe, gyre__conn_store(conn), SPLICE_SHARE) < 0) {
-        stop_splicing(conn);
-        return;
-    }
-    gyre__ledger_keep_pipe(gyre__conn_ledger(conn));
-    ssize_t result = fill_pipe(conn, pipe);
-    conn->extra->small_splices = result < WORTH_SPLICING ? conn->extra->small_splices + 1 : 0;
-    if (result <= 0 || conn->extra->small_splices == MOST_SMALL_SPLICES) {
-        stop_splicing(conn); /* a receive also gets past urgent data, where a splice sticks */
-    }
-    if (result > 0) {
-        gyre__loop_count_input(gyre__conn_loop(conn), (size_t)result);
-        gyre__conn_count_received(conn, (size_t)result, gyre__conn_now(conn));
-        (void)gyre__conn_send(other);
-        gyre__conn_unsettle(other);
-        if (gyre__queue_size(other->queue) > 0) {
-            await_empty_queue(conn);
-        }
-    } else if (result < 0 && result != -EAGAIN && result != -EINTR) {
-        gyre__conn_take_read(conn, NULL, result, gyre__conn_now(conn));
     }
 }
