@@ -1,6 +1,6 @@
 """What is run: each section's cases and contenders. With `quick`, everything is in miniature.
 
-The sections' seconds add up to under 21 minutes.
+The sections' seconds add up to under 30 minutes.
 """
 
 import math
@@ -207,15 +207,16 @@ def http(quick: bool) -> Section:
 
 
 def bulk(quick: bool) -> Section:
-    """Congestion control makes one round differ from the next by a quarter, so there are many."""
+    """Congestion control makes one round differ from the next by a quarter, so there are many.
+    The relays are close, and need the most."""
     large = Wrk("/files/large", "large", connections=10, run_ms=50 if quick else 250)
     sending = {**HTTP_SERVERS, NGINX_PUSHING: nginx("nginx-http.conf", nopush="off")}
     splicing = {GYRE: gyre_proxy(), HAPROXY: haproxy("haproxy-splice.cfg", is_proxy=True)}
     cases = {
-        FILE: against(sending, large, GYRE, NGINX, NGINX_PUSHING),
+        FILE: only_first(81, against(sending, large, GYRE, NGINX, NGINX_PUSHING)),
         RELAY: against(splicing, stream(quick)),
     }
-    return Section(cases, rounds=81, seconds=220)
+    return Section(cases, rounds=401, seconds=760)
 
 
 def kv(quick: bool) -> Section:
