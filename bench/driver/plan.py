@@ -312,13 +312,17 @@ def release(quick: bool) -> Section:
 
 
 def footprint(quick: bool) -> Section:
-    """Apart from the timed runs, since counting slows a server."""
+    """Apart from the timed runs, since counting slows a server. How many echoes share a turn, and
+    with it a system call, differs severalfold between rounds."""
     counting = {name: replace(server, counted=True) for name, server in ECHO_SERVERS.items()}
     counted = Program(f"sockets/load-echo --counter=@folder/counter {lengths(quick)}")
     size = "--connections=200 --run-ms=10" if quick else "--connections=10000 --run-ms=1000"
     idle = Program(f"sockets/load-idle {size}")
-    cases = {COUNTED: against(counting, counted), IDLE: against(ECHO_SERVERS, idle)}
-    return Section(cases, rounds=1, seconds=14)
+    cases = {
+        COUNTED: only_first(3, against(counting, counted), *(ECHO_SERVERS.keys() - {GYRE, RING})),
+        IDLE: only_first(1, against(ECHO_SERVERS, idle)),
+    }
+    return Section(cases, rounds=21, seconds=26)
 
 
 # ---- TLS ----
