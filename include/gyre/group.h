@@ -57,9 +57,10 @@ static inline int gyre_group_listen(gyre_address *bound, gyre_group *group, cons
  * -EBUSY: started before. -EAGAIN: too few threads; no loop has run. */
 GYRE_API int gyre_group_start(gyre_group *group);
 
-/* Drains every listener as gyre_listener_drain does. A loop ends once it has no connections left,
- * or else after `timeout`. So close lasting outgoing ones in on_drained, background ones too.
- * Children, jobs and timers are not waited for. The first call counts. */
+/* Drains every listener as gyre_listener_drain does. A loop ends once it has no connections left
+ * and the others have begun to drain, or else after `timeout`. So close lasting outgoing ones in
+ * on_drained, background ones too. Children, jobs and timers are not waited for. The first call
+ * counts. */
 GYRE_API void gyre_group_drain(gyre_group *group, gyre_ns timeout);
 
 /* Ends every loop after its current turn. Also safe in a signal handler. */

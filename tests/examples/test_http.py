@@ -406,9 +406,7 @@ class Shutdown(HttpTest):
         self.terminate()
         wait_until(lambda: len(os.listdir(threads)) < before)
         client.send(b"TP/1.1\r\nHost: localhost\r\n\r\n")
-        reply = client.reply()  # perhaps not the last: its own loop may have yet to begin draining
-        self.assertEqual(reply.status, 200)
-        metrics = self.parse_metrics(reply.body.decode())
+        metrics = self.parse_metrics(self.assert_last_reply(client, 200).body.decode())
         self.assertEqual(sum(metrics["gyre_connections"].values()), 1)
 
     def test_reply_that_outlasts_the_drain_is_reset(self):

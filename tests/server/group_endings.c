@@ -11,6 +11,7 @@
 enum {
     LOOPS = 3,
     CLIENTS = 200,
+    ROUND_TRIPS = 100,
 };
 
 static gyre_group *group;
@@ -150,21 +151,6 @@ static void the_last_loop_serves_the_clients_of_those_that_were_stopped(void **s
     join_and_free();
 }
 
-enum hold {
-    NOT_YET_HELD,
-    HELD,
-    RELEASED,
-};
-
-static void stop_once_released(gyre_loop *loop, void *data) {
-    _Atomic enum hold *hold = data;
-    *hold = HELD;
-    while (*hold == HELD) {
-        real_sleep(GYRE_MS(1));
-    }
-    gyre_loop_stop(loop);
-}
-
 static bool is_refused(const gyre_address *address) {
     int fd = socket(AF_INET, SOCK_STREAM, 0);
     require(fd >= 0);
@@ -174,31 +160,95 @@ static bool is_refused(const gyre_address *address) {
     return refused;
 }
 
-static void note_drained(gyre_listener *listener, void *count) {
-    (void)listener;
-    ++*(atomic_int *)count;
+enum hold {
+    NOT_YET_HELD,
+    HELD,
+    RELEASED,
+};
+
+static _Atomic enum hold hold;
+static atomic_int drained;
+
+static void wait_for_release(gyre_loop *loop, void *data) {
+    (void)loop, (void)data;
+    hold = HELD;
+    while (hold == HELD) {
+        real_sleep(GYRE_MS(1));
+    }
+}
+
+static void stop_once_released(gyre_loop *loop, void *data) {
+    wait_for_release(loop, data);
+    gyre_loop_stop(loop);
+}
+
+static void note_drained(gyre_listener *listener, void *context) {
+    (void)listener, (void)context;
+    drained++;
+}
+
+/* Starts the group, and returns once all its loops have drained but loop 0, which is in `holder`
+ * and has not heard of the drain. */
+static gyre_address drain_around_loop_0(gyre_loop_fn *holder, gyre_ns timeout) {
+    hold = NOT_YET_HELD;
+    drained = 0;
+    gyre_address address;
+    require_ok(gyre_group_listen(&address, group, "127.0.0.1:0", &(gyre_conn_options){0},
+                                 &(gyre_listen_options){.on_drained = note_drained}));
+    require_ok(gyre_loop_post(loop_at(0), holder, NULL));
+    require_ok(gyre_group_start(group));
+    AWAIT(hold == HELD);
+    gyre_group_drain(group, timeout);
+    AWAIT(drained == LOOPS - 1);
+    return address;
+}
+
+static void no_loop_ends_before_all_have_begun_to_drain(void **state) {
+    (void)state;
+    make_group();
+    int peer = keep_busy(loop_at(0));
+    (void)drain_around_loop_0(wait_for_release, GYRE_NEVER);
+    int accepted = 0;
+    while (accepted < ROUND_TRIPS && gyre_loop_post(loop_at(1), count_post, NULL) == 0) {
+        accepted++;
+        AWAIT(posts_run == accepted);
+    }
+    hold = RELEASED;
+    AWAIT(gyre_loop_post(loop_at(1), count_post, NULL) == -ECANCELED);
+    close(peer);
+    join_and_free();
+    assert_int_equal(accepted, ROUND_TRIPS);
+}
+
+static void a_loop_that_is_stuck_holds_the_others_up_only_until_the_timeout(void **state) {
+    (void)state;
+    make_group();
+    (void)drain_around_loop_0(wait_for_release, GYRE_MS(20));
+    AWAIT(gyre_loop_post(loop_at(1), count_post, NULL) == -ECANCELED);
+    hold = RELEASED;
+    join_and_free();
+    assert_int_equal(drained, LOOPS);
+}
+
+static void a_loop_that_is_run_without_its_group_drains_alone(void **state) {
+    (void)state;
+    make_group();
+    gyre_address address = listen_and_echo();
+    gyre_group_drain(group, GYRE_NEVER);
+    for (size_t i = 0; i < LOOPS; i++) {
+        assert_int_equal(gyre_loop_run(loop_at(i)), 0);
+    }
+    assert_true(is_refused(&address));
+    join_and_free();
 }
 
 /* Loop 0 ends before it has heard of the drain, and after the others have given up accepting. */
 static void check_late_stop(bool is_last_to_end) {
-    static _Atomic enum hold hold;
-    static atomic_int drained;
-    hold = NOT_YET_HELD;
-    drained = 0;
     make_group();
-    gyre_address address;
-    require_ok(gyre_group_listen(&address, group, "127.0.0.1:0",
-                                 &(gyre_conn_options){.context = &drained},
-                                 &(gyre_listen_options){.on_drained = note_drained}));
     int peer = keep_busy(loop_at(1));
-    require_ok(gyre_loop_post(loop_at(0), stop_once_released, &hold));
-    require_ok(gyre_group_start(group));
-    AWAIT(hold == HELD);
-    gyre_group_drain(group, GYRE_NEVER);
-    AWAIT(drained == LOOPS - 1);
-    if (is_last_to_end) {
-        require_ok(shutdown(peer, SHUT_WR));
-        AWAIT(gyre_loop_post(loop_at(1), count_post, NULL) == -ECANCELED);
+    gyre_address address = drain_around_loop_0(stop_once_released, GYRE_NEVER);
+    for (size_t i = 1; i < LOOPS && is_last_to_end; i++) {
+        stop_and_await(loop_at(i));
     }
     hold = RELEASED;
     AWAIT(is_refused(&address));
@@ -243,6 +293,9 @@ int main(void) {
         cmocka_unit_test(an_outgoing_connection_holds_a_drain_up_only_until_its_timeout),
         cmocka_unit_test(every_post_that_races_a_stop_runs_on_its_loop_or_is_refused),
         cmocka_unit_test(the_last_loop_serves_the_clients_of_those_that_were_stopped),
+        cmocka_unit_test(no_loop_ends_before_all_have_begun_to_drain),
+        cmocka_unit_test(a_loop_that_is_stuck_holds_the_others_up_only_until_the_timeout),
+        cmocka_unit_test(a_loop_that_is_run_without_its_group_drains_alone),
         cmocka_unit_test(a_loop_that_stops_during_a_drain_leaves_no_socket_listening),
         cmocka_unit_test(a_walk_shows_the_group_and_may_close_its_listeners),
     };

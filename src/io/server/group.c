@@ -83,17 +83,48 @@ static void say_farewell(struct gyre__member *member) {
 
 /* ---- Draining ---- */
 
+static void end_roll_call(gyre_loop *loop, struct gyre__message *message) {
+    struct gyre__member *member = GYRE__OWNER(message, struct gyre__member, roll_call_over);
+    if (!gyre__loop_is_freeing(loop)) {
+        gyre__handle_unsettle(loop, &member->handle);
+    }
+}
+
+/* A drained loop waits for every other to answer: to begin its own drain, or to end. Otherwise one
+ * that still serves as usual would find its siblings gone, and its posts to them refused. */
+static void answer_roll_call(struct gyre__member *member) {
+    gyre_group *group = member->group;
+    if (member->has_answered) {
+        return;
+    }
+    member->has_answered = true;
+    if (++group->answers < group->size) {
+        return;
+    }
+    for (size_t i = 0; i < group->size; i++) {
+        group->members[i].roll_call_over.deliver = end_roll_call;
+        gyre__loop_send(group->members[i].loop, &group->members[i].roll_call_over);
+    }
+}
+
+static bool may_end_early(struct gyre__member *member) {
+    const gyre_group *group = member->group;
+    bool awaits_others = group->started && group->answers < group->size;
+    return !awaits_others && gyre__conns_await_last(member->loop, &member->handle);
+}
+
 static void settle(struct gyre__handle *handle) {
     struct gyre__member *member = member_of(handle);
     if (member->state != GYRE__MEMBER_DRAINING && member->state != GYRE__MEMBER_OVERDUE) {
         return;
     }
+    answer_roll_call(member); /* only now, when its connections have settled and so been told */
     for (size_t i = 0; i < member->group->listener_count; i++) {
         if (!gyre__listener_is_drained(member->listeners[i])) {
             return;
         }
     }
-    if (member->state == GYRE__MEMBER_OVERDUE || gyre__conns_await_last(member->loop, handle)) {
+    if (member->state == GYRE__MEMBER_OVERDUE || may_end_early(member)) {
         member->state = GYRE__MEMBER_FINISHED;
         gyre_loop_stop(member->loop);
     }
@@ -165,6 +196,7 @@ static void *run_member(void *argument) {
         gyre_group_stop(group);
     } else {
         gyre__loop_close_backend(member->loop);
+        answer_roll_call(member);
         say_farewell(member);
     }
     return NULL;

@@ -25,8 +25,10 @@ struct gyre__member {
     int result;
     enum gyre__member_state state;
     bool has_ended; /* under the lock; its thread no longer touches the loop */
+    bool has_answered;
     struct gyre__message farewell;
     struct gyre__message drain_order;
+    struct gyre__message roll_call_over;
     gyre_timer drain_timer;
 };
 
@@ -36,6 +38,7 @@ struct gyre_group {
     bool draining;        /* under the lock */
     size_t threads;       /* not yet joined */
     gyre_ns drain_timeout;
+    atomic_size_t answers;    /* loops that have begun to drain, or have ended */
     struct gyre__gates gates; /* under the lock; for a hand-over, until the drain */
     gyre_broadcast *broadcasts;
     size_t listener_count;
