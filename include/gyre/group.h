@@ -25,7 +25,8 @@ static inline int gyre_group_new(gyre_group **out, size_t size, const gyre_loop_
     return gyre_group_new_sized(out, size, options, sizeof *options);
 }
 
-/* Stops and joins the group if it is running, and frees it with its loops. NULL is ignored. */
+/* Stops and joins the group if it is running, and frees it with its loops. The stop or drain that
+ * ended it need not have returned yet on its own thread. NULL is ignored. */
 GYRE_API void gyre_group_free(gyre_group *group);
 
 /* How many loops it has. Any thread. */
@@ -58,9 +59,9 @@ static inline int gyre_group_listen(gyre_address *bound, gyre_group *group, cons
 GYRE_API int gyre_group_start(gyre_group *group);
 
 /* Drains every listener as gyre_listener_drain does. A loop ends once it has no connections left
- * and the others have begun to drain, or else after `timeout`. So close lasting outgoing ones in
- * on_drained, background ones too. Children, jobs and timers are not waited for. The first call
- * counts. */
+ * and no other is still serving as usual, or else after `timeout`. So close lasting outgoing ones
+ * in on_drained, background ones too, and let no later post or timer open another. Children, jobs
+ * and timers are not waited for. The first call counts. */
 GYRE_API void gyre_group_drain(gyre_group *group, gyre_ns timeout);
 
 /* Ends every loop after its current turn. Also safe in a signal handler. */

@@ -12,6 +12,7 @@ enum {
     LOOPS = 3,
     CLIENTS = 200,
     ROUND_TRIPS = 100,
+    RACES = 120,
 };
 
 static gyre_group *group;
@@ -149,6 +150,37 @@ static void the_last_loop_serves_the_clients_of_those_that_were_stopped(void **s
     }
     gyre_group_drain(group, GYRE_NEVER);
     join_and_free();
+}
+
+static void *stop_group(void *data) {
+    real_sleep(GYRE_MS(1));
+    gyre_group_stop(data);
+    return NULL;
+}
+
+static void *drain_group(void *data) {
+    real_sleep(GYRE_MS(1));
+    gyre_group_drain(data, GYRE_NEVER);
+    return NULL;
+}
+
+/* The join can return while the call has yet to visit the loops that had ended already. Only a
+ * sanitizer is sure to notice what it then touches. */
+static void a_group_may_be_freed_as_soon_as_another_thread_has_ended_it(void **state) {
+    (void)state;
+    for (size_t round = 0; round < RACES; round++) {
+        make_group();
+        require_ok(gyre_group_start(group));
+        for (size_t i = 0; i < LOOPS; i++) {
+            if (i != round % LOOPS) {
+                gyre_loop_stop(loop_at(i));
+            }
+        }
+        pthread_t ender;
+        require(pthread_create(&ender, NULL, round % 2 ? stop_group : drain_group, group) == 0);
+        join_and_free();
+        require(pthread_join(ender, NULL) == 0);
+    }
 }
 
 static bool is_refused(const gyre_address *address) {
@@ -293,6 +325,7 @@ int main(void) {
         cmocka_unit_test(an_outgoing_connection_holds_a_drain_up_only_until_its_timeout),
         cmocka_unit_test(every_post_that_races_a_stop_runs_on_its_loop_or_is_refused),
         cmocka_unit_test(the_last_loop_serves_the_clients_of_those_that_were_stopped),
+        cmocka_unit_test(a_group_may_be_freed_as_soon_as_another_thread_has_ended_it),
         cmocka_unit_test(no_loop_ends_before_all_have_begun_to_drain),
         cmocka_unit_test(a_loop_that_is_stuck_holds_the_others_up_only_until_the_timeout),
         cmocka_unit_test(a_loop_that_is_run_without_its_group_drains_alone),

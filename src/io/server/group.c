@@ -19,11 +19,11 @@ static struct gyre__member *member_of(struct gyre__handle *handle) {
 /* ---- Ending ---- */
 
 void gyre_group_stop(gyre_group *group) {
-    /* Backwards, so that the stop which lets gyre_group_join get past the first thread is the last
-     * thing to touch the group. */
-    for (size_t i = group->size; i > 0; i--) {
-        gyre_loop_stop(group->members[i - 1].loop);
+    group->enders++;
+    for (size_t i = 0; i < group->size; i++) {
+        gyre_loop_stop(group->members[i].loop);
     }
+    group->enders--;
 }
 
 /* The kernel goes on sending clients to the sockets of a loop that has ended. `member` takes them
@@ -118,7 +118,7 @@ static void settle(struct gyre__handle *handle) {
     if (member->state != GYRE__MEMBER_DRAINING && member->state != GYRE__MEMBER_OVERDUE) {
         return;
     }
-    answer_roll_call(member); /* only now, when its connections have settled and so been told */
+    answer_roll_call(member); /* only now, after the on_draining calls that were ready to run */
     for (size_t i = 0; i < member->group->listener_count; i++) {
         if (!gyre__listener_is_drained(member->listeners[i])) {
             return;
@@ -166,15 +166,15 @@ static bool end_hand_overs(gyre_group *group) {
 }
 
 void gyre_group_drain(gyre_group *group, gyre_ns timeout) {
-    if (!end_hand_overs(group)) {
-        return;
+    group->enders++;
+    if (end_hand_overs(group)) {
+        group->drain_timeout = timeout;
+        for (size_t i = 0; i < group->size; i++) {
+            group->members[i].drain_order.deliver = begin_drain;
+            gyre__loop_send(group->members[i].loop, &group->members[i].drain_order);
+        }
     }
-    group->drain_timeout = timeout;
-    for (size_t i = group->size; i > 0; i--) { /* backwards, as in gyre_group_stop */
-        struct gyre__member *member = &group->members[i - 1];
-        member->drain_order.deliver = begin_drain;
-        gyre__loop_send(member->loop, &member->drain_order);
-    }
+    group->enders--;
 }
 
 /* ---- Running ---- */
@@ -291,6 +291,9 @@ void gyre_group_free(gyre_group *group) {
     }
     gyre_group_stop(group);
     (void)gyre_group_join(group);
+    while (group->enders > 0) { /* the call that ended the loops may not have returned yet */
+        sched_yield();
+    }
     (void)end_hand_overs(group);
     /* The callbacks of one loop may still stop, drain or post to the others, so every loop runs
      * its callbacks before any is freed. */

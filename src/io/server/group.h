@@ -38,6 +38,7 @@ struct gyre_group {
     bool draining;        /* under the lock */
     size_t threads;       /* not yet joined */
     gyre_ns drain_timeout;
+    atomic_uint enders;       /* threads inside gyre_group_stop or gyre_group_drain */
     atomic_size_t answers;    /* loops that have begun to drain, or have ended */
     struct gyre__gates gates; /* under the lock; for a hand-over, until the drain */
     gyre_broadcast *broadcasts;
