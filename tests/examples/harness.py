@@ -6,6 +6,7 @@ prints them, so that one script counts both kinds.
 
 import ctypes
 import errno
+import itertools
 import os
 import re
 import resource
@@ -64,10 +65,15 @@ def has_been_read(sock):
     return all(int(row[4].split(":")[row[1].endswith(server)], 16) == 0 for row in rows)
 
 
-def is_listening(port):
-    """Asks the kernel, since a probe could reach whoever has the IPv4 port next."""
+def listeners_on(port):
+    """The inodes of the IPv4 sockets that listen there. A probe could reach the port's next owner.
+
+    Listeners come first in the table. The rest can take seconds to read on a busy machine.
+    """
     with open("/proc/net/tcp") as table:
-        return any(f":{port:04X} 00000000:0000 0A " in line for line in table)
+        next(table)  # the heading
+        rows = itertools.takewhile(lambda row: row[3] == "0A", map(str.split, table))
+        return {row[9] for row in rows if row[1].endswith(f":{port:04X}")}
 
 
 class Server:

@@ -122,8 +122,10 @@ class Proxy(harness.ExampleTest):
 
     def test_a_drain_lets_a_tunnel_finish(self):
         proxy, client, upstream = self.tunnel()
+        listeners = harness.listeners_on(proxy.port)
+        self.assertTrue(listeners)
         proxy.process.terminate()
-        harness.wait_until(lambda: not harness.is_listening(proxy.port))
+        harness.wait_until(lambda: listeners.isdisjoint(harness.listeners_on(proxy.port)))
         upstream.sendall(b"late")
         upstream.close()
         self.assertEqual(read_to_eof(client), b"late")

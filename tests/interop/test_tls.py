@@ -49,7 +49,7 @@ class Tools(TlsTest):
         return output
 
     def proxy_to(self, port):
-        harness.wait_until(lambda: harness.is_listening(port))
+        harness.wait_until(lambda: harness.listeners_on(port))
         return self.start("proxy", "--to", f"localhost:{port}", "--to-ca", root().cert)
 
     def get(self, proxy, path):
