@@ -4,7 +4,6 @@
 #include "loop/loop.h"
 
 #include <errno.h>
-#include <pthread.h>
 
 /* The linker routes the ring's system calls here. */
 static size_t ring_calls;
@@ -64,9 +63,7 @@ static void another_thread_frees_a_crowd_and_loses_no_goodbye(void **state) {
     (void)state;
     struct throng *throng =
         throng_prepare(1500, (gyre_loop_options){.ring_entries = 16}, (gyre_conn_options){0});
-    pthread_t thread;
-    require_ok(pthread_create(&thread, NULL, serve_until_goodbye, throng));
-    require_ok(pthread_join(thread, NULL));
+    join_thread(start_thread(serve_until_goodbye, throng));
     free_and_expect_goodbyes(throng);
 }
 

@@ -74,16 +74,6 @@ gyre_stats stats_of(const gyre_loop *loop) {
     return stats;
 }
 
-pthread_t start_thread(void *(*run)(void *), void *argument) {
-    pthread_t thread;
-    require_ok(pthread_create(&thread, NULL, run, argument));
-    return thread;
-}
-
-void join_thread(pthread_t thread) {
-    require_ok(pthread_join(thread, NULL));
-}
-
 void await_count(const atomic_size_t *count, size_t least) {
     for (gyre_ns limit = real_now() + GYRE_SEC(30); *count < least; real_sleep(GYRE_US(100))) {
         require(real_now() < limit);

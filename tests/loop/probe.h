@@ -4,7 +4,6 @@
 
 #include "support/suite.h"
 
-#include <pthread.h>
 #include <stdatomic.h>
 
 struct probe {
@@ -43,9 +42,6 @@ void count_release(void *counter);
 void stop_call(gyre_loop *loop, void *unused);
 
 gyre_stats stats_of(const gyre_loop *loop);
-
-pthread_t start_thread(void *(*run)(void *), void *argument);
-void join_thread(pthread_t thread);
 
 /* Sleeps until another thread has raised `*count` to `least`. */
 void await_count(const atomic_size_t *count, size_t least);

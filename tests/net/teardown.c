@@ -67,9 +67,7 @@ static void *run(void *argument) {
 }
 
 static void run_on_a_thread_and_join(struct scene *scene) {
-    pthread_t thread;
-    require_ok(pthread_create(&thread, NULL, run, scene));
-    require_ok(pthread_join(thread, NULL));
+    join_thread(start_thread(run, scene));
 }
 
 static void free_and_check(struct scene *scene) {
@@ -134,12 +132,11 @@ static void after_a_free_beside_the_living_thread_every_address_binds_again(void
     struct scene scene;
     begin(&scene);
     require_ok(pthread_barrier_init(&scene.meeting, NULL, 2));
-    pthread_t thread;
-    require_ok(pthread_create(&thread, NULL, run_and_stay, &scene));
+    pthread_t thread = start_thread(run_and_stay, &scene);
     pthread_barrier_wait(&scene.meeting);
     free_and_check(&scene);
     pthread_barrier_wait(&scene.meeting);
-    require_ok(pthread_join(thread, NULL));
+    join_thread(thread);
     pthread_barrier_destroy(&scene.meeting);
 }
 

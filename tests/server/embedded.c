@@ -3,7 +3,6 @@
 
 #include <errno.h>
 #include <poll.h>
-#include <pthread.h>
 #include <unistd.h>
 
 static gyre_loop *new_embedded_loop(void) {
@@ -128,9 +127,7 @@ static void sockets_and_their_timeouts_are_served(void **state) {
 static void the_host_may_be_another_thread_than_the_maker(void **state) {
     (void)state;
     gyre_loop *loop = new_embedded_loop();
-    pthread_t host;
-    require_ok(pthread_create(&host, NULL, serve_one_client, loop));
-    require_ok(pthread_join(host, NULL));
+    join_thread(start_thread(serve_one_client, loop));
     gyre_loop_free(loop);
 }
 

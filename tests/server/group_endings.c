@@ -176,10 +176,9 @@ static void a_group_may_be_freed_as_soon_as_another_thread_has_ended_it(void **s
                 gyre_loop_stop(loop_at(i));
             }
         }
-        pthread_t ender;
-        require(pthread_create(&ender, NULL, round % 2 ? stop_group : drain_group, group) == 0);
+        pthread_t ender = start_thread(round % 2 ? stop_group : drain_group, group);
         join_and_free();
-        require(pthread_join(ender, NULL) == 0);
+        join_thread(ender);
     }
 }
 

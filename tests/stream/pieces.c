@@ -183,7 +183,7 @@ static void references_are_counted_across_threads(void **state) {
     gyre_bytes *bytes = share(0, 100);
     pthread_t threads[2];
     for (size_t i = 0; i < COUNT_OF(threads); i++) {
-        require_ok(pthread_create(&threads[i], NULL, juggle, gyre_bytes_retain(bytes)));
+        threads[i] = start_thread(juggle, gyre_bytes_retain(bytes));
     }
     gyre_bytes_release(bytes);
     gyre_bytes_release(NULL);

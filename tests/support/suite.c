@@ -116,6 +116,16 @@ void real_sleep(gyre_ns length) {
     }
 }
 
+pthread_t start_thread(void *(*run)(void *), void *argument) {
+    pthread_t thread;
+    require_ok(pthread_create(&thread, NULL, run, argument));
+    return thread;
+}
+
+void join_thread(pthread_t thread) {
+    require_ok(pthread_join(thread, NULL));
+}
+
 uint64_t test_seed(void) {
     const char *given = getenv("GYRE_SEED");
     uint64_t seed = given ? strtoull(given, NULL, 0) : 1;

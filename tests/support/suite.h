@@ -4,6 +4,7 @@
 
 #include <gyre/gyre.h>
 
+#include <pthread.h>
 #include <setjmp.h>
 #include <stdarg.h>
 
@@ -43,6 +44,9 @@ gyre_loop *new_loop_with(gyre_loop_options options);
 /* CLOCK_MONOTONIC, and a sleep on it that signals do not cut short. */
 gyre_ns real_now(void);
 void real_sleep(gyre_ns length);
+
+pthread_t start_thread(void *(*run)(void *), void *argument);
+void join_thread(pthread_t thread);
 
 size_t count_open_fds(void);
 

@@ -1,7 +1,6 @@
 /* Tasks and caches under load: no turn does too much, and no backlog grows. */
 #include "support/suite.h"
 
-#include <pthread.h>
 #include <stdio.h>
 
 enum {
@@ -110,9 +109,7 @@ static void check_backlog(flood_fn *flood, bool from_another_thread) {
     start();
     for (size_t turn = 0; turn < TURNS; turn++) {
         if (from_another_thread) {
-            pthread_t thread;
-            require_ok(pthread_create(&thread, NULL, flood, NULL));
-            require_ok(pthread_join(thread, NULL));
+            join_thread(start_thread(flood, NULL));
         } else {
             flood(NULL);
         }

@@ -2,7 +2,6 @@
 #include "support/suite.h"
 
 #include <errno.h>
-#include <pthread.h>
 #include <string.h>
 
 static gyre_loop *loop;
@@ -101,11 +100,10 @@ static void another_thread_lets_the_loop_end(void **state) {
     start();
     add("id", 1);
     assert_true(alive_after(0));
-    pthread_t thread;
     int error;
-    require_ok(pthread_create(&thread, NULL, send_to_background, &error));
+    pthread_t thread = start_thread(send_to_background, &error);
     require_ok(gyre_loop_run(loop));
-    require_ok(pthread_join(thread, NULL));
+    join_thread(thread);
     assert_true(error == 0 && runs == 0 && gyre_tasks_count(tasks) == 1);
     gyre_loop_free(loop);
 }

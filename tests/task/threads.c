@@ -85,9 +85,7 @@ static void finish(void) {
 typedef void *thread_fn(void *argument);
 
 static void run_on_another_thread(thread_fn *fn) {
-    pthread_t thread;
-    require_ok(pthread_create(&thread, NULL, fn, NULL));
-    require_ok(pthread_join(thread, NULL));
+    join_thread(start_thread(fn, NULL));
 }
 
 /* Each thread gets a seed, and ends by counting itself in finished_threads. */
@@ -97,11 +95,11 @@ static void race_with_the_loop(thread_fn *fn) {
     seeds[1] = ~seeds[0];
     finished_threads = 0;
     for (size_t i = 0; i < COUNT_OF(threads); i++) {
-        require_ok(pthread_create(&threads[i], NULL, fn, &seeds[i]));
+        threads[i] = start_thread(fn, &seeds[i]);
     }
     STEP_UNTIL(loop, finished_threads == COUNT_OF(threads));
     for (size_t i = 0; i < COUNT_OF(threads); i++) {
-        require_ok(pthread_join(threads[i], NULL));
+        join_thread(threads[i]);
     }
 }
 
@@ -235,14 +233,13 @@ static void *add_after_a_while(void *argument) {
 static void an_add_wakes_a_sleeping_loop(void **state) {
     (void)state;
     start(GYRE_CLOCK_MONOTONIC);
-    pthread_t thread;
-    require_ok(pthread_create(&thread, NULL, add_after_a_while, NULL));
+    pthread_t thread = start_thread(add_after_a_while, NULL);
     gyre_ns limit = real_now() + GYRE_SEC(30);
     while (fates[0].runs == 0) {
         require_ok(gyre_loop_step(loop, GYRE_SEC(30)));
         require(real_now() < limit);
     }
-    require_ok(pthread_join(thread, NULL));
+    join_thread(thread);
     finish();
 }
 

@@ -2,7 +2,6 @@
 #include "support/suite.h"
 
 #include <errno.h>
-#include <pthread.h>
 
 #define HOURS(n) GYRE_SEC((n)*3600)
 
@@ -83,10 +82,8 @@ static void a_move_takes_the_task_off_the_wall_clock(void **state) {
     (void)state;
     start();
     require_ok(add((gyre_task_options){.wall_time = HOURS(101)}));
-    pthread_t thread;
     int error;
-    require_ok(pthread_create(&thread, NULL, move_two_hours_on, &error));
-    require_ok(pthread_join(thread, NULL));
+    join_thread(start_thread(move_two_hours_on, &error));
     step_clock_to(HOURS(200)); /* the timer fires before the loop sees the move */
     assert_true(error == 0 && runs == 0 && remaining() == HOURS(2));
     require_ok(gyre_loop_advance(loop, HOURS(2)));
