@@ -126,6 +126,39 @@ static void nobody_is_served_again_before_everyone_has_been_served(void **state)
     }
 }
 
+/* All but the first two are floods. */
+static void take_a_flooded_turn(struct throng *throng) {
+    for (size_t i = 2; i < throng->size; i++) {
+        flood(&throng->members[i]);
+    }
+    take_turns(throng, 1);
+}
+
+/* The pause cancels a receive, whose end then stands in line in place of the input. A round of
+ * these floods takes twenty turns. */
+static void a_short_pause_does_not_cost_a_second_wait_in_line(void **state) {
+    (void)state;
+    struct throng *throng = throng_new(102, (gyre_loop_options){0}, (gyre_conn_options){0});
+    struct member *pauser = &throng->members[0];
+    struct member *neighbour = &throng->members[1];
+    while (throng->received < 2 * throng->size * SHARE) {
+        take_a_flooded_turn(throng);
+    }
+    gyre_conn_pause(pauser->conn);
+    take_a_flooded_turn(throng);
+    take_a_flooded_turn(throng);
+    gyre_conn_resume(pauser->conn);
+    take_a_flooded_turn(throng);
+    require(peer_send(&pauser->peer, 1) == 1 && peer_send(&neighbour->peer, 1) == 1);
+    for (int turn = 0; neighbour->received == 0; turn++) {
+        require(turn < 100);
+        take_a_flooded_turn(throng);
+    }
+    take_a_flooded_turn(throng);
+    assert_int_equal(pauser->received, 1);
+    throng_free(throng);
+}
+
 static void a_turn_serves_a_good_batch_and_no_more(void **state) {
     (void)state;
     for (size_t setup = 0; setup < COUNT_OF(setups); setup++) {
@@ -303,6 +336,7 @@ int main(void) {
         cmocka_unit_test(a_message_just_over_a_buffer_comes_in_one_turn),
         cmocka_unit_test(a_lowered_share_holds_until_it_is_restored),
         cmocka_unit_test(nobody_is_served_again_before_everyone_has_been_served),
+        cmocka_unit_test(a_short_pause_does_not_cost_a_second_wait_in_line),
         cmocka_unit_test(a_turn_serves_a_good_batch_and_no_more),
         cmocka_unit_test(a_flood_does_not_make_short_requests_wait_for_many_turns),
         cmocka_unit_test(a_pause_takes_in_no_second_share_while_it_waits_to_settle),

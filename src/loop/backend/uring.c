@@ -38,6 +38,12 @@ static bool merely_interrupted(int result) {
     return result == -ECANCELED || result == -EINTR || result == -EAGAIN;
 }
 
+/* Such a receive has held its handle's place in the queue, and must not cost it that. So what may
+ * be waiting is read directly. */
+static bool ended_empty(struct gyre__completion completion) {
+    return completion.result == -ENOBUFS || merely_interrupted(completion.result);
+}
+
 static size_t bytes_in(struct gyre__completion completion) {
     return completion.flags & IORING_CQE_F_BUFFER && completion.result > 0
                ? (size_t)completion.result
@@ -239,11 +245,11 @@ static void complete_receive(struct gyre__uring *uring, struct gyre__handle *han
                              struct gyre__completion completion) {
     struct gyre__intake *intake = &uring->intake;
     handle->in_flight &= (uint8_t) ~(GYRE__HOLDS_INPUT | GYRE__BULKY | GYRE__FLOODED);
-    if (completion.result == -ENOBUFS) {
+    if (ended_empty(completion)) {
         size_t len = gyre__intake_receive(intake, handle, 0);
         handle->in_flight |= len > intake->slice ? GYRE__BULKY : 0;
         handle->in_flight |= len > intake->slice && len == intake->share ? GYRE__FLOODED : 0;
-    } else if (!merely_interrupted(completion.result)) {
+    } else {
         bool bulky = suggests_bulk(uring, completion);
         gyre__intake_deliver(intake, handle, gyre__buffers_bytes(&uring->ring.buffers, completion),
                              completion.result);
@@ -259,7 +265,7 @@ static void deliver_standing(struct gyre__uring *uring, struct gyre__handle *han
                              struct gyre__completion completion) {
     if (completion.result == -EINVAL) {
         uring->may_stand = false; /* the kernel is older than it says */
-    } else if (completion.result != -ENOBUFS && !merely_interrupted(completion.result)) {
+    } else if (!ended_empty(completion)) {
         gyre__intake_deliver(&uring->intake, handle,
                              gyre__buffers_bytes(&uring->ring.buffers, completion),
                              completion.result);
@@ -292,8 +298,7 @@ static void deliver_rest_of_burst(struct gyre__uring *uring, struct gyre__handle
 
 static void complete_standing_receive(struct gyre__uring *uring, struct gyre__handle *handle,
                                       struct gyre__completion completion) {
-    /* One that ends empty has held the handle's place in the queue, and must not cost it that. */
-    if (completion.result == -ENOBUFS || merely_interrupted(completion.result)) {
+    if (ended_empty(completion)) {
         (void)gyre__intake_receive(&uring->intake, handle, 0);
     }
     deliver_standing(uring, handle, completion);
