@@ -1,7 +1,7 @@
 project(
   'gyre',
   'c',
-  version: '0.2.0',
+  version: '0.3.0',
   license: 'MIT',
   meson_version: '>= 1.0.1',
   default_options: ['c_std=c11', 'warning_level=2', 'buildtype=debugoptimized'],
@@ -9,6 +9,10 @@ project(
 
 cc = meson.get_compiler('c')
 add_project_arguments('-D_GNU_SOURCE', language: 'c')
+
+# Structs grow from one minor release to the next, so each has its own soname.
+version_numbers = meson.project_version().split('.')
+soversion = version_numbers[0] + '.' + version_numbers[1]
 
 threads_dep = dependency('threads')
 openssl_dep = dependency('openssl', version: '>= 3.0', required: get_option('tls'))

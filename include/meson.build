@@ -2,7 +2,6 @@ public_include = include_directories('.')
 
 # Editing either the header or the project version brings meson back to this check.
 version_header = import('fs').read('gyre/version.h')
-version_numbers = meson.project_version().split('.')
 foreach part, index : {'MAJOR': 0, 'MINOR': 1, 'PATCH': 2}
   definition = '#define GYRE_VERSION_@0@ @1@'.format(part, version_numbers[index])
   assert(version_header.contains(definition + '\n'), 'gyre/version.h should say: ' + definition)

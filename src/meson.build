@@ -21,12 +21,10 @@ libgyre = library(
   link_args: [
     '-Wl,-Bsymbolic-functions',
     '-Wl,-z,nodelete', # a lookup that hangs may outlive its loop, and a dlclose
-    '-Wl,--version-script=' + meson.current_source_dir() / 'gyre.map',
   ],
-  link_depends: 'gyre.map',
   gnu_symbol_visibility: 'hidden',
   version: meson.project_version(),
-  soversion: '0', # raised only when scripts/check/abi shows a break that is meant
+  soversion: soversion,
   install: true,
 )
 

@@ -24,7 +24,6 @@ GYRE_BEGIN_DECLS
 typedef struct gyre_address {
     struct sockaddr_storage storage;
     socklen_t length;
-    uint8_t padding[4];
 } gyre_address;
 
 /* Room for any address as text, with its terminator. */

@@ -11,10 +11,7 @@
  * Threads    A loop and everything on it belong to one thread; see loop.h. Calls that work from
  *            any thread say so.
  * Options    are structs for designated initialisers, copied by the call; zero means the default.
- *            Each such call is an inline wrapper that passes the struct's size to a `_sized`
- *            function, so the struct can grow. An older library answers -E2BIG if an option that
- *            it does not know is set. Leave `padding` zero, and do not name it: later options
- *            take its place. */
+ */
 #ifndef GYRE_BASE_H
 #define GYRE_BASE_H
 

@@ -27,16 +27,11 @@ typedef struct gyre_broadcast_options {
     size_t allowance;
 } gyre_broadcast_options;
 
-GYRE_API int gyre_broadcast_new_sized(gyre_broadcast **out, gyre_group *group,
-                                      const gyre_broadcast_options *options, size_t options_size);
-
 /* Makes a broadcast, which is freed with the group. A loop that ends misses the messages that it
  * has not taken, and holds nobody up. -EBUSY: the group has been started. -EINVAL: no on_message.
  */
-static inline int gyre_broadcast_new(gyre_broadcast **out, gyre_group *group,
-                                     const gyre_broadcast_options *options) {
-    return gyre_broadcast_new_sized(out, group, options, sizeof *options);
-}
+GYRE_API int gyre_broadcast_new(gyre_broadcast **out, gyre_group *group,
+                                const gyre_broadcast_options *options);
 
 /* Sends `bytes`, to which gyre takes a reference of its own, on the allowance of `source`. `tag` is
  * yours, such as to say who is talking. Any thread.

@@ -63,17 +63,9 @@ typedef struct gyre_cache_counts {
     uint64_t evictions;
 } gyre_cache_counts;
 
-GYRE_API int gyre_cache_new_sized(gyre_cache **out, gyre_loop *loop,
-                                  const gyre_cache_options *options, size_t options_size);
-GYRE_API void gyre_cache_stats_sized(gyre_cache_counts *out, size_t out_size,
-                                     const gyre_cache *cache);
-
 /* Makes an empty cache. `options` may be NULL.
  * -EINVAL: a negative `ttl`, or `jitter` out of range. Otherwise getrandom's error. */
-static inline int gyre_cache_new(gyre_cache **out, gyre_loop *loop,
-                                 const gyre_cache_options *options) {
-    return gyre_cache_new_sized(out, loop, options, sizeof *options);
-}
+GYRE_API int gyre_cache_new(gyre_cache **out, gyre_loop *loop, const gyre_cache_options *options);
 
 /* Frees the cache. Takes are answered, with -ECANCELED if they were waiting for a load, and values
  * released: inside this call or, from one of the cache's own callbacks, as soon as that returns.
@@ -131,9 +123,7 @@ GYRE_API GYRE_MUST_CHECK int gyre_cache_load_finish(gyre_cache_load *load, void 
 /* Ends a load with a negative errno (anything else becomes -EIO). The failure is not cached. */
 GYRE_API void gyre_cache_load_fail(gyre_cache_load *load, int error);
 
-static inline void gyre_cache_stats(gyre_cache_counts *out, const gyre_cache *cache) {
-    gyre_cache_stats_sized(out, sizeof *out, cache);
-}
+GYRE_API void gyre_cache_stats(gyre_cache_counts *out, const gyre_cache *cache);
 
 GYRE_API gyre_loop *gyre_cache_loop(const gyre_cache *cache);
 GYRE_API void *gyre_cache_context(const gyre_cache *cache);

@@ -108,7 +108,6 @@ typedef struct gyre_conn_options {
      * it congested, reading is throttled until it drains, which bounds the memory of a peer that
      * sends without reading. This turns that off. */
     bool no_throttle;
-    uint8_t padding[7];
 
     /* Filters, from the socket up, such as {gyre_proxy_filter(), gyre_tls_filter(tls)}. NULL
      * entries are passed over. Until all are ready, writes wait and on_data does not run. */
@@ -133,15 +132,7 @@ typedef struct gyre_conn_options {
     /* TCP_NOTSENT_LOWAT: the kernel takes about this much beyond what is in flight, rather than
      * megabytes, so that congestion is felt early. Default off; at most INT_MAX. */
     uint32_t notsent_lowat;
-    uint8_t more_padding[4];
 } gyre_conn_options;
-
-GYRE_API int gyre_connect_sized(gyre_conn **out, gyre_loop *loop, const char *address,
-                                const gyre_conn_options *conn, size_t conn_size);
-GYRE_API int gyre_conn_adopt_sized(gyre_conn **out, gyre_loop *loop, int fd,
-                                   const gyre_conn_options *conn, size_t conn_size);
-GYRE_API int gyre_conn_set_options_sized(gyre_conn *conn, const gyre_conn_options *options,
-                                         size_t options_size);
 
 /* Starts to connect; on_open or on_close tells how it went. A name is looked up off the loop's
  * thread, 128 at a time, and its addresses are tried 250 ms apart, alternating families (RFC 8305).
@@ -149,18 +140,14 @@ GYRE_API int gyre_conn_set_options_sized(gyre_conn *conn, const gyre_conn_option
  * NULL. -EINVAL: no `conn`, a negative timeout, marks that break low_mark < high_mark <=
  * max_output, a filter without its size, or an address that only suits binding. See also address.h.
  */
-static inline int gyre_connect(gyre_conn **out, gyre_loop *loop, const char *address,
-                               const gyre_conn_options *conn) {
-    return gyre_connect_sized(out, loop, address, conn, sizeof *conn);
-}
+GYRE_API int gyre_connect(gyre_conn **out, gyre_loop *loop, const char *address,
+                          const gyre_conn_options *conn);
 
 /* Makes a connection of a connected stream socket. On success gyre owns `fd`, which becomes
  * non-blocking and close-on-exec. `out` may be NULL.
  * -EBADF, -ENOTSOCK, -EPROTOTYPE, -ENOTCONN: `fd` is no such socket. -EINVAL: as above. */
-static inline int gyre_conn_adopt(gyre_conn **out, gyre_loop *loop, int fd,
-                                  const gyre_conn_options *conn) {
-    return gyre_conn_adopt_sized(out, loop, fd, conn, sizeof *conn);
-}
+GYRE_API int gyre_conn_adopt(gyre_conn **out, gyre_loop *loop, int fd,
+                             const gyre_conn_options *conn);
 
 /* ---- Changing a live connection ---- */
 
@@ -168,14 +155,12 @@ static inline int gyre_conn_adopt(gyre_conn **out, gyre_loop *loop, int fd,
  * protocol; also from inside on_data. Every period starts afresh, the deadline too, and if the
  * options differ, unconsumed input is offered again. `filters` and `local_address` are ignored.
  * -EINVAL: as for gyre_connect. -EPIPE: the connection has ended. */
-static inline int gyre_conn_set_options(gyre_conn *conn, const gyre_conn_options *options) {
-    return gyre_conn_set_options_sized(conn, options, sizeof *options);
-}
+GYRE_API int gyre_conn_set_options(gyre_conn *conn, const gyre_conn_options *options);
 
 /* Adds a filter on top of any others, as for STARTTLS. Output written before this call does not
  * pass through it. All input that on_data has not consumed does, so inside on_data return just the
  * length of the request that asked for the switch.
- * -EINVAL: no filter, or one without its size. -ENOSPC: it has GYRE_MAX_FILTERS already.
+ * -EINVAL: `filter` is NULL. -ENOSPC: it has GYRE_MAX_FILTERS already.
  * -EPIPE: it is shut down or closing, or the peer has sent EOF. */
 GYRE_API GYRE_MUST_CHECK int gyre_conn_add_filter(gyre_conn *conn, const gyre_filter *filter);
 
@@ -242,15 +227,10 @@ typedef struct gyre_piece {
     void *data;
 } gyre_piece;
 
-GYRE_API int gyre_conn_write_pieces_sized(gyre_conn *conn, const gyre_piece *pieces, size_t count,
-                                          size_t piece_size);
-
 /* Queues all the pieces, in order, or none. Errors as for gyre_conn_write, and
  * -EINVAL: an unknown kind, no `shared` or a range of it, a negative `fd`, or a range past 2^63. */
-GYRE_MUST_CHECK static inline int gyre_conn_write_pieces(gyre_conn *conn, const gyre_piece *pieces,
-                                                         size_t count) {
-    return gyre_conn_write_pieces_sized(conn, pieces, count, sizeof *pieces);
-}
+GYRE_API GYRE_MUST_CHECK int gyre_conn_write_pieces(gyre_conn *conn, const gyre_piece *pieces,
+                                                    size_t count);
 
 typedef enum {
     GYRE_LIMIT_NONE,

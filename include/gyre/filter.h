@@ -25,7 +25,7 @@ typedef struct gyre_layer {
  * several threads at once. Every callback is optional. After gyre_layer_fail, by any layer, only
  * on_stop runs. */
 struct gyre_filter {
-    size_t size;      /* sizeof(gyre_filter), so that the struct can grow */
+    size_t size;      /* ignored; leave it out */
     const char *name; /* for gyre_conn_layer */
     void *context;
 

@@ -13,17 +13,9 @@ GYRE_BEGIN_DECLS
 
 typedef struct gyre_group gyre_group;
 
-GYRE_API int gyre_group_new_sized(gyre_group **out, size_t size, const gyre_loop_options *options,
-                                  size_t options_size);
-GYRE_API int gyre_group_listen_sized(gyre_address *bound, gyre_group *group, const char *address,
-                                     const gyre_conn_options *conn, size_t conn_size,
-                                     const gyre_listen_options *options, size_t options_size);
-
 /* Makes `size` loops, or with 0 one for each CPU that this thread may use. `options` may be NULL.
  * -EINVAL: `size` is over 1024. Others as for gyre_loop_new. */
-static inline int gyre_group_new(gyre_group **out, size_t size, const gyre_loop_options *options) {
-    return gyre_group_new_sized(out, size, options, sizeof *options);
-}
+GYRE_API int gyre_group_new(gyre_group **out, size_t size, const gyre_loop_options *options);
 
 /* Stops and joins the group if it is running, and frees it with its loops. The stop or drain that
  * ended it need not have returned yet on its own thread. NULL is ignored. */
@@ -42,12 +34,8 @@ GYRE_API gyre_loop *gyre_group_loop(const gyre_group *group, size_t index);
  * Inherited sockets are dealt out among the loops, which share them if there are too few.
  * -EBUSY: the group has been started. -EINVAL: a Unix address to bind for more than one loop.
  * Others as for gyre_listen. */
-static inline int gyre_group_listen(gyre_address *bound, gyre_group *group, const char *address,
-                                    const gyre_conn_options *conn,
-                                    const gyre_listen_options *options) {
-    return gyre_group_listen_sized(bound, group, address, conn, sizeof *conn, options,
-                                   sizeof *options);
-}
+GYRE_API int gyre_group_listen(gyre_address *bound, gyre_group *group, const char *address,
+                               const gyre_conn_options *conn, const gyre_listen_options *options);
 
 /* Starts the threads, which have stacks of at least 8 MiB and block every signal but those for
  * faults and profiling. A loop runs until it is stopped or drained, even with nothing to do. As it

@@ -27,7 +27,6 @@ typedef struct gyre_listen_options {
     size_t max_connections; /* further clients wait in the backlog; default no limit */
     int backlog;            /* default, and at most, the system's net.core.somaxconn */
     bool reuse_port;        /* SO_REUSEPORT: several listeners share one TCP address */
-    uint8_t padding[3];
 
     /* A name for the sockets, of up to 255 bytes and without a colon. If this process was started
      * with listening sockets of that name, by a hand-over or by socket activation (LISTEN_FDS), it
@@ -42,15 +41,7 @@ typedef struct gyre_listen_options {
      * The kernel holds a client back until its first bytes, or for about a second. Meanwhile it
      * counts as in its handshake: no timeout runs, and a drain does not wait for it. */
     bool defer_accept;
-    uint8_t more_padding[2];
 } gyre_listen_options;
-
-GYRE_API int gyre_listen_sized(gyre_listener **out, gyre_loop *loop, const char *address,
-                               const gyre_conn_options *conn, size_t conn_size,
-                               const gyre_listen_options *options, size_t options_size);
-GYRE_API int gyre_listener_adopt_sized(gyre_listener **out, gyre_loop *loop, int fd,
-                                       const gyre_conn_options *conn, size_t conn_size,
-                                       const gyre_listen_options *options, size_t options_size);
 
 /* Binds `address` and accepts connections that use `conn`. `out` and `options` may be NULL.
  *
@@ -61,10 +52,8 @@ GYRE_API int gyre_listener_adopt_sized(gyre_listener **out, gyre_loop *loop, int
  * -EINVAL: a negative backlog, reuse_port on a Unix address, a mode on any but a Unix path, a bad
  * name in `inherit`, or `conn` as for gyre_connect. -EBADMSG: LISTEN_FDS is no count.
  * See also address.h. */
-static inline int gyre_listen(gyre_listener **out, gyre_loop *loop, const char *address,
-                              const gyre_conn_options *conn, const gyre_listen_options *options) {
-    return gyre_listen_sized(out, loop, address, conn, sizeof *conn, options, sizeof *options);
-}
+GYRE_API int gyre_listen(gyre_listener **out, gyre_loop *loop, const char *address,
+                         const gyre_conn_options *conn, const gyre_listen_options *options);
 
 /* As gyre_listen, on a stream socket that is already listening. On success gyre owns `fd`, which
  * becomes non-blocking and close-on-exec, and gets the TCP defaults. When this listener ends, other
@@ -72,11 +61,8 @@ static inline int gyre_listen(gyre_listener **out, gyre_loop *loop, const char *
  * goes for socket activation. `inherit` only names the socket, for a hand-over.
  * -EBADF, -ENOTSOCK, -EPROTOTYPE: `fd` is no stream socket.
  * -EINVAL: it is not listening, or backlog, reuse_port, mode or all_addresses is set. */
-static inline int gyre_listener_adopt(gyre_listener **out, gyre_loop *loop, int fd,
-                                      const gyre_conn_options *conn,
-                                      const gyre_listen_options *options) {
-    return gyre_listener_adopt_sized(out, loop, fd, conn, sizeof *conn, options, sizeof *options);
-}
+GYRE_API int gyre_listener_adopt(gyre_listener **out, gyre_loop *loop, int fd,
+                                 const gyre_conn_options *conn, const gyre_listen_options *options);
 
 /* Stops accepting, runs on_draining for each connection and waits for them to close. Those left
  * after `timeout` are reset, with GYRE_CLOSE_DRAIN_TIMEOUT. Then on_drained runs. A second call

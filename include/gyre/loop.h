@@ -58,20 +58,14 @@ typedef struct gyre_loop_options {
     uint32_t receive_buffer_size; /* most bytes delivered at a time, up to 1 MiB; default 16 KiB */
     uint32_t ring_entries;        /* io_uring's submission queue, 4 to 8192; default 1024 */
     bool embedded;                /* another loop will do the waiting; see gyre_loop_fd */
-    uint8_t padding[7];
 } gyre_loop_options;
 
 typedef void gyre_loop_fn(gyre_loop *loop, void *data);
 
-GYRE_API int gyre_loop_new_sized(gyre_loop **out, const gyre_loop_options *options,
-                                 size_t options_size);
-
 /* Makes a loop. `options` may be NULL.
  * -EINVAL: an option is out of range, or GYRE_BACKEND names no backend.
  * Otherwise the kernel's error, such as -EMFILE, or -EPERM where io_uring is named but denied. */
-static inline int gyre_loop_new(gyre_loop **out, const gyre_loop_options *options) {
-    return gyre_loop_new_sized(out, options, sizeof *options);
-}
+GYRE_API int gyre_loop_new(gyre_loop **out, const gyre_loop_options *options);
 
 /* Frees the loop and everything on it. Any thread, once the loop is not running; NULL is ignored.
  *

@@ -52,24 +52,14 @@ typedef struct gyre_spawn_options {
     /* It leads a new process group, and signals go to all of that. If it exits after its deadline,
      * the rest of the group is killed. */
     bool own_group;
-    uint8_t padding[6];
 } gyre_spawn_options;
-
-GYRE_API int gyre_spawn_sized(gyre_process **out, gyre_loop *loop,
-                              const gyre_spawn_options *options, size_t options_size,
-                              size_t conn_size);
-GYRE_API int gyre_conn_adopt_pipe_sized(gyre_conn **out, gyre_loop *loop, int fd,
-                                        const gyre_conn_options *conn, size_t conn_size);
 
 /* Starts a program, with no signal blocked or ignored but those that libc keeps for itself. The
  * call lasts until its exec has succeeded or failed. The child keeps gyre_loop_run going. `out` may
  * be NULL.
  * -ENOENT, -EACCES, -ENOEXEC and the like: from the exec, or the change of directory.
  * -EINVAL: no arguments, a negative time, or `pipes` as for gyre_connect. -EBADF: in `fds`. */
-static inline int gyre_spawn(gyre_process **out, gyre_loop *loop,
-                             const gyre_spawn_options *options) {
-    return gyre_spawn_sized(out, loop, options, sizeof *options, sizeof(gyre_conn_options));
-}
+GYRE_API int gyre_spawn(gyre_process **out, gyre_loop *loop, const gyre_spawn_options *options);
 
 /* The connection to its descriptor 0, 1 or 2. NULL if that is no pipe, or has ended. */
 GYRE_API gyre_conn *gyre_process_pipe(const gyre_process *process, int fd);
@@ -97,10 +87,8 @@ GYRE_API void gyre_process_detach(gyre_process *process);
  * A reading end refuses writes, and closes once its EOF has been passed on. A writing end closes
  * after its shutdown, or with -EPIPE when its reader has gone. Neither lingers or can be reset.
  * -EBADF, -ENOTTY: `fd` is neither. -EINVAL: as for gyre_connect. */
-static inline int gyre_conn_adopt_pipe(gyre_conn **out, gyre_loop *loop, int fd,
-                                       const gyre_conn_options *conn) {
-    return gyre_conn_adopt_pipe_sized(out, loop, fd, conn, sizeof *conn);
-}
+GYRE_API int gyre_conn_adopt_pipe(gyre_conn **out, gyre_loop *loop, int fd,
+                                  const gyre_conn_options *conn);
 
 GYRE_END_DECLS
 

@@ -28,11 +28,7 @@ typedef struct gyre_stats {
     uint64_t buffer_memory; /* what holds bytes_buffered: capacity, records and spare chunks too */
 } gyre_stats;
 
-GYRE_API void gyre_loop_stats_sized(gyre_stats *out, size_t out_size, const gyre_loop *loop);
-
-static inline void gyre_loop_stats(gyre_stats *out, const gyre_loop *loop) {
-    gyre_loop_stats_sized(out, sizeof *out, loop);
-}
+GYRE_API void gyre_loop_stats(gyre_stats *out, const gyre_loop *loop);
 
 GYRE_END_DECLS
 

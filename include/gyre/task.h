@@ -50,7 +50,6 @@ typedef struct gyre_task_options {
 
     /* How many runs; default 1. Periods that a busy loop misses are skipped, and not counted. */
     int32_t times;
-    uint8_t padding[4];
 
     /* In place of `delay`: the first run is at this gyre_loop_wall_time, without jitter, however
      * the clock is set meanwhile. Periods count on that clock too, so after a step forwards the
@@ -58,18 +57,8 @@ typedef struct gyre_task_options {
     gyre_ns wall_time;
 } gyre_task_options;
 
-GYRE_API int gyre_tasks_new_sized(gyre_tasks **out, gyre_loop *loop,
-                                  const gyre_tasks_options *options, size_t options_size);
-GYRE_API int gyre_task_add_sized(gyre_tasks *tasks, const char *id,
-                                 const gyre_task_options *options, size_t options_size);
-GYRE_API int gyre_task_set_sized(gyre_tasks *tasks, const char *id,
-                                 const gyre_task_options *options, size_t options_size);
-
 /* Makes an empty set. Loop thread only. `options` may be NULL. May fail with getrandom's error. */
-static inline int gyre_tasks_new(gyre_tasks **out, gyre_loop *loop,
-                                 const gyre_tasks_options *options) {
-    return gyre_tasks_new_sized(out, loop, options, sizeof *options);
-}
+GYRE_API int gyre_tasks_new(gyre_tasks **out, gyre_loop *loop, const gyre_tasks_options *options);
 
 /* Ends every task and frees the set. Releases run inside this call; that of a running task follows
  * its run. Loop thread only, once other threads are done with the set. NULL is ignored. */
@@ -80,16 +69,10 @@ GYRE_API void gyre_tasks_free(gyre_tasks *tasks);
  * -EINVAL: no `fn`, `times` below -1, a negative `period` or `wall_time`, both a `delay` and a
  *          `wall_time`, or `jitter` out of range.
  * -ENOBUFS: max_tasks are pending, or the loop is behind by 65536 more changes than that. */
-static inline int gyre_task_add(gyre_tasks *tasks, const char *id,
-                                const gyre_task_options *options) {
-    return gyre_task_add_sized(tasks, id, options, sizeof *options);
-}
+GYRE_API int gyre_task_add(gyre_tasks *tasks, const char *id, const gyre_task_options *options);
 
 /* As gyre_task_add, but a pending task with this id is removed to make way. */
-static inline int gyre_task_set(gyre_tasks *tasks, const char *id,
-                                const gyre_task_options *options) {
-    return gyre_task_set_sized(tasks, id, options, sizeof *options);
-}
+GYRE_API int gyre_task_set(gyre_tasks *tasks, const char *id, const gyre_task_options *options);
 
 /* Puts the next run `delay` after this call, without jitter. Later runs count from there, and no
  * longer follow the wall clock.

@@ -76,24 +76,16 @@ typedef struct gyre_tls_options {
     bool client;
     bool optional_client_cert; /* a server with `ca` also admits clients that show none */
     bool insecure_skip_verify; /* a client accepts any certificate, and so any impostor */
-    uint8_t padding[5];
 } gyre_tls_options;
 
 /* Room for the reason why settings were refused: one line, which names the file. */
 #define GYRE_TLS_WHY_SIZE 512
 
-GYRE_API int gyre_tls_new_sized(gyre_tls **out, const gyre_tls_options *options,
-                                size_t options_size, char why[GYRE_TLS_WHY_SIZE]);
-GYRE_API int gyre_tls_reload_sized(gyre_tls *tls, const gyre_tls_options *options,
-                                   size_t options_size, char why[GYRE_TLS_WHY_SIZE]);
-
 /* Reads the files, which blocks, and keeps no pointer into `options`. `why` may be NULL.
  * -EINVAL: the options do not fit together. -EBADMSG: a source's contents cannot be used.
  * -EACCES: a password is missing or wrong. Otherwise the error from reading, such as -ENOENT. */
-GYRE_MUST_CHECK static inline int gyre_tls_new(gyre_tls **out, const gyre_tls_options *options,
-                                               char why[GYRE_TLS_WHY_SIZE]) {
-    return gyre_tls_new_sized(out, options, sizeof *options, why);
-}
+GYRE_API GYRE_MUST_CHECK int gyre_tls_new(gyre_tls **out, const gyre_tls_options *options,
+                                          char why[GYRE_TLS_WHY_SIZE]);
 
 /* Replaces the settings for handshakes that have yet to begin; a failure keeps the old ones. It
  * blocks as gyre_tls_new does, so call it from a job. If several overlap and succeed, the one that
@@ -101,10 +93,8 @@ GYRE_MUST_CHECK static inline int gyre_tls_new(gyre_tls **out, const gyre_tls_op
  * `ca`, the two switches and a client's own certificate. With the system's roots or `configure`
  * that is not known.
  * Errors as for gyre_tls_new, and -EINVAL if `client` differs. */
-GYRE_MUST_CHECK static inline int gyre_tls_reload(gyre_tls *tls, const gyre_tls_options *options,
-                                                  char why[GYRE_TLS_WHY_SIZE]) {
-    return gyre_tls_reload_sized(tls, options, sizeof *options, why);
-}
+GYRE_API GYRE_MUST_CHECK int gyre_tls_reload(gyre_tls *tls, const gyre_tls_options *options,
+                                             char why[GYRE_TLS_WHY_SIZE]);
 
 /* Call this once its listeners and connections are gone, as after gyre_loop_free. NULL is
  * ignored. */
@@ -133,7 +123,6 @@ typedef struct gyre_tls_info {
     const char *const *peer_names; /* each begins "DNS:", "IP:", "URI:" or "email:"; then NULL */
 
     bool resumed;
-    uint8_t padding[7];
 } gyre_tls_info;
 
 /* -ENOTCONN: the connection has not finished a TLS handshake. */

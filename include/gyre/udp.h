@@ -32,7 +32,6 @@ typedef struct gyre_udp_options {
     void *context;       /* for gyre_udp_context */
     size_t max_datagram; /* longer ones are truncated; default, and at most, 64 KiB */
     bool reuse_port;     /* SO_REUSEPORT: several sockets share one UDP address */
-    uint8_t padding[7];
 
     /* Runs once after gyre_udp_send has returned -ENOBUFS, when the socket has room again. Nothing
      * tells when a Unix receiver has, so there it follows a pause, of 1 ms at first and 64 ms at
@@ -40,30 +39,19 @@ typedef struct gyre_udp_options {
     void (*on_room)(gyre_udp *udp);
 
     bool reuse_address; /* SO_REUSEADDR: several sockets hear one multicast or broadcast address */
-    uint8_t more_padding[7];
 } gyre_udp_options;
-
-GYRE_API int gyre_udp_open_sized(gyre_udp **out, gyre_loop *loop, const char *address,
-                                 const gyre_udp_options *options, size_t options_size);
 
 /* Binds `address` as gyre_listen does, with the same errors. `out` and `options` may be NULL.
  * -EINVAL: max_datagram is too large, or a reuse_ option is set on a Unix address. */
-static inline int gyre_udp_open(gyre_udp **out, gyre_loop *loop, const char *address,
-                                const gyre_udp_options *options) {
-    return gyre_udp_open_sized(out, loop, address, options, sizeof *options);
-}
-
-GYRE_API int gyre_udp_adopt_sized(gyre_udp **out, gyre_loop *loop, int fd,
-                                  const gyre_udp_options *options, size_t options_size);
+GYRE_API int gyre_udp_open(gyre_udp **out, gyre_loop *loop, const char *address,
+                           const gyre_udp_options *options);
 
 /* Takes over a UDP or Unix datagram socket, such as one from a supervisor, and makes it
  * non-blocking and close-on-exec. Its file, if it has one, is never removed. After an error `fd` is
  * still yours. -EBADF, -ENOTSOCK, -EPROTOTYPE: it is no such socket. -EINVAL: max_datagram is too
  * large, or a reuse_ option is set, for which it is too late. */
-static inline int gyre_udp_adopt(gyre_udp **out, gyre_loop *loop, int fd,
-                                 const gyre_udp_options *options) {
-    return gyre_udp_adopt_sized(out, loop, fd, options, sizeof *options);
-}
+GYRE_API int gyre_udp_adopt(gyre_udp **out, gyre_loop *loop, int fd,
+                            const gyre_udp_options *options);
 
 /* Hands one datagram, which may be empty, to the kernel inside this call. `to` is a datagram's
  * `peer`, or comes from gyre_address_parse. A reply to a `peer`, now or later, leaves from the

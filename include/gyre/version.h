@@ -1,9 +1,9 @@
-/* The version of these headers. The soname changes only when the ABI breaks. */
+/* The version of these headers. Each minor release has its own soname, so recompile for it. */
 #ifndef GYRE_VERSION_H
 #define GYRE_VERSION_H
 
 #define GYRE_VERSION_MAJOR 0
-#define GYRE_VERSION_MINOR 2
+#define GYRE_VERSION_MINOR 3
 #define GYRE_VERSION_PATCH 0
 
 /* For #if: whether these headers are at least as new as the given release. */

@@ -44,14 +44,9 @@ typedef struct gyre_wheel_entry {
     } place;
 } gyre_wheel_entry;
 
-GYRE_API int gyre_wheel_new_sized(gyre_wheel **out, const gyre_wheel_options *options,
-                                  size_t options_size);
-
 /* Makes an empty wheel. `options` may be NULL.
  * -EINVAL: an unknown kind, too many slots, or a negative tick or time. */
-static inline int gyre_wheel_new(gyre_wheel **out, const gyre_wheel_options *options) {
-    return gyre_wheel_new_sized(out, options, sizeof *options);
-}
+GYRE_API int gyre_wheel_new(gyre_wheel **out, const gyre_wheel_options *options);
 
 /* Entries that are left end up not pending, so their memory must still be valid. NULL is
  * ignored. */

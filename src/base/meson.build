@@ -3,5 +3,4 @@ gyre_sources += files(
   'id_table.c',
   'jitter.c',
   'siphash.c',
-  'sized.c',
 )

@@ -1,5 +1,4 @@
 /* A cache's life, and the two places where it calls its user: chores and walks. */
-#include "base/sized.h"
 #include "cache/cache.h"
 
 #include <errno.h>
@@ -96,13 +95,8 @@ static int open_cache(gyre_cache *cache) {
     return error < 0 ? error : gyre__handle_add(cache->loop, &cache->handle, &cache_type, -1);
 }
 
-int gyre_cache_new_sized(gyre_cache **out, gyre_loop *loop, const gyre_cache_options *options,
-                         size_t options_size) {
-    gyre_cache_options chosen;
-    int error = gyre__sized_options(&chosen, sizeof chosen, options, options_size);
-    if (error < 0) {
-        return error;
-    }
+int gyre_cache_new(gyre_cache **out, gyre_loop *loop, const gyre_cache_options *options) {
+    gyre_cache_options chosen = options ? *options : (gyre_cache_options){0};
     if (!out || chosen.ttl < 0 || !gyre__jitter_valid(chosen.jitter)) {
         return -EINVAL;
     }
@@ -118,7 +112,7 @@ int gyre_cache_new_sized(gyre_cache **out, gyre_loop *loop, const gyre_cache_opt
     gyre__list_init(&cache->by_use);
     gyre__list_init(&cache->loads);
     gyre__list_init(&cache->chores);
-    error = open_cache(cache);
+    int error = open_cache(cache);
     if (error < 0) {
         destroy(&cache->handle);
         return error;
@@ -160,10 +154,9 @@ void gyre_cache_walk(gyre_cache *cache, gyre_cache_walk_fn *fn, void *context) {
     gyre__loop_end_callbacks(cache->loop, was_running);
 }
 
-void gyre_cache_stats_sized(gyre_cache_counts *out, size_t out_size, const gyre_cache *cache) {
-    gyre_cache_counts stats = cache->stats;
-    stats.entries = cache->stored.count;
-    gyre__sized_copy(out, out_size, &stats, sizeof stats);
+void gyre_cache_stats(gyre_cache_counts *out, const gyre_cache *cache) {
+    *out = cache->stats;
+    out->entries = cache->stored.count;
 }
 
 gyre_loop *gyre_cache_loop(const gyre_cache *cache) {

@@ -65,7 +65,6 @@ static void on_stop(gyre_layer *layer) {
 }
 
 static const gyre_filter filter = {
-    .size = sizeof filter,
     .name = "gyre-proxy-protocol",
     .on_start = on_start,
     .on_input = on_input,

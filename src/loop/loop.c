@@ -1,6 +1,5 @@
 /* Making and freeing a loop. */
 #include "loop/loop.h"
-#include "base/sized.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -57,12 +56,8 @@ static int open_backend(gyre_loop *loop) {
     return gyre__epoll_open(&loop->backend, &loop->handles, options);
 }
 
-int gyre_loop_new_sized(gyre_loop **out, const gyre_loop_options *options, size_t options_size) {
-    gyre_loop_options chosen;
-    int error = GYRE__PADDED_OPTIONS(&chosen, options, options_size);
-    if (error < 0) {
-        return error;
-    }
+int gyre_loop_new(gyre_loop **out, const gyre_loop_options *options) {
+    gyre_loop_options chosen = options ? *options : (gyre_loop_options){0};
     fill_defaults(&chosen);
     if (!out || !in_range(&chosen) || apply_environment(&chosen.backend) < 0) {
         return -EINVAL;
@@ -74,7 +69,7 @@ int gyre_loop_new_sized(gyre_loop **out, const gyre_loop_options *options, size_
     loop->options = chosen;
     loop->unsettled.end = &loop->unsettled.first;
     gyre__list_init(&loop->awaiting_owner);
-    error = open_backend(loop);
+    int error = open_backend(loop);
     if (error < 0) {
         free(loop);
         return error;

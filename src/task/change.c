@@ -1,6 +1,5 @@
 /* The calls on tasks that work from any thread. */
 #include "base/ns.h"
-#include "base/sized.h"
 #include "task/set.h"
 
 #include <errno.h>
@@ -118,18 +117,13 @@ static bool are_valid(const gyre_task_options *options) {
            has_one_start && gyre__jitter_valid(options->jitter);
 }
 
-static int put(gyre_tasks *tasks, const char *id, const gyre_task_options *given, size_t given_size,
-               bool replace) {
-    gyre_task_options options;
-    int error = GYRE__PADDED_OPTIONS(&options, given, given_size);
-    if (error < 0) {
-        return error;
-    }
+static int put(gyre_tasks *tasks, const char *id, const gyre_task_options *given, bool replace) {
+    gyre_task_options options = given ? *given : (gyre_task_options){0};
     if (!are_valid(&options)) {
         return -EINVAL;
     }
     struct gyre__key key;
-    error = hash_id(&key, tasks, id);
+    int error = hash_id(&key, tasks, id);
     if (error < 0) {
         return error;
     }
@@ -151,14 +145,12 @@ static int put(gyre_tasks *tasks, const char *id, const gyre_task_options *given
     return error;
 }
 
-int gyre_task_add_sized(gyre_tasks *tasks, const char *id, const gyre_task_options *options,
-                        size_t options_size) {
-    return put(tasks, id, options, options_size, false);
+int gyre_task_add(gyre_tasks *tasks, const char *id, const gyre_task_options *options) {
+    return put(tasks, id, options, false);
 }
 
-int gyre_task_set_sized(gyre_tasks *tasks, const char *id, const gyre_task_options *options,
-                        size_t options_size) {
-    return put(tasks, id, options, options_size, true);
+int gyre_task_set(gyre_tasks *tasks, const char *id, const gyre_task_options *options) {
+    return put(tasks, id, options, true);
 }
 
 static int move(gyre_tasks *tasks, struct gyre__task *task, gyre_ns deadline) {

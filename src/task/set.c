@@ -1,6 +1,5 @@
 /* A set's life, and the calls that go through all of its tasks. */
 #include "task/set.h"
-#include "base/sized.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -186,12 +185,10 @@ static int open_set(gyre_tasks *tasks) {
     return error < 0 ? error : gyre__handle_add(tasks->loop, &tasks->handle, &tasks_type, -1);
 }
 
-int gyre_tasks_new_sized(gyre_tasks **out, gyre_loop *loop, const gyre_tasks_options *options,
-                         size_t options_size) {
-    gyre_tasks_options chosen;
-    int error = gyre__sized_options(&chosen, sizeof chosen, options, options_size);
-    if (error < 0 || !out) {
-        return error < 0 ? error : -EINVAL;
+int gyre_tasks_new(gyre_tasks **out, gyre_loop *loop, const gyre_tasks_options *options) {
+    gyre_tasks_options chosen = options ? *options : (gyre_tasks_options){0};
+    if (!out) {
+        return -EINVAL;
     }
     gyre_tasks *tasks = malloc(sizeof *tasks);
     if (!tasks) {
@@ -205,7 +202,7 @@ int gyre_tasks_new_sized(gyre_tasks **out, gyre_loop *loop, const gyre_tasks_opt
         .owner_message.deliver = owner_arrived,
     };
     pthread_mutex_init(&tasks->lock, NULL);
-    error = open_set(tasks);
+    int error = open_set(tasks);
     if (error < 0) {
         destroy(&tasks->handle);
         return error;

@@ -363,7 +363,6 @@ static void on_stop(gyre_layer *layer) {
 
 gyre_filter gyre__tls_filter_for(gyre_tls *tls) {
     return (gyre_filter){
-        .size = sizeof(gyre_filter),
         .name = "tls",
         .context = tls,
         .on_start = on_start,

@@ -10,11 +10,9 @@ libgyre_tls = library(
   'tls.c',
   'why.c',
   dependencies: [gyre_dep, openssl_dep, threads_dep],
-  link_args: '-Wl,--version-script=' + meson.current_source_dir() / 'gyre-tls.map',
-  link_depends: 'gyre-tls.map',
   gnu_symbol_visibility: 'hidden',
   version: meson.project_version(),
-  soversion: '0',
+  soversion: soversion,
   install: true,
 )
 

@@ -6,23 +6,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Anything set from `padding` on is an option of a later release. */
-static int read_options(gyre_tls_options *out, const gyre_tls_options *given, size_t size,
-                        char *why) {
-    const size_t known = offsetof(gyre_tls_options, padding);
-    *out = (gyre_tls_options){0};
-    if (!given) {
-        return 0;
-    }
-    for (size_t i = known; i < size; i++) {
-        if (((const unsigned char *)given)[i] != 0) {
-            return GYRE__TLS_REFUSE(-E2BIG, why, "an option needs a newer libgyre-tls");
-        }
-    }
-    memcpy(out, given, size < known ? size : known);
-    return 0;
-}
-
 /* Of loads that overlap, the one that began last has seen the newest files. */
 static int load(gyre_tls *tls, const gyre_tls_options *options, char *why) {
     pthread_mutex_lock(&tls->lock);
@@ -77,25 +60,21 @@ static int conclude(int error, const char *reason, char *why) {
     return error;
 }
 
-int gyre_tls_new_sized(gyre_tls **out, const gyre_tls_options *options, size_t options_size,
-                       char why[GYRE_TLS_WHY_SIZE]) {
+int gyre_tls_new(gyre_tls **out, const gyre_tls_options *options, char why[GYRE_TLS_WHY_SIZE]) {
     char reason[GYRE_TLS_WHY_SIZE] = "";
-    gyre_tls_options own;
+    gyre_tls_options own = options ? *options : (gyre_tls_options){0};
     ERR_clear_error();
-    int error = read_options(&own, options, options_size, reason);
-    return conclude(error < 0 ? error : make(out, &own, reason), reason, why);
+    return conclude(make(out, &own, reason), reason, why);
 }
 
-int gyre_tls_reload_sized(gyre_tls *tls, const gyre_tls_options *options, size_t options_size,
-                          char why[GYRE_TLS_WHY_SIZE]) {
+int gyre_tls_reload(gyre_tls *tls, const gyre_tls_options *options, char why[GYRE_TLS_WHY_SIZE]) {
     char reason[GYRE_TLS_WHY_SIZE] = "";
-    gyre_tls_options own;
+    gyre_tls_options own = options ? *options : (gyre_tls_options){0};
     ERR_clear_error();
-    int error = read_options(&own, options, options_size, reason);
-    if (error == 0 && own.client != tls->client) {
-        error = GYRE__TLS_REFUSE(-EINVAL, reason, "a reload cannot change `client`");
-    }
-    return conclude(error < 0 ? error : load(tls, &own, reason), reason, why);
+    int error = own.client == tls->client
+                    ? load(tls, &own, reason)
+                    : GYRE__TLS_REFUSE(-EINVAL, reason, "a reload cannot change `client`");
+    return conclude(error, reason, why);
 }
 
 void gyre_tls_free(gyre_tls *tls) {

@@ -1,6 +1,5 @@
 /* The public face of the four structures. */
 #include "base/ns.h"
-#include "base/sized.h"
 #include "wheel/structure.h"
 
 #include <errno.h>
@@ -21,12 +20,8 @@ static gyre_ns short_of_never(gyre_ns time) {
     return gyre__ns_min(time, GYRE_NEVER - 1);
 }
 
-int gyre_wheel_new_sized(gyre_wheel **out, const gyre_wheel_options *options, size_t options_size) {
-    gyre_wheel_options chosen;
-    int error = gyre__sized_options(&chosen, sizeof chosen, options, options_size);
-    if (error < 0) {
-        return error;
-    }
+int gyre_wheel_new(gyre_wheel **out, const gyre_wheel_options *options) {
+    gyre_wheel_options chosen = options ? *options : (gyre_wheel_options){0};
     if (!out || (unsigned)chosen.kind > GYRE_WHEEL_4ARY_HEAP || chosen.slots > MAX_SLOTS ||
         chosen.tick < 0 || chosen.now < 0) {
         return -EINVAL;

@@ -1,7 +1,6 @@
 test_programs += [
   {'name': 'base/id_table', 'sources': files('id_table.c'), 'backends': false},
   {'name': 'base/lengths', 'sources': files('lengths.c'), 'backends': false},
-  {'name': 'base/options', 'sources': files('options.c')},
   {
     'name': 'base/spike',
     'sources': files('spike.c'),

@@ -131,8 +131,8 @@ static void on_stop(gyre_layer *layer) {
 
 #define FRAMES_FILTER                                                                              \
     {                                                                                              \
-        .size = sizeof(gyre_filter), .name = "frames", .on_start = on_start, .on_input = on_input, \
-        .on_eof = on_eof, .on_output = on_output, .on_shutdown = on_shutdown, .on_stop = on_stop,  \
+        .name = "frames", .on_start = on_start, .on_input = on_input, .on_eof = on_eof,            \
+        .on_output = on_output, .on_shutdown = on_shutdown, .on_stop = on_stop,                    \
     }
 
 static const gyre_filter *frames_filter(bool client) {

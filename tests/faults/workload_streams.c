@@ -49,8 +49,9 @@ static void stop_layer(gyre_layer *layer) {
     ledger.owed--;
 }
 
-static const gyre_filter threes = {sizeof threes, .on_start = start_layer,
-                                   .on_input = deliver_threes, .on_output = gyre_layer_send,
+static const gyre_filter threes = {.on_start = start_layer,
+                                   .on_input = deliver_threes,
+                                   .on_output = gyre_layer_send,
                                    .on_stop = stop_layer};
 
 /* ---- A sender, a relay and a receiver in a row ---- */

@@ -153,21 +153,6 @@ static void options_at_their_limits_work(void **state) {
     }
 }
 
-static void options_from_an_older_or_newer_header_are_understood_or_refused(void **state) {
-    (void)state;
-    gyre_loop *loop;
-    const gyre_loop_options older = {.clock = GYRE_CLOCK_VIRTUAL, .tick = -1};
-    require_ok(gyre_loop_new_sized(&loop, &older, offsetof(gyre_loop_options, tick)));
-    require_ok(gyre_loop_advance(loop, 1));
-    gyre_loop_free(loop);
-
-    gyre_loop_options newer[2] = {0};
-    require_ok(gyre_loop_new_sized(&loop, newer, sizeof newer));
-    gyre_loop_free(loop);
-    newer[1].embedded = true;
-    assert_int_equal(gyre_loop_new_sized(&loop, newer, sizeof newer), -E2BIG);
-}
-
 static size_t count_inheritable_fds(void) {
     size_t count = 0;
     for (int fd = 0; fd < 256; fd++) {
@@ -223,7 +208,6 @@ int main(void) {
         cmocka_unit_test(auto_prefers_io_uring_except_on_32_bits),
         cmocka_unit_test(options_out_of_range_are_refused),
         cmocka_unit_test(options_at_their_limits_work),
-        cmocka_unit_test(options_from_an_older_or_newer_header_are_understood_or_refused),
         cmocka_unit_test(every_descriptor_is_close_on_exec),
         cmocka_unit_test(running_out_of_descriptors_at_any_point_leaves_nothing_behind),
     };

@@ -105,9 +105,6 @@ static void a_socket_file_gets_its_mode_whatever_the_umask(void **state) {
     assert_int_equal(file.st_mode & 0777, 0660);
     assert_int_equal(gyre_listen(NULL, loop, "127.0.0.1:0", &(gyre_conn_options){0}, &options),
                      -EINVAL);
-    assert_int_equal(gyre_listen(NULL, loop, "127.0.0.1:0", &(gyre_conn_options){0},
-                                 &(gyre_listen_options){.more_padding[1] = 1}),
-                     -E2BIG);
     gyre_loop_free(loop);
 }
 

@@ -494,8 +494,6 @@ static void a_refused_adoption_leaves_the_descriptor_as_it_was(void **state) {
     assert_int_equal(gyre_udp_adopt(NULL, loop, stream, NULL), -EPROTOTYPE);
     assert_int_equal(gyre_udp_adopt(NULL, loop, fd, &(gyre_udp_options){.reuse_address = true}),
                      -EINVAL);
-    assert_int_equal(gyre_udp_adopt(NULL, loop, fd, &(gyre_udp_options){.more_padding[6] = 1}),
-                     -E2BIG);
     assert_false(is_taken_over(fd) || gyre_loop_alive(loop));
     gyre_loop_free(loop);
     require(close(stream) == 0 && close(fd) == 0);

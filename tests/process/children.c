@@ -145,7 +145,6 @@ static void a_failed_exec_is_an_error_that_leaves_nothing(void **state) {
         {{SHELL(":"), .fds = (const int[]){9999}, .fd_count = 1}, -EBADF},
         {{SHELL(":"), .pipes = {&(gyre_conn_options){.deadline = -1}}}, -EINVAL},
         {{SHELL(":"), .kill_after = -1}, -EINVAL},
-        {{SHELL(":"), .padding = {1}}, -E2BIG},
         {{(const char *[]){NULL}, .program = "sh"}, -EINVAL},
     };
     for (size_t i = 0; i < COUNT_OF(failures); i++) {

@@ -74,26 +74,11 @@ static void connections_bytes_and_closes_are_counted(void **state) {
     close(silent);
 }
 
-static void a_caller_with_an_older_or_newer_struct_gets_what_fits(void **state) {
-    (void)state;
-    gyre_loop *loop = new_loop(GYRE_CLOCK_VIRTUAL);
-    require_ok(gyre_loop_step(loop, 0));
-    gyre_stats two[2];
-    memset(two, 0xff, sizeof two);
-    gyre_loop_stats_sized(two, offsetof(gyre_stats, wakeups), loop);
-    assert_int_equal(two[0].turns, 1);
-    assert_int_equal(two[0].wakeups, UINT64_MAX);
-    gyre_loop_stats_sized(two, sizeof two, loop);
-    assert_int_equal(two[1].turns, 0);
-    gyre_loop_free(loop);
-}
-
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_stall_shows_as_a_long_turn_and_a_late_timer),
         cmocka_unit_test(only_turns_that_waited_are_wake_ups),
         cmocka_unit_test(connections_bytes_and_closes_are_counted),
-        cmocka_unit_test(a_caller_with_an_older_or_newer_struct_gets_what_fits),
     };
     return RUN_SUITE(tests);
 }

@@ -75,7 +75,14 @@ static void note_stop(gyre_layer *layer) {
 }
 
 static const gyre_filter swap = {
-    sizeof swap, "swap", NULL, greet, swap_input, doubt, swap_output, part, note_stop,
+    .name = "swap",
+    NULL,
+    greet,
+    swap_input,
+    doubt,
+    swap_output,
+    part,
+    note_stop,
 };
 
 /* ---- A filter that takes a line off the front ---- */
@@ -96,8 +103,7 @@ static size_t take_line(gyre_layer *layer, const void *bytes, size_t len) {
     return (size_t)(end - (const char *)bytes) + 1;
 }
 
-static const gyre_filter line = {sizeof line, "line", .on_start = await_line,
-                                 .on_input = take_line};
+static const gyre_filter line = {.name = "line", .on_start = await_line, .on_input = take_line};
 
 /* ---- The user, who echoes, and switches the filter on after a '+' or a '$' ---- */
 

@@ -72,10 +72,11 @@ static void new_marks_and_limits_apply_to_what_is_queued(void **state) {
 static void bad_options_change_nothing(void **state) {
     struct rig rig;
     open_rig(&rig, state, (gyre_conn_options){0});
-    const gyre_filter unsized = {0};
     const gyre_conn_options bad[] = {
-        {.low_mark = 2, .high_mark = 1}, {.rate_grace = -1},      {.handshake_timeout = -1},
-        {.notsent_lowat = UINT32_MAX},   {.filters = {&unsized}},
+        {.low_mark = 2, .high_mark = 1},
+        {.rate_grace = -1},
+        {.handshake_timeout = -1},
+        {.notsent_lowat = UINT32_MAX},
     };
     for (size_t i = 0; i < COUNT_OF(bad); i++) {
         assert_int_equal(gyre_conn_set_options(rig.conn, &bad[i]), -EINVAL);

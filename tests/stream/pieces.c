@@ -114,12 +114,6 @@ static void a_bad_piece_refuses_the_whole_write(void **state) {
     }
     const gyre_piece huge[] = {{.len = UINT64_MAX - 1}, {.len = 3}};
     assert_int_equal(gyre_conn_write_pieces(rig.conn, huge, 2), -EMSGSIZE);
-    struct {
-        gyre_piece piece;
-        uint64_t later_field;
-    } newer[2] = {{{.bytes = "x", .len = 1}, 0}, {.later_field = 1}};
-    assert_int_equal(gyre_conn_write_pieces_sized(rig.conn, &newer->piece, 2, sizeof *newer),
-                     -E2BIG);
     assert_int_equal(gyre_conn_output_size(rig.conn), 0);
     gyre_bytes_release(bytes);
     close_rig(&rig);

@@ -301,19 +301,8 @@ static void options_that_do_not_fit_are_refused(void **state) {
         "no DNS name");
 }
 
-static void options_of_a_later_release_are_refused_only_if_set(void **state) {
+static void null_stands_for_no_tls(void **state) {
     (void)state;
-    struct {
-        gyre_tls_options known;
-        uint64_t later;
-    } options = {cert_text(leaf->both_pem), 1};
-    gyre_tls *tls;
-    assert_int_equal(gyre_tls_new_sized(&tls, &options.known, sizeof options, NULL), -E2BIG);
-    options.later = 0;
-    require_ok(gyre_tls_new_sized(&tls, &options.known, sizeof options, NULL));
-    options.known.padding[4] = 1;
-    assert_int_equal(gyre_tls_reload(tls, &options.known, NULL), -E2BIG);
-    gyre_tls_free(tls);
     gyre_tls_free(NULL);
     assert_null(gyre_tls_filter(NULL));
 }
@@ -347,7 +336,7 @@ int main(void) {
         cmocka_unit_test(a_pair_that_is_none_is_refused),
         cmocka_unit_test(files_are_named_in_what_is_said),
         cmocka_unit_test(options_that_do_not_fit_are_refused),
-        cmocka_unit_test(options_of_a_later_release_are_refused_only_if_set),
+        cmocka_unit_test(null_stands_for_no_tls),
         cmocka_unit_test(the_earliest_expiry_is_told_even_if_past),
     };
     return RUN_SUITE(tests);

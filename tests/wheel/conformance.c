@@ -184,8 +184,6 @@ static void options_are_checked(void **state) {
     for (size_t i = 0; i < COUNT_OF(bad); i++) {
         assert_int_equal(gyre_wheel_new(&wheel, &bad[i]), -EINVAL);
     }
-    const gyre_wheel_options newer[2] = {{0}, {.slots = 1}};
-    assert_int_equal(gyre_wheel_new_sized(&wheel, newer, sizeof newer), -E2BIG);
     assert_null(wheel);
     gyre_wheel_free(wheel);
     require_ok(gyre_wheel_new(&wheel, NULL));

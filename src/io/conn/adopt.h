@@ -6,8 +6,7 @@
 #include <gyre/conn.h>
 
 /* Errors as for gyre_conn_adopt's options. One of the next two follows before the next turn. */
-int gyre__conn_prepare(gyre_conn **out, gyre_loop *loop, const gyre_conn_options *options,
-                       size_t options_size);
+int gyre__conn_prepare(gyre_conn **out, gyre_loop *loop, const gyre_conn_options *options);
 
 /* Gives it a non-blocking pipe or terminal, which it then owns; see gyre_conn_adopt_pipe. */
 void gyre__conn_open_pipe(gyre_conn *conn, int fd);

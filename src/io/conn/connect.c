@@ -60,14 +60,14 @@ static int start_dialling(gyre_conn *conn, const struct gyre__endpoint *endpoint
     return 0;
 }
 
-int gyre_connect_sized(gyre_conn **out, gyre_loop *loop, const char *address,
-                       const gyre_conn_options *conn, size_t conn_size) {
+int gyre_connect(gyre_conn **out, gyre_loop *loop, const char *address,
+                 const gyre_conn_options *conn) {
     struct gyre__endpoint endpoint;
     gyre_conn_options options;
     gyre_address local;
     int error = gyre__endpoint_parse(&endpoint, address);
     if (error == 0) {
-        error = can_be_dialled(&endpoint) ? gyre__options_read(&options, conn, conn_size) : -EINVAL;
+        error = can_be_dialled(&endpoint) ? gyre__options_read(&options, conn) : -EINVAL;
     }
     bool binds = error == 0 && options.local_address;
     if (binds) {
@@ -92,10 +92,9 @@ int gyre_connect_sized(gyre_conn **out, gyre_loop *loop, const char *address,
 
 /* ---- Adopted ---- */
 
-int gyre__conn_prepare(gyre_conn **out, gyre_loop *loop, const gyre_conn_options *options,
-                       size_t options_size) {
+int gyre__conn_prepare(gyre_conn **out, gyre_loop *loop, const gyre_conn_options *options) {
     gyre_conn_options chosen;
-    int error = gyre__options_read(&chosen, options, options_size);
+    int error = gyre__options_read(&chosen, options);
     return error < 0 ? error : new_lone_conn(out, loop, &chosen, (struct gyre__origin){0});
 }
 
@@ -105,8 +104,7 @@ void gyre__conn_unprepare(gyre_conn *conn) {
     }
 }
 
-int gyre_conn_adopt_sized(gyre_conn **out, gyre_loop *loop, int fd, const gyre_conn_options *conn,
-                          size_t conn_size) {
+int gyre_conn_adopt(gyre_conn **out, gyre_loop *loop, int fd, const gyre_conn_options *conn) {
     gyre_address local;
     gyre_address peer;
     gyre_conn *made;
@@ -115,7 +113,7 @@ int gyre_conn_adopt_sized(gyre_conn **out, gyre_loop *loop, int fd, const gyre_c
         error = gyre__socket_peer_address(&peer, fd);
     }
     if (error == 0) {
-        error = gyre__conn_prepare(&made, loop, conn, conn_size);
+        error = gyre__conn_prepare(&made, loop, conn);
     }
     if (error != 0) {
         return error;

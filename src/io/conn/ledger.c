@@ -1,5 +1,4 @@
 #include "io/conn/ledger.h"
-#include "base/sized.h"
 #include "io/conn/room.h"
 #include "io/conn/roster.h"
 #include "io/conn/stack.h"
@@ -103,12 +102,11 @@ static void add_stats(gyre_stats *stats, const struct gyre__ledger *ledger) {
     }
 }
 
-void gyre_loop_stats_sized(gyre_stats *out, size_t out_size, const gyre_loop *loop) {
-    gyre_stats stats = {0};
-    gyre__loop_add_stats(&stats, loop);
+void gyre_loop_stats(gyre_stats *out, const gyre_loop *loop) {
+    *out = (gyre_stats){0};
+    gyre__loop_add_stats(out, loop);
     struct gyre__handle *ledger = gyre__loop_attached(loop, GYRE__ATTACHED_LEDGER);
     if (ledger) {
-        add_stats(&stats, ledger_of(ledger));
+        add_stats(out, ledger_of(ledger));
     }
-    gyre__sized_copy(out, out_size, &stats, sizeof stats);
 }

@@ -38,13 +38,11 @@ int gyre__conn_provide_for(gyre_conn *conn, const gyre_conn_options *options) {
     return !has_rates(options) || gyre__conn_extra(conn) ? 0 : -ENOMEM;
 }
 
-int gyre_conn_set_options_sized(gyre_conn *conn, const gyre_conn_options *options,
-                                size_t options_size) {
+int gyre_conn_set_options(gyre_conn *conn, const gyre_conn_options *options) {
     gyre_conn_options chosen;
     struct gyre__profile *profile;
     struct gyre__profile *former = conn->profile;
-    int error =
-        gyre__conn_has_ended(conn) ? -EPIPE : gyre__options_read(&chosen, options, options_size);
+    int error = gyre__conn_has_ended(conn) ? -EPIPE : gyre__options_read(&chosen, options);
     if (error == 0) {
         error = gyre__conn_provide_for(conn, &chosen);
     }

@@ -1,9 +1,9 @@
 #include "io/conn/profile.h"
 #include "base/lesser.h"
-#include "base/sized.h"
 
 #include <gyre/filter.h>
 
+#include <errno.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
@@ -40,31 +40,26 @@ static bool consistent(const gyre_conn_options *options) {
            options->high_mark <= options->max_output;
 }
 
-int gyre__filter_check(const gyre_filter *filter) {
-    if (!filter || filter->size < sizeof *filter) {
+int gyre__options_read(gyre_conn_options *out, const gyre_conn_options *given) {
+    if (!given) {
         return -EINVAL;
     }
-    return gyre__sized_unused(filter + 1, filter->size - sizeof *filter);
-}
-
-int gyre__options_read(gyre_conn_options *out, const gyre_conn_options *given, size_t given_size) {
-    int error = GYRE__PADDED_OPTIONS(out, given, given_size);
-    if (error == 0) {
-        error = gyre__sized_unused(out->more_padding, sizeof out->more_padding);
-    }
-    for (size_t i = 0; i < GYRE_MAX_FILTERS && error == 0; i++) {
-        error = out->filters[i] ? gyre__filter_check(out->filters[i]) : 0;
-    }
-    if (error < 0) {
-        return error;
-    }
+    *out = *given;
     fill_defaults(out);
-    return given && consistent(out) ? 0 : -EINVAL;
+    return consistent(out) ? 0 : -EINVAL;
 }
 
+/* Field by field, because the padding between fields holds whatever the caller left there. */
 bool gyre__options_equal(const gyre_conn_options *a, const gyre_conn_options *b) {
-    /* NOLINTNEXTLINE(bugprone-suspicious-memory-comparison): it has no hidden padding */
-    return memcmp(a, b, sizeof *a) == 0;
+#define SAME(field) (a->field == b->field)
+    return SAME(on_open) && SAME(on_data) && SAME(on_eof) && SAME(on_drain) && SAME(on_timeout) &&
+           SAME(on_close) && SAME(idle_timeout) && SAME(read_timeout) && SAME(write_timeout) &&
+           SAME(connect_timeout) && SAME(context) && SAME(deadline) && SAME(linger_timeout) &&
+           SAME(max_input) && SAME(max_output) && SAME(high_mark) && SAME(low_mark) &&
+           SAME(no_throttle) && SAME(on_ready) && SAME(local_address) && SAME(handshake_timeout) &&
+           SAME(rate_grace) && SAME(min_read_rate) && SAME(min_write_rate) && SAME(notsent_lowat) &&
+           memcmp(a->filters, b->filters, sizeof a->filters) == 0;
+#undef SAME
 }
 
 static bool is_like(const struct gyre__profile *profile, const gyre_conn_options *options,

@@ -33,13 +33,10 @@ struct gyre__profile {
     char host[];
 };
 
-/* Checks and copies a caller's options, and fills in the defaults. -EINVAL, -E2BIG. */
-int gyre__options_read(gyre_conn_options *out, const gyre_conn_options *given, size_t given_size);
+/* Checks and copies a caller's options, and fills in the defaults. -EINVAL. */
+int gyre__options_read(gyre_conn_options *out, const gyre_conn_options *given);
 
 bool gyre__options_equal(const gyre_conn_options *a, const gyre_conn_options *b);
-
-/* -EINVAL, -E2BIG. */
-int gyre__filter_check(const gyre_filter *filter);
 
 /* Gives one reference to a profile with options that have been read. -ENOMEM, -ECANCELED. */
 int gyre__profile_get(struct gyre__profile **out, gyre_loop *loop, const gyre_conn_options *options,

@@ -247,14 +247,14 @@ static inline int finish_adding(struct gyre__queue **queue, struct gyre__store *
 }
 
 int gyre__queue_add(struct gyre__queue **queue, struct gyre__store *store, const gyre_piece *pieces,
-                    size_t count, size_t stride) {
+                    size_t count) {
     int error = open_queue(queue, store, false);
     if (error < 0) {
         return error;
     }
     struct mark mark = mark_end(*queue);
     for (size_t i = 0; i < count && error == 0; i++) {
-        error = add_piece(*queue, store, gyre__piece_at(pieces, i, stride));
+        error = add_piece(*queue, store, &pieces[i]);
     }
     return finish_adding(queue, store, mark, error);
 }

@@ -59,20 +59,15 @@ static inline size_t gyre__queue_memory(const struct gyre__queue *queue) {
     return queue ? queue->memory : 0;
 }
 
-/* These queue everything or, with -ENOMEM, nothing. `pieces` are valid, and `stride` apart. */
+/* These queue everything or, with -ENOMEM, nothing. `pieces` are valid. */
 int gyre__queue_add(struct gyre__queue **queue, struct gyre__store *store, const gyre_piece *pieces,
-                    size_t count, size_t stride);
+                    size_t count);
 int gyre__queue_add_copy(struct gyre__queue **queue, struct gyre__store *store, const void *bytes,
                          size_t len);
 int gyre__queue_add_filtered(struct gyre__queue **queue, struct gyre__store *store,
                              const void *bytes, size_t len);
 int gyre__queue_add_pipe(struct gyre__queue **queue, struct gyre__store *store,
                          struct gyre__pipe pipe, size_t len);
-
-static inline const gyre_piece *gyre__piece_at(const gyre_piece *pieces, size_t index,
-                                               size_t stride) {
-    return (const void *)((const char *)pieces + index * stride);
-}
 
 static inline uint64_t gyre__piece_len(const gyre_piece *piece) {
     return piece->kind == GYRE_PIECE_SHARED ? piece->shared->len : piece->len;

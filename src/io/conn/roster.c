@@ -10,9 +10,9 @@ enum {
 };
 
 int gyre__roster_open(struct gyre__roster *roster, gyre_loop *loop,
-                      const gyre_conn_options *options, size_t options_size) {
+                      const gyre_conn_options *options) {
     gyre_conn_options chosen;
-    int error = gyre__options_read(&chosen, options, options_size);
+    int error = gyre__options_read(&chosen, options);
     return error < 0 ? error
                      : gyre__profile_get(&roster->profile, loop, &chosen,
                                          (struct gyre__origin){.roster = roster});

@@ -18,7 +18,7 @@ struct gyre__roster {
 
 /* The roster is zeroed. Errors as for gyre_conn_adopt's options. */
 int gyre__roster_open(struct gyre__roster *roster, gyre_loop *loop,
-                      const gyre_conn_options *options, size_t options_size);
+                      const gyre_conn_options *options);
 
 /* Harmless on one that was not opened. It may be called from a `discard`. */
 void gyre__roster_close(struct gyre__roster *roster);

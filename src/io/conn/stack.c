@@ -52,7 +52,7 @@ int gyre__stack_add(gyre_conn *conn, const gyre_filter *filter) {
 }
 
 int gyre_conn_add_filter(gyre_conn *conn, const gyre_filter *filter) {
-    int error = gyre__filter_check(filter);
+    int error = filter ? 0 : -EINVAL;
     if (error == 0) {
         bool is_whole = gyre__conn_is_not_shut(conn) &&
                         (conn->input == GYRE__INPUT_OPEN || conn->input == GYRE__INPUT_ABSENT);

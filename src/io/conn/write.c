@@ -1,11 +1,11 @@
 /* The way out, from a write to the queue: limits, congestion and receipts. */
 #include "base/lesser.h"
-#include "base/sized.h"
 #include "io/conn/conn.h"
 #include "io/conn/relay.h"
 #include "io/conn/room.h"
 #include "io/conn/stack.h"
 
+#include <errno.h>
 /* ---- Congestion ---- */
 
 static void congest(gyre_conn *conn) {
@@ -81,10 +81,10 @@ static void note_write(gyre_conn *conn) {
 }
 
 static int enqueue(gyre_conn *conn, struct gyre__demand demand, const gyre_piece *pieces,
-                   size_t count, size_t stride) {
+                   size_t count) {
     int error = admit(conn, demand);
     if (error == 0) {
-        error = gyre__queue_add(&conn->queue, gyre__conn_store(conn), pieces, count, stride);
+        error = gyre__queue_add(&conn->queue, gyre__conn_store(conn), pieces, count);
     }
     if (error == 0) {
         note_write(conn);
@@ -107,7 +107,7 @@ int gyre_conn_write_borrowed(gyre_conn *conn, const void *bytes, size_t len, gyr
                              void *data) {
     const gyre_piece loan = {
         .kind = GYRE_PIECE_BORROWED, .bytes = bytes, .len = len, .done = done, .data = data};
-    return enqueue(conn, (struct gyre__demand){len, len, 1}, &loan, 1, 0);
+    return enqueue(conn, (struct gyre__demand){len, len, 1}, &loan, 1);
 }
 
 static bool is_valid(const gyre_piece *piece) {
@@ -128,17 +128,13 @@ static uint64_t saturating_sum(uint64_t a, uint64_t b) {
     return a + gyre__lesser(b, UINT64_MAX - a);
 }
 
-int gyre_conn_write_pieces_sized(gyre_conn *conn, const gyre_piece *pieces, size_t count,
-                                 size_t piece_size) {
+int gyre_conn_write_pieces(gyre_conn *conn, const gyre_piece *pieces, size_t count) {
     struct gyre__demand demand = {.records = 1};
     uint64_t size = gyre__queue_size(conn->queue);
     for (size_t i = 0; i < count; i++) {
-        const gyre_piece *piece = gyre__piece_at(pieces, i, piece_size);
-        if (piece_size < sizeof *piece || !is_valid(piece)) {
+        const gyre_piece *piece = &pieces[i];
+        if (!is_valid(piece)) {
             return refuse(conn, GYRE_LIMIT_NONE, -EINVAL);
-        }
-        if (gyre__sized_unused(piece + 1, piece_size - sizeof *piece) < 0) {
-            return refuse(conn, GYRE_LIMIT_NONE, -E2BIG);
         }
         uint64_t held = piece->kind == GYRE_PIECE_FILE ? 0 : gyre__piece_len(piece);
         bool is_counted = piece->kind == GYRE_PIECE_SHARED &&
@@ -151,7 +147,7 @@ int gyre_conn_write_pieces_sized(gyre_conn *conn, const gyre_piece *pieces, size
     if (size == UINT64_MAX) {
         return refuse(conn, GYRE_LIMIT_MAX_OUTPUT, -EMSGSIZE);
     }
-    return enqueue(conn, demand, pieces, count, piece_size);
+    return enqueue(conn, demand, pieces, count);
 }
 
 gyre_limit gyre_conn_refused_by(const gyre_conn *conn) {

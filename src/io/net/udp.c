@@ -1,7 +1,6 @@
 /* Datagram sockets. They wait for readiness and make their own system calls on both backends,
  * because a datagram may be larger than the buffers of the ring's pool. */
 #include "base/ns.h"
-#include "base/sized.h"
 #include "io/net/address.h"
 #include "io/net/bind.h"
 #include "io/net/reply.h"
@@ -218,22 +217,15 @@ static const struct gyre__handle_type udp_type = {
 
 /* ---- Beginning ---- */
 
-static int read_options(gyre_udp_options *out, const gyre_udp_options *given, size_t given_size) {
-    int error = GYRE__PADDED_OPTIONS(out, given, given_size);
-    if (error == 0) {
-        error = gyre__sized_unused(out->more_padding, sizeof out->more_padding);
-    }
-    if (error < 0) {
-        return error;
-    }
+static int read_options(gyre_udp_options *out, const gyre_udp_options *given) {
+    *out = given ? *given : (gyre_udp_options){0};
     out->max_datagram = out->max_datagram ? out->max_datagram : LARGEST_DATAGRAM;
     return out->max_datagram > LARGEST_DATAGRAM ? -EINVAL : 0;
 }
 
-static int prepare(gyre_udp **out, gyre_loop *loop, const gyre_udp_options *given,
-                   size_t given_size) {
+static int prepare(gyre_udp **out, gyre_loop *loop, const gyre_udp_options *given) {
     gyre_udp_options options;
-    int error = read_options(&options, given, given_size);
+    int error = read_options(&options, given);
     if (error == 0) {
         error = gyre__datagram_share_prepare(loop);
     }
@@ -296,17 +288,16 @@ static int adopt_socket(gyre_udp *udp, int fd) {
     return fd;
 }
 
-int gyre_udp_open_sized(gyre_udp **out, gyre_loop *loop, const char *address,
-                        const gyre_udp_options *options, size_t options_size) {
+int gyre_udp_open(gyre_udp **out, gyre_loop *loop, const char *address,
+                  const gyre_udp_options *options) {
     gyre_udp *udp;
-    int error = prepare(&udp, loop, options, options_size);
+    int error = prepare(&udp, loop, options);
     return error != 0 ? error : start(out, udp, open_socket(udp, address));
 }
 
-int gyre_udp_adopt_sized(gyre_udp **out, gyre_loop *loop, int fd, const gyre_udp_options *options,
-                         size_t options_size) {
+int gyre_udp_adopt(gyre_udp **out, gyre_loop *loop, int fd, const gyre_udp_options *options) {
     gyre_udp *udp;
-    int error = prepare(&udp, loop, options, options_size);
+    int error = prepare(&udp, loop, options);
     return error != 0 ? error : start(out, udp, adopt_socket(udp, fd));
 }
 

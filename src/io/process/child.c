@@ -1,9 +1,9 @@
 /* A child's life on the loop: its deadline, and its one exit. */
-#include "base/sized.h"
 #include "io/conn/adopt.h"
 #include "io/process/launch.h"
 #include "loop/loop.h"
 #include "loop/reminder.h"
+#include <errno.h>
 
 #include <signal.h>
 #include <stdlib.h>
@@ -200,14 +200,13 @@ static int prepare(gyre_process **out, gyre_loop *loop, const gyre_spawn_options
     return 0;
 }
 
-static int start(gyre_process *process, const gyre_spawn_options *options, size_t conn_size) {
+static int start(gyre_process *process, const gyre_spawn_options *options) {
     gyre_conn *pipes[GYRE__STREAMS] = {0};
     struct gyre__launched launched;
     int error = 0;
     for (int i = 0; i < GYRE__STREAMS && error == 0; i++) {
-        error = options->pipes[i]
-                    ? gyre__conn_prepare(&pipes[i], process->loop, options->pipes[i], conn_size)
-                    : 0;
+        error =
+            options->pipes[i] ? gyre__conn_prepare(&pipes[i], process->loop, options->pipes[i]) : 0;
     }
     if (error == 0) {
         error = gyre__launch(&launched, options);
@@ -227,18 +226,14 @@ static int start(gyre_process *process, const gyre_spawn_options *options, size_
     return error;
 }
 
-int gyre_spawn_sized(gyre_process **out, gyre_loop *loop, const gyre_spawn_options *options,
-                     size_t options_size, size_t conn_size) {
-    gyre_spawn_options chosen;
+int gyre_spawn(gyre_process **out, gyre_loop *loop, const gyre_spawn_options *options) {
+    gyre_spawn_options chosen = options ? *options : (gyre_spawn_options){0};
     gyre_process *process;
-    int error = GYRE__PADDED_OPTIONS(&chosen, options, options_size);
-    if (error == 0) {
-        error = prepare(&process, loop, &chosen);
-    }
+    int error = prepare(&process, loop, &chosen);
     if (error != 0) {
         return error;
     }
-    error = start(process, &chosen, conn_size);
+    error = start(process, &chosen);
     if (error != 0) {
         destroy(&process->handle);
         return error;

@@ -40,8 +40,7 @@ static int open_non_blocking(int fd, bool is_pipe) {
     return duplicate;
 }
 
-int gyre_conn_adopt_pipe_sized(gyre_conn **out, gyre_loop *loop, int fd,
-                               const gyre_conn_options *conn, size_t conn_size) {
+int gyre_conn_adopt_pipe(gyre_conn **out, gyre_loop *loop, int fd, const gyre_conn_options *conn) {
     struct stat file;
     if (fstat(fd, &file) < 0) {
         return -errno;
@@ -50,7 +49,7 @@ int gyre_conn_adopt_pipe_sized(gyre_conn **out, gyre_loop *loop, int fd,
         return -ENOTTY;
     }
     gyre_conn *made;
-    int error = gyre__conn_prepare(&made, loop, conn, conn_size);
+    int error = gyre__conn_prepare(&made, loop, conn);
     if (error != 0) {
         return error;
     }

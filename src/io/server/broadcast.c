@@ -1,6 +1,5 @@
 /* A broadcast is one list of messages, in which each loop has a place. The last loop to pass a
  * message frees it. One lock covers everything, and is never held over a callback. */
-#include "base/sized.h"
 #include "io/server/group.h"
 
 #include <errno.h>
@@ -199,12 +198,11 @@ void gyre__broadcasts_leave(gyre_broadcast *list, size_t index) {
 
 /* ---- Making and freeing ---- */
 
-int gyre_broadcast_new_sized(gyre_broadcast **out, gyre_group *group,
-                             const gyre_broadcast_options *options, size_t options_size) {
-    gyre_broadcast_options chosen;
-    int error = gyre__sized_options(&chosen, sizeof chosen, options, options_size);
-    if (error < 0 || !out || !chosen.on_message) {
-        return error < 0 ? error : -EINVAL;
+int gyre_broadcast_new(gyre_broadcast **out, gyre_group *group,
+                       const gyre_broadcast_options *options) {
+    gyre_broadcast_options chosen = options ? *options : (gyre_broadcast_options){0};
+    if (!out || !chosen.on_message) {
+        return -EINVAL;
     }
     if (group->started) {
         return -EBUSY;

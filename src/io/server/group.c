@@ -248,9 +248,9 @@ static size_t usable_cpus(void) {
     return sched_getaffinity(0, sizeof cpus, &cpus) == 0 ? (size_t)CPU_COUNT(&cpus) : MAX_LOOPS;
 }
 
-static int add_member(gyre_group *group, const gyre_loop_options *options, size_t options_size) {
+static int add_member(gyre_group *group, const gyre_loop_options *options) {
     struct gyre__member *member = &group->members[group->size];
-    int error = gyre_loop_new_sized(&member->loop, options, options_size);
+    int error = gyre_loop_new(&member->loop, options);
     if (error < 0) {
         return error;
     }
@@ -263,8 +263,7 @@ static int add_member(gyre_group *group, const gyre_loop_options *options, size_
     return error;
 }
 
-int gyre_group_new_sized(gyre_group **out, size_t size, const gyre_loop_options *options,
-                         size_t options_size) {
+int gyre_group_new(gyre_group **out, size_t size, const gyre_loop_options *options) {
     if (!out || size > MAX_LOOPS) {
         return -EINVAL;
     }
@@ -275,7 +274,7 @@ int gyre_group_new_sized(gyre_group **out, size_t size, const gyre_loop_options 
     }
     pthread_mutex_init(&group->lock, NULL);
     while (group->size < size) {
-        int error = add_member(group, options, options_size);
+        int error = add_member(group, options);
         if (error < 0) {
             gyre_group_free(group);
             return error;

@@ -12,14 +12,14 @@ static gyre_listener *new_listener(const gyre_group *group, size_t index) {
 }
 
 static int add_listener(struct gyre__member *member, const gyre_conn_options *conn,
-                        size_t conn_size, const gyre_listen_options *options) {
+                        const gyre_listen_options *options) {
     size_t index = member->group->listener_count;
     gyre_listener **listeners = realloc(member->listeners, (index + 1) * sizeof(gyre_listener *));
     if (!listeners) {
         return -ENOMEM;
     }
     member->listeners = listeners;
-    return gyre__listener_new(&listeners[index], member->loop, conn, conn_size, options);
+    return gyre__listener_new(&listeners[index], member->loop, conn, options);
 }
 
 /* How many of the first `count` gates have the address of `gate`. */
@@ -69,14 +69,13 @@ static int open_gates(gyre_group *group, const char *address, const gyre_listen_
     return error;
 }
 
-int gyre_group_listen_sized(gyre_address *bound, gyre_group *group, const char *address,
-                            const gyre_conn_options *conn, size_t conn_size,
-                            const gyre_listen_options *options, size_t options_size) {
+int gyre_group_listen(gyre_address *bound, gyre_group *group, const char *address,
+                      const gyre_conn_options *conn, const gyre_listen_options *options) {
     gyre_listen_options chosen;
-    int error = group->started ? -EBUSY : gyre__listen_options_read(&chosen, options, options_size);
+    int error = group->started ? -EBUSY : gyre__listen_options_read(&chosen, options);
     size_t made = 0;
     while (error == 0 && made < group->size) {
-        error = add_listener(&group->members[made], conn, conn_size, &chosen);
+        error = add_listener(&group->members[made], conn, &chosen);
         made += error == 0;
     }
     if (error == 0) {

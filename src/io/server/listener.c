@@ -1,7 +1,6 @@
 /* Listeners. One outlives gyre_listener_close for as long as connections share its options. */
 #include "io/server/listener.h"
 #include "base/ns.h"
-#include "base/sized.h"
 #include "io/net/socket.h"
 #include "io/server/acceptor.h"
 #include "io/server/handover.h"
@@ -263,25 +262,18 @@ static const struct gyre__handle_type listener_type = {
 
 /* ---- Beginning ---- */
 
-int gyre__listen_options_read(gyre_listen_options *out, const gyre_listen_options *given,
-                              size_t given_size) {
-    int error = GYRE__PADDED_OPTIONS(out, given, given_size);
-    if (error == 0) {
-        error = gyre__sized_unused(out->more_padding, sizeof out->more_padding);
-    }
-    if (error == 0 && (out->backlog < 0 || (out->inherit && !gyre__is_gate_name(out->inherit)))) {
-        error = -EINVAL;
-    }
-    return error;
+int gyre__listen_options_read(gyre_listen_options *out, const gyre_listen_options *given) {
+    *out = given ? *given : (gyre_listen_options){0};
+    return out->backlog < 0 || (out->inherit && !gyre__is_gate_name(out->inherit)) ? -EINVAL : 0;
 }
 
 int gyre__listener_new(gyre_listener **out, gyre_loop *loop, const gyre_conn_options *conn,
-                       size_t conn_size, const gyre_listen_options *options) {
+                       const gyre_listen_options *options) {
     gyre_listener *listener = calloc(1, sizeof *listener);
     if (!listener) {
         return -ENOMEM;
     }
-    int error = gyre__roster_open(&listener->roster, loop, conn, conn_size);
+    int error = gyre__roster_open(&listener->roster, loop, conn);
     if (error == 0) {
         error = gyre__handle_add(loop, &listener->handle, &listener_type, -1);
     }
@@ -371,17 +363,16 @@ static int start_or_free(gyre_listener **out, gyre_listener *listener, struct gy
 }
 
 static int prepare(gyre_listener **out, gyre_loop *loop, const gyre_conn_options *conn,
-                   size_t conn_size, const gyre_listen_options *options, size_t options_size) {
+                   const gyre_listen_options *options) {
     gyre_listen_options chosen;
-    int error = gyre__listen_options_read(&chosen, options, options_size);
-    return error < 0 ? error : gyre__listener_new(out, loop, conn, conn_size, &chosen);
+    int error = gyre__listen_options_read(&chosen, options);
+    return error < 0 ? error : gyre__listener_new(out, loop, conn, &chosen);
 }
 
-int gyre_listen_sized(gyre_listener **out, gyre_loop *loop, const char *address,
-                      const gyre_conn_options *conn, size_t conn_size,
-                      const gyre_listen_options *options, size_t options_size) {
+int gyre_listen(gyre_listener **out, gyre_loop *loop, const char *address,
+                const gyre_conn_options *conn, const gyre_listen_options *options) {
     gyre_listener *listener;
-    int error = prepare(&listener, loop, conn, conn_size, options, options_size);
+    int error = prepare(&listener, loop, conn, options);
     if (error < 0) {
         return error;
     }
@@ -390,11 +381,10 @@ int gyre_listen_sized(gyre_listener **out, gyre_loop *loop, const char *address,
     return start_or_free(out, listener, &gates, error);
 }
 
-int gyre_listener_adopt_sized(gyre_listener **out, gyre_loop *loop, int fd,
-                              const gyre_conn_options *conn, size_t conn_size,
-                              const gyre_listen_options *options, size_t options_size) {
+int gyre_listener_adopt(gyre_listener **out, gyre_loop *loop, int fd, const gyre_conn_options *conn,
+                        const gyre_listen_options *options) {
     gyre_listener *listener;
-    int error = prepare(&listener, loop, conn, conn_size, options, options_size);
+    int error = prepare(&listener, loop, conn, options);
     if (error < 0) {
         return error;
     }

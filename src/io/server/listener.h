@@ -7,13 +7,12 @@
 struct gyre__handle;
 
 /* Copies and checks a caller's options. */
-int gyre__listen_options_read(gyre_listen_options *out, const gyre_listen_options *given,
-                              size_t given_size);
+int gyre__listen_options_read(gyre_listen_options *out, const gyre_listen_options *given);
 
 /* A new listener gets its gates, and is then either started or freed. The gates must have been
  * taken by the time the loop next runs. */
 int gyre__listener_new(gyre_listener **out, gyre_loop *loop, const gyre_conn_options *conn,
-                       size_t conn_size, const gyre_listen_options *options);
+                       const gyre_listen_options *options);
 int gyre__listener_add_gate(gyre_listener *listener, struct gyre__gate *gate);
 void gyre__listener_free(gyre_listener *listener);
 
