@@ -50,8 +50,6 @@ void flush_output(void) {
 
 const char *address_error(int error) {
     switch (error) {
-    case -EINVAL:
-        return "expected an address such as 127.0.0.1:80, [::1]:80, host:80 or unix:/path";
     case -ERANGE:
         return "the port is above 65535";
     case -ENAMETOOLONG:
@@ -59,7 +57,7 @@ const char *address_error(int error) {
     case -ENXIO:
         return "no such host name";
     default:
-        return strerror(-error);
+        return gyre_strerror(error);
     }
 }
 

@@ -140,7 +140,7 @@ static void on_sigusr2(gyre_loop *loop, int number, void *data) {
     int error = restart.is_leaving || restart.successor ? 0 : begin_attempt(loop);
     if (error < 0) {
         end_attempt(false);
-        complain("cannot restart: %s: %s", own_program(), strerror(-error));
+        complain("cannot restart: %s: %s", own_program(), gyre_strerror(error));
     }
 }
 

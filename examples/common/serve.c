@@ -25,7 +25,7 @@ static void die_unless_made(int error) {
         die("cannot make a loop: GYRE_BACKEND must be io_uring or epoll");
     }
     if (error < 0) {
-        die("cannot make a loop: %s", strerror(-error));
+        die("cannot make a loop: %s", gyre_strerror(error));
     }
 }
 
@@ -156,7 +156,7 @@ int serve(gyre_group *group, const struct service *service) {
         error = gyre_group_join(group);
     }
     if (error < 0) {
-        complain("cannot serve: %s", strerror(-error));
+        complain("cannot serve: %s", gyre_strerror(error));
     }
     gyre_group_free(group);
     secure_free();

@@ -228,7 +228,7 @@ int main(int argc, char **argv) {
     struct demo demo = {.loop = make_loop(GYRE_CLOCK_MONOTONIC)};
     int error = run(&demo);
     if (error) {
-        complain("cannot run on loopback: %s", strerror(-error));
+        complain("cannot run on loopback: %s", gyre_strerror(error));
     }
     bool as_planned = !error && sum_up(&demo);
     gyre_loop_free(demo.loop);

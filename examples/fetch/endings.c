@@ -30,7 +30,7 @@ static void watch_unless_ignored(gyre_loop *loop, int number) {
     }
     int error = gyre_signal_start(NULL, loop, number, on_signal, NULL);
     if (error < 0) {
-        die("cannot watch for signals: %s", strerror(-error));
+        die("cannot watch for signals: %s", gyre_strerror(error));
     }
     sigaddset(&watched, number);
 }

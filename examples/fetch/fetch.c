@@ -203,7 +203,7 @@ int main(int argc, char **argv) {
     fill_slots(&batch);
     int error = gyre_loop_run(batch.curl.loop);
     if (error < 0) {
-        die("the loop failed: %s", strerror(-error));
+        die("the loop failed: %s", gyre_strerror(error));
     }
 
     curl_multi_cleanup(batch.curl.multi);

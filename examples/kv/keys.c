@@ -86,7 +86,7 @@ static void set(const struct call *call) {
     int error = store_copy(call->store, args[0], args[1], ttl);
     if (error < 0) {
         reply_error(call->client, "%s",
-                    error == -ENAMETOOLONG ? "key is too long" : strerror(-error));
+                    error == -ENAMETOOLONG ? "key is too long" : gyre_strerror(error));
     } else {
         reply(call->client, "+OK\r\n");
     }

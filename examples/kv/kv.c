@@ -83,7 +83,7 @@ int main(int argc, char **argv) {
     gyre_group *group = make_group(1);
     int error = make_store(&server.store, gyre_group_loop(group, 0), max_entries);
     if (error < 0) {
-        die("cannot make the cache: %s", strerror(-error));
+        die("cannot make the cache: %s", gyre_strerror(error));
     }
     return serve(group, &service);
 }

@@ -64,7 +64,7 @@ int main(void) {
         gyre_loop_free(loop);
     }
     if (error < 0) {
-        (void)fprintf(stderr, "cannot run a loop: %s\n", strerror(-error));
+        (void)fprintf(stderr, "cannot run a loop: %s\n", gyre_strerror(error));
     }
     return error < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -43,7 +43,7 @@ static void await(struct query *query, unsigned events, gyre_watch_fn *next) {
     int error =
         gyre_watch_start(&query->watch, query->loop, PQsocket(query->db), events, next, query);
     if (error < 0) {
-        fail(query, strerror(-error));
+        fail(query, gyre_strerror(error));
     }
 }
 
@@ -127,7 +127,7 @@ int main(int argc, char **argv) {
     };
     int error = gyre_loop_new(&query.loop, NULL);
     if (error < 0) {
-        (void)fprintf(stderr, "cannot make a loop: %s\n", strerror(-error));
+        (void)fprintf(stderr, "cannot make a loop: %s\n", gyre_strerror(error));
         return EXIT_FAILURE;
     }
     gyre_timer_init(&query.deadline, on_deadline, &query);
@@ -141,7 +141,7 @@ int main(int argc, char **argv) {
     }
     error = gyre_loop_run(query.loop);
     if (error < 0) {
-        fail(&query, strerror(-error));
+        fail(&query, gyre_strerror(error));
     }
     PQfinish(query.db);
     gyre_loop_free(query.loop);

@@ -55,7 +55,7 @@ static size_t on_data(gyre_conn *conn, const void *bytes, size_t len) {
 
 static void check(int error, const char *what) {
     if (error < 0) {
-        (void)fprintf(stderr, "cannot %s: %s\n", what, strerror(-error));
+        (void)fprintf(stderr, "cannot %s: %s\n", what, gyre_strerror(error));
         exit(EXIT_FAILURE);
     }
 }

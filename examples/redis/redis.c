@@ -131,7 +131,7 @@ int main(int argc, char **argv) {
         error = gyre_loop_run(loop); /* until the context has ended */
     }
     if (error < 0) {
-        die("cannot run hiredis: %s", strerror(-error));
+        die("cannot run hiredis: %s", gyre_strerror(error));
     }
     gyre_loop_free(loop);
     flush_output();

@@ -140,7 +140,7 @@ static void start(gyre_loop *loop, gyre_timer *timer) {
     int error = gyre_spawn(&worker->process, loop, &options);
     if (error < 0) {
         char why[128];
-        (void)snprintf(why, sizeof why, "did not start: %s", strerror(-error));
+        (void)snprintf(why, sizeof why, "did not start: %s", gyre_strerror(error));
         restart_later(worker, why);
     }
     supervisor.running += error == 0;
@@ -240,7 +240,7 @@ int main(int argc, char **argv) {
     gyre_loop_free(supervisor.loop);
     free(supervisor.workers);
     if (error < 0) {
-        die("cannot supervise: %s", strerror(-error));
+        die("cannot supervise: %s", gyre_strerror(error));
     }
     return ferror(stdout) ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -2,7 +2,8 @@
  *
  * Errors     A call that can fail returns 0 or a negative errno, and a failed call changes
  *            nothing. Any call that creates something can fail with -ENOMEM, and with -ECANCELED
- *            while its loop is being freed. gyre never prints, exits or raises SIGPIPE.
+ *            while its loop is being freed. gyre_strerror puts an error into words, and for a bad
+ *            option names the option and the rule. gyre never prints, exits or raises SIGPIPE.
  * Results    come back through the first parameter. Only the `_fd` calls return a descriptor in
  *            place of 0.
  * Callbacks  run on the loop's thread and never inside a call, except calls that run or free the
@@ -47,6 +48,22 @@ typedef struct gyre_loop gyre_loop;
 
 /* Disposes of data that was handed to gyre. `free` fits. */
 typedef void gyre_release_fn(void *data);
+
+GYRE_BEGIN_DECLS
+
+/* Describes `error`, the negative errno that a gyre or gyre-tls call has just returned on this
+ * thread. For -EINVAL it says which option or argument was refused and why, such as "low_mark must
+ * be below high_mark". For any other error, and an -EINVAL that came from the kernel, it is
+ * strerror(-error).
+ *
+ * Call it before this thread calls gyre again, other than to free something, and use the text by
+ * then too. For an error that was passed to a callback, use strerror(-error). Any thread. */
+GYRE_API const char *gyre_strerror(int error);
+
+/* Private: sets the sentence of gyre_strerror, or with NULL clears it. libgyre-tls needs it. */
+GYRE_API void gyre__explain(const char *sentence);
+
+GYRE_END_DECLS
 
 /* Private. These two are visible only so that timers can be embedded in your structs. */
 struct gyre__link {

@@ -1,4 +1,5 @@
 /* Storing, finding, expiring and evicting a cache's entries. */
+#include "base/invalid.h"
 #include "base/ns.h"
 #include "cache/cache.h"
 
@@ -75,7 +76,7 @@ int gyre__cache_key(struct gyre__key *out, const gyre_cache *cache, const void *
         return -ENAMETOOLONG;
     }
     if (!key && len > 0) {
-        return -EINVAL;
+        return gyre__invalid("key must not be NULL unless its length is 0");
     }
     *out = gyre__table_key(&cache->stored, key ? key : "", len);
     return 0;

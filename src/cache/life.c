@@ -1,4 +1,5 @@
 /* A cache's life, and the two places where it calls its user: chores and walks. */
+#include "base/invalid.h"
 #include "cache/cache.h"
 
 #include <errno.h>
@@ -97,8 +98,11 @@ static int open_cache(gyre_cache *cache) {
 
 int gyre_cache_new(gyre_cache **out, gyre_loop *loop, const gyre_cache_options *options) {
     gyre_cache_options chosen = options ? *options : (gyre_cache_options){0};
-    if (!out || chosen.ttl < 0 || !gyre__jitter_valid(chosen.jitter)) {
-        return -EINVAL;
+    int error = GYRE__CHECK({out != NULL, "out must not be NULL"},
+                            {chosen.ttl >= 0, "ttl must not be negative"},
+                            {gyre__jitter_valid(chosen.jitter), "jitter must be from 0 to 1"});
+    if (error < 0) {
+        return error;
     }
     chosen.ttl = chosen.ttl ? chosen.ttl : GYRE_NEVER;
     chosen.max_entries = chosen.max_entries ? chosen.max_entries : SIZE_MAX;
@@ -112,7 +116,7 @@ int gyre_cache_new(gyre_cache **out, gyre_loop *loop, const gyre_cache_options *
     gyre__list_init(&cache->by_use);
     gyre__list_init(&cache->loads);
     gyre__list_init(&cache->chores);
-    int error = open_cache(cache);
+    error = open_cache(cache);
     if (error < 0) {
         destroy(&cache->handle);
         return error;

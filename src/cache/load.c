@@ -1,4 +1,5 @@
 /* Takes, and the loads that they share. */
+#include "base/invalid.h"
 #include "cache/cache.h"
 
 #include <errno.h>
@@ -155,7 +156,8 @@ int gyre_cache_take(gyre_cache *cache, const void *key, size_t key_len, gyre_cac
         return error;
     }
     if (!done || !cache->options.load) {
-        return -EINVAL;
+        return gyre__invalid(done ? "the cache needs the load option for this"
+                                  : "done must not be NULL");
     }
     if (gyre__cache_refuses(cache)) {
         return -ECANCELED;

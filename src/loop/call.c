@@ -1,4 +1,5 @@
 /* Delayed calls: a timer that the loop allocates, found by id. */
+#include "base/invalid.h"
 #include "loop/loop.h"
 
 #include <errno.h>
@@ -26,7 +27,7 @@ static void finish(gyre_loop *loop, gyre_timer *timer) {
 int gyre_call_after(uint64_t *id, gyre_loop *loop, gyre_ns delay, gyre_loop_fn *fn, void *data,
                     gyre_release_fn *release) {
     if (!fn) {
-        return -EINVAL;
+        return gyre__invalid("fn must not be NULL");
     }
     if (loop->freeing) {
         return -ECANCELED;

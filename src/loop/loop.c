@@ -1,5 +1,6 @@
 /* Making and freeing a loop. */
 #include "loop/loop.h"
+#include "base/invalid.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -16,13 +17,18 @@ static void fill_defaults(gyre_loop_options *options) {
     options->ring_entries = options->ring_entries ? options->ring_entries : 1024;
 }
 
-static bool in_range(const gyre_loop_options *options) {
-    return (unsigned)options->backend <= GYRE_BACKEND_EPOLL &&
-           (unsigned)options->clock <= GYRE_CLOCK_VIRTUAL && options->tick >= GYRE_US(10) &&
-           options->tick <= GYRE_SEC(1) && options->job_threads <= 1024 &&
-           options->receive_buffers <= 32768 && __builtin_popcount(options->receive_buffers) == 1 &&
-           options->receive_buffer_size <= 1024 * 1024 && options->ring_entries >= 4 &&
-           options->ring_entries <= 8192;
+static int check(const gyre_loop_options *options) {
+    return GYRE__CHECK(
+        {(unsigned)options->backend <= GYRE_BACKEND_EPOLL, "backend must be a gyre_backend"},
+        {(unsigned)options->clock <= GYRE_CLOCK_VIRTUAL, "clock must be a gyre_clock"},
+        {options->tick >= GYRE_US(10) && options->tick <= GYRE_SEC(1),
+         "tick must be from 10 us to 1 s"},
+        {options->job_threads <= 1024, "job_threads must be at most 1024"},
+        {options->receive_buffers <= 32768 && __builtin_popcount(options->receive_buffers) == 1,
+         "receive_buffers must be a power of two, at most 32768"},
+        {options->receive_buffer_size <= 1024 * 1024, "receive_buffer_size must be at most 1 MiB"},
+        {options->ring_entries >= 4 && options->ring_entries <= 8192,
+         "ring_entries must be from 4 to 8192"});
 }
 
 static int apply_environment(gyre_backend *backend) {
@@ -36,7 +42,7 @@ static int apply_environment(gyre_backend *backend) {
             return 0;
         }
     }
-    return -EINVAL;
+    return gyre__invalid("the environment variable GYRE_BACKEND must be auto, io_uring or epoll");
 }
 
 static int open_backend(gyre_loop *loop) {
@@ -59,8 +65,12 @@ static int open_backend(gyre_loop *loop) {
 int gyre_loop_new(gyre_loop **out, const gyre_loop_options *options) {
     gyre_loop_options chosen = options ? *options : (gyre_loop_options){0};
     fill_defaults(&chosen);
-    if (!out || !in_range(&chosen) || apply_environment(&chosen.backend) < 0) {
-        return -EINVAL;
+    int error = out ? check(&chosen) : gyre__invalid("out must not be NULL");
+    if (error == 0) {
+        error = apply_environment(&chosen.backend);
+    }
+    if (error != 0) {
+        return error;
     }
     gyre_loop *loop = calloc(1, sizeof *loop);
     if (!loop) {
@@ -69,7 +79,7 @@ int gyre_loop_new(gyre_loop **out, const gyre_loop_options *options) {
     loop->options = chosen;
     loop->unsettled.end = &loop->unsettled.first;
     gyre__list_init(&loop->awaiting_owner);
-    int error = open_backend(loop);
+    error = open_backend(loop);
     if (error < 0) {
         free(loop);
         return error;
@@ -191,7 +201,9 @@ void gyre__loop_add_stats(gyre_stats *stats, const gyre_loop *loop) {
 }
 
 int gyre_loop_fd(const gyre_loop *loop) {
-    return loop->options.embedded && loop->backend ? loop->backend->fd : -EINVAL;
+    return loop->options.embedded && loop->backend
+               ? loop->backend->fd
+               : gyre__invalid("only a loop with the embedded option has a descriptor");
 }
 
 gyre_backend gyre_loop_backend(const gyre_loop *loop) {

@@ -1,4 +1,5 @@
 #include "base/fd.h"
+#include "base/invalid.h"
 #include "loop/loop.h"
 
 #include <errno.h>
@@ -135,7 +136,7 @@ void gyre__mailbox_visit_posts(struct gyre__mailbox *mailbox, gyre__post_visitor
 
 int gyre_loop_post(gyre_loop *loop, gyre_loop_fn *fn, void *data) {
     if (!fn) {
-        return -EINVAL;
+        return gyre__invalid("fn must not be NULL");
     }
     struct post *post = malloc(sizeof *post);
     if (!post) {

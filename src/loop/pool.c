@@ -1,3 +1,4 @@
+#include "base/invalid.h"
 #include "loop/loop.h"
 
 #include <errno.h>
@@ -103,7 +104,7 @@ int gyre_job_start(uint64_t *id, gyre_loop *loop, gyre_job_work_fn *work, gyre_j
                    void *data) {
     struct gyre__pool *pool = &loop->job_pool;
     if (!work) {
-        return -EINVAL;
+        return gyre__invalid("work must not be NULL");
     }
     if (loop->freeing) {
         return -ECANCELED;

@@ -1,6 +1,7 @@
 /* Signals, through a signalfd each. A handler would need global state to find its loop. */
 #include "loop/signal.h"
 #include "base/fd.h"
+#include "base/invalid.h"
 #include "loop/loop.h"
 #include "loop/reminder.h"
 
@@ -81,7 +82,8 @@ int gyre_signal_start(gyre_signal **out, gyre_loop *loop, int number, gyre_signa
     sigset_t set;
     sigemptyset(&set);
     if (!fn || number == SIGKILL || number == SIGSTOP || sigaddset(&set, number) < 0) {
-        return -EINVAL;
+        return gyre__invalid(fn ? "the signal must be one that a program can catch"
+                                : "fn must not be NULL");
     }
     if (is_watched(loop, number)) {
         return -EEXIST;

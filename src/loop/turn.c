@@ -1,4 +1,5 @@
 /* The turn, and the three ways of taking turns. */
+#include "base/invalid.h"
 #include "base/ns.h"
 #include "loop/loop.h"
 
@@ -31,6 +32,7 @@ static bool prepare_to_sleep(gyre_loop *loop) {
 
 /* Returns a negative errno, or whether anything happened. */
 static int turn(gyre_loop *loop, gyre_ns max_wait) {
+    gyre__explain(NULL); /* no old refusal explains an error of this turn */
     struct gyre__backend *backend = loop->backend;
     gyre__handles_flush_batch(loop);
     bool sleeps = max_wait > 0 && !loop->mailbox.stop && prepare_to_sleep(loop);
@@ -191,7 +193,8 @@ static int serve_this_instant(gyre_loop *loop) {
 
 int gyre_loop_advance(gyre_loop *loop, gyre_ns amount) {
     if (!loop->clock.is_virtual || amount < 0) {
-        return -EINVAL;
+        return gyre__invalid(amount < 0 ? "amount must not be negative"
+                                        : "only a loop with GYRE_CLOCK_VIRTUAL can be advanced");
     }
     int result = enter(loop);
     if (result < 0) {

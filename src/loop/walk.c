@@ -1,4 +1,5 @@
 /* gyre_loop_walk. */
+#include "base/invalid.h"
 #include "loop/loop.h"
 
 #include <errno.h>
@@ -54,7 +55,7 @@ static void show_handles(gyre_loop *loop, gyre_walk_fn *fn, void *context) {
 
 int gyre_loop_walk(gyre_loop *loop, gyre_walk_fn *fn, void *context) {
     if (!fn) {
-        return -EINVAL;
+        return gyre__invalid("fn must not be NULL");
     }
     struct notes notes = {0};
     gyre__timers_visit(loop, note_timer, &notes);

@@ -1,3 +1,4 @@
+#include "base/invalid.h"
 #include "loop/loop.h"
 
 #include <errno.h>
@@ -19,7 +20,10 @@ static void ask_calendar_again(gyre_loop *loop) {
 
 int gyre_loop_set_wall_time(gyre_loop *loop, gyre_ns time) {
     if (!loop->clock.is_virtual || time < 0 || time == GYRE_NEVER) {
-        return -EINVAL;
+        return gyre__invalid(
+            loop->clock.is_virtual
+                ? "time must not be negative or GYRE_NEVER"
+                : "only a loop with GYRE_CLOCK_VIRTUAL can have its wall time set");
     }
     loop->clock.virtual_wall_offset = time - loop->now;
     ask_calendar_again(loop);

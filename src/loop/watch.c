@@ -3,6 +3,7 @@
  * Each watches its own duplicate. The owner may close the original, and its number may be reused,
  * before the loop hears of it; by that number epoll would then remove, and io_uring arm, a watch
  * on some other file. */
+#include "base/invalid.h"
 #include "loop/loop.h"
 
 #include <gyre/watch.h>
@@ -75,10 +76,12 @@ static const struct gyre__handle_type watch_type = {
     .discard = destroy,
 };
 
+static const char bad_events[] = "events must be GYRE_WATCH_READ, GYRE_WATCH_WRITE, both or 0";
+
 int gyre_watch_start(gyre_watch **out, gyre_loop *loop, int fd, unsigned events, gyre_watch_fn *fn,
                      void *data) {
     if (!fn || events & ~REQUESTABLE) {
-        return -EINVAL;
+        return gyre__invalid(fn ? bad_events : "fn must not be NULL");
     }
     /* Above standard error, which the owner may be about to close and reopen. */
     int duplicate = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
@@ -107,7 +110,7 @@ int gyre_watch_start(gyre_watch **out, gyre_loop *loop, int fd, unsigned events,
 
 int gyre_watch_change(gyre_watch *watch, unsigned events) {
     if (events & ~REQUESTABLE) {
-        return -EINVAL;
+        return gyre__invalid(bad_events);
     }
     watch->events = events;
     gyre__handle_unsettle(watch->loop, &watch->handle);

@@ -1,4 +1,5 @@
 /* The calls on tasks that work from any thread. */
+#include "base/invalid.h"
 #include "base/ns.h"
 #include "task/set.h"
 
@@ -14,7 +15,7 @@ enum {
 static int hash_id(struct gyre__key *key, const gyre_tasks *tasks, const char *id) {
     size_t len = id ? strnlen(id, GYRE_TASK_ID_MAX + 1) : 0;
     if (len == 0) {
-        return -EINVAL;
+        return gyre__invalid("a task's id must not be NULL or empty");
     }
     if (len > GYRE_TASK_ID_MAX) {
         return -ENAMETOOLONG;
@@ -111,19 +112,25 @@ static int admit(gyre_tasks *tasks, const struct gyre__task *task, struct gyre__
     return 0;
 }
 
-static bool are_valid(const gyre_task_options *options) {
-    bool has_one_start = options->wall_time == 0 || (options->wall_time > 0 && options->delay == 0);
-    return options->fn && options->times >= GYRE_TASK_FOREVER && options->period >= 0 &&
-           has_one_start && gyre__jitter_valid(options->jitter);
+static int check(const gyre_task_options *options) {
+    return GYRE__CHECK({options->fn != NULL, "fn must be set"},
+                       {options->times >= GYRE_TASK_FOREVER,
+                        "times must not be negative, unless it is GYRE_TASK_FOREVER"},
+                       {options->period >= 0, "period must not be negative"},
+                       {options->wall_time >= 0, "wall_time must not be negative"},
+                       {options->wall_time == 0 || options->delay == 0,
+                        "wall_time and delay must not both be set"},
+                       {gyre__jitter_valid(options->jitter), "jitter must be from 0 to 1"});
 }
 
 static int put(gyre_tasks *tasks, const char *id, const gyre_task_options *given, bool replace) {
     gyre_task_options options = given ? *given : (gyre_task_options){0};
-    if (!are_valid(&options)) {
-        return -EINVAL;
+    int error = check(&options);
+    if (error < 0) {
+        return error;
     }
     struct gyre__key key;
-    int error = hash_id(&key, tasks, id);
+    error = hash_id(&key, tasks, id);
     if (error < 0) {
         return error;
     }

@@ -1,5 +1,6 @@
 /* A set's life, and the calls that go through all of its tasks. */
 #include "task/set.h"
+#include "base/invalid.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -188,7 +189,7 @@ static int open_set(gyre_tasks *tasks) {
 int gyre_tasks_new(gyre_tasks **out, gyre_loop *loop, const gyre_tasks_options *options) {
     gyre_tasks_options chosen = options ? *options : (gyre_tasks_options){0};
     if (!out) {
-        return -EINVAL;
+        return gyre__invalid("out must not be NULL");
     }
     gyre_tasks *tasks = malloc(sizeof *tasks);
     if (!tasks) {

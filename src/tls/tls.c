@@ -54,6 +54,7 @@ static int make(gyre_tls **out, const gyre_tls_options *options, char *why) {
 /* Leaves nothing in the thread's error queue for other users of OpenSSL to trip over. */
 static int conclude(int error, const char *reason, char *why) {
     ERR_clear_error();
+    gyre__explain(error == -EINVAL ? reason : NULL);
     if (why) {
         gyre__tls_say(why, "%s", error == 0 ? "" : reason[0] ? reason : strerror(-error));
     }

@@ -1,4 +1,5 @@
 /* The public face of the four structures. */
+#include "base/invalid.h"
 #include "base/ns.h"
 #include "wheel/structure.h"
 
@@ -22,9 +23,14 @@ static gyre_ns short_of_never(gyre_ns time) {
 
 int gyre_wheel_new(gyre_wheel **out, const gyre_wheel_options *options) {
     gyre_wheel_options chosen = options ? *options : (gyre_wheel_options){0};
-    if (!out || (unsigned)chosen.kind > GYRE_WHEEL_4ARY_HEAP || chosen.slots > MAX_SLOTS ||
-        chosen.tick < 0 || chosen.now < 0) {
-        return -EINVAL;
+    int error = GYRE__CHECK(
+        {out != NULL, "out must not be NULL"},
+        {(unsigned)chosen.kind <= GYRE_WHEEL_4ARY_HEAP, "kind must be a gyre_wheel_kind"},
+        {chosen.slots <= MAX_SLOTS, "slots must be at most 2^24"},
+        {chosen.tick >= 0, "tick must not be negative"},
+        {chosen.now >= 0, "now must not be negative"});
+    if (error < 0) {
+        return error;
     }
     chosen.slots = chosen.slots ? chosen.slots : DEFAULT_SLOTS;
     chosen.tick = chosen.tick ? chosen.tick : GYRE_MS(1);

@@ -55,6 +55,7 @@ static void expect_refused(gyre_tls_options options, int error, const char *caus
     if (result != error || !strstr(why, cause)) {
         fail_msg("expected %d and \"%s\", got %d and \"%s\"", error, cause, result, why);
     }
+    assert_string_equal(gyre_strerror(result), result == -EINVAL ? why : strerror(-result));
     assert_null(tls);
     assert_int_equal(ERR_peek_error(), 0);
     assert_int_equal(gyre_tls_new(&tls, &options, NULL), error);

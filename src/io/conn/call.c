@@ -1,4 +1,5 @@
 /* Delayed calls that are tied to a connection. */
+#include "base/invalid.h"
 #include "io/conn/conn.h"
 
 #include <stdlib.h>
@@ -36,7 +37,7 @@ static void finish(gyre_loop *loop, gyre_timer *timer) {
 int gyre_conn_call_after(gyre_conn *conn, gyre_ns delay, gyre_conn_fn *fn, void *data,
                          gyre_release_fn *release) {
     if (!fn) {
-        return -EINVAL;
+        return gyre__invalid("fn must not be NULL");
     }
     if (gyre__conn_has_ended(conn)) {
         return -EPIPE;

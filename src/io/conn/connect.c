@@ -1,4 +1,5 @@
 /* Connections that come from no listener: outgoing and adopted ones. */
+#include "base/invalid.h"
 #include "base/ns.h"
 #include "io/conn/adopt.h"
 #include "io/conn/conn.h"
@@ -67,7 +68,9 @@ int gyre_connect(gyre_conn **out, gyre_loop *loop, const char *address,
     gyre_address local;
     int error = gyre__endpoint_parse(&endpoint, address);
     if (error == 0) {
-        error = can_be_dialled(&endpoint) ? gyre__options_read(&options, conn) : -EINVAL;
+        error = can_be_dialled(&endpoint)
+                    ? gyre__options_read(&options, conn)
+                    : gyre__invalid("expected an address with a host, and a port other than 0");
     }
     bool binds = error == 0 && options.local_address;
     if (binds) {

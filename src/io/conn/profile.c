@@ -1,4 +1,5 @@
 #include "io/conn/profile.h"
+#include "base/invalid.h"
 #include "base/lesser.h"
 
 #include <gyre/filter.h>
@@ -32,21 +33,30 @@ static void fill_defaults(gyre_conn_options *options) {
     options->low_mark = size_or(options->low_mark, options->high_mark / 4);
 }
 
-static bool consistent(const gyre_conn_options *options) {
-    return options->idle_timeout >= 0 && options->read_timeout > 0 && options->write_timeout > 0 &&
-           options->connect_timeout > 0 && options->deadline > 0 && options->linger_timeout > 0 &&
-           options->handshake_timeout > 0 && options->rate_grace > 0 &&
-           options->notsent_lowat <= INT_MAX && options->low_mark < options->high_mark &&
-           options->high_mark <= options->max_output;
+static int check(const gyre_conn_options *options) {
+    return GYRE__CHECK({options->idle_timeout >= 0, "idle_timeout must not be negative"},
+                       {options->read_timeout >= 0, "read_timeout must not be negative"},
+                       {options->write_timeout >= 0, "write_timeout must not be negative"},
+                       {options->connect_timeout >= 0, "connect_timeout must not be negative"},
+                       {options->deadline >= 0, "deadline must not be negative"},
+                       {options->linger_timeout >= 0, "linger_timeout must not be negative"},
+                       {options->handshake_timeout >= 0, "handshake_timeout must not be negative"},
+                       {options->rate_grace >= 0, "rate_grace must not be negative"},
+                       {options->notsent_lowat <= INT_MAX, "notsent_lowat must be at most INT_MAX"},
+                       {options->high_mark <= options->max_output,
+                        "high_mark must be at most max_output, which is 64 MiB by default"},
+                       {options->low_mark < options->high_mark,
+                        "low_mark must be below high_mark, which by default is 256 KiB, or "
+                        "max_output if that is less"});
 }
 
 int gyre__options_read(gyre_conn_options *out, const gyre_conn_options *given) {
     if (!given) {
-        return -EINVAL;
+        return gyre__invalid("the connection's options must not be NULL");
     }
     *out = *given;
     fill_defaults(out);
-    return consistent(out) ? 0 : -EINVAL;
+    return check(out);
 }
 
 /* Field by field, because the padding between fields holds whatever the caller left there. */

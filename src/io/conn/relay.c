@@ -1,4 +1,5 @@
 #include "io/conn/relay.h"
+#include "base/invalid.h"
 #include "base/lesser.h"
 #include "io/conn/room.h"
 #include "io/conn/stack.h"
@@ -32,7 +33,7 @@ static void join(gyre_conn *conn, gyre_conn *other) {
 
 int gyre_conn_relay(gyre_conn *one, gyre_conn *other) {
     if (one == other || gyre__conn_loop(one) != gyre__conn_loop(other)) {
-        return -EINVAL;
+        return gyre__invalid("a relay needs two different connections of one loop");
     }
     if (gyre__conn_is_relayed(one) || gyre__conn_is_relayed(other)) {
         return -EBUSY;

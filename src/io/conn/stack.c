@@ -1,5 +1,6 @@
 /* The states of a connection's filters, and the way up through them. */
 #include "io/conn/stack.h"
+#include "base/invalid.h"
 #include "base/lesser.h"
 #include "io/conn/room.h"
 #include "io/conn/timeout.h"
@@ -52,7 +53,7 @@ int gyre__stack_add(gyre_conn *conn, const gyre_filter *filter) {
 }
 
 int gyre_conn_add_filter(gyre_conn *conn, const gyre_filter *filter) {
-    int error = filter ? 0 : -EINVAL;
+    int error = filter ? 0 : gyre__invalid("filter must not be NULL");
     if (error == 0) {
         bool is_whole = gyre__conn_is_not_shut(conn) &&
                         (conn->input == GYRE__INPUT_OPEN || conn->input == GYRE__INPUT_ABSENT);

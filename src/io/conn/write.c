@@ -1,4 +1,5 @@
 /* The way out, from a write to the queue: limits, congestion and receipts. */
+#include "base/invalid.h"
 #include "base/lesser.h"
 #include "io/conn/conn.h"
 #include "io/conn/relay.h"
@@ -134,7 +135,9 @@ int gyre_conn_write_pieces(gyre_conn *conn, const gyre_piece *pieces, size_t cou
     for (size_t i = 0; i < count; i++) {
         const gyre_piece *piece = &pieces[i];
         if (!is_valid(piece)) {
-            return refuse(conn, GYRE_LIMIT_NONE, -EINVAL);
+            return refuse(conn, GYRE_LIMIT_NONE,
+                          gyre__invalid("a piece needs a known kind; a shared one needs shared and "
+                                        "no range, and a file an fd and a range below 2^63"));
         }
         uint64_t held = piece->kind == GYRE_PIECE_FILE ? 0 : gyre__piece_len(piece);
         bool is_counted = piece->kind == GYRE_PIECE_SHARED &&

@@ -1,5 +1,6 @@
 #include "io/net/address.h"
 #include "base/fd.h"
+#include "base/invalid.h"
 
 #include <arpa/inet.h>
 #include <errno.h>
@@ -50,7 +51,7 @@ static int parse_unix(gyre_address *out, const char *path, size_t length) {
     struct sockaddr_un local = {.sun_family = AF_UNIX};
     bool abstract = path[0] == '@';
     if (length <= (abstract ? 1U : 0U)) {
-        return -EINVAL;
+        return gyre__invalid("unix: must be followed by a path or an @name");
     }
     if (length >= sizeof local.sun_path) {
         return -ENAMETOOLONG;
@@ -65,7 +66,7 @@ static int parse_unix(gyre_address *out, const char *path, size_t length) {
 
 static int parse_port(uint16_t *out, const char *text, size_t length) {
     if (length == 0 || strspn(text, DIGITS) != length) {
-        return -EINVAL;
+        return gyre__invalid("an address's port must be a number");
     }
     unsigned long port = strtoul(text, NULL, 10);
     *out = (uint16_t)port;
@@ -112,7 +113,9 @@ static int parse_ipv6(gyre_address *out, const char *host, uint16_t port) {
     int error = get_addresses(&found, host, port, hints);
     if (error < 0) {
         bool scope_unread = (error == -EMFILE || error == -ENFILE) && strchr(host, '%');
-        return error == -ENOMEM || scope_unread ? error : -EINVAL;
+        return error == -ENOMEM || scope_unread
+                   ? error
+                   : gyre__invalid("the IPv6 address in brackets is not valid");
     }
     *out = gyre__address_from(found->ai_addr, found->ai_addrlen);
     freeaddrinfo(found);
@@ -122,7 +125,8 @@ static int parse_ipv6(gyre_address *out, const char *host, uint16_t port) {
 static int parse_ipv4(gyre_address *out, const char *host, uint16_t port) {
     struct sockaddr_in v4 = {.sin_family = AF_INET, .sin_port = htons(port)};
     if (inet_pton(AF_INET, host, &v4.sin_addr) != 1) {
-        return -EINVAL;
+        return gyre__invalid(
+            "an IPv4 address must be four numbers from 0 to 255, with dots between them");
     }
     *out = gyre__address_from(&v4, sizeof v4);
     return 0;
@@ -145,13 +149,16 @@ static int parse_host(struct gyre__endpoint *out, const char *text, size_t lengt
         return parse_ipv4(&out->address, out->host, out->port);
     }
     out->kind = GYRE__ENDPOINT_NAME;
-    return strspn(out->host, NAME_CHARACTERS) == length ? 0 : -EINVAL;
+    return strspn(out->host, NAME_CHARACTERS) == length
+               ? 0
+               : gyre__invalid("a host name has a character that names cannot have; an IPv6 "
+                               "address needs brackets, as in [::1]:80");
 }
 
 int gyre__endpoint_parse(struct gyre__endpoint *out, const char *text) {
     *out = (struct gyre__endpoint){.kind = GYRE__ENDPOINT_ADDRESS};
     if (!text) {
-        return -EINVAL;
+        return gyre__invalid("the address must not be NULL");
     }
     text += strspn(text, WHITE_SPACE);
     size_t length = strlen(text);
@@ -163,7 +170,8 @@ int gyre__endpoint_parse(struct gyre__endpoint *out, const char *text) {
     }
     const char *colon = strrchr(text, ':');
     if (!colon) {
-        return -EINVAL;
+        return gyre__invalid(
+            "expected an address such as 127.0.0.1:80, [::1]:80, host:80 or unix:/path");
     }
     size_t host_length = (size_t)(colon - text);
     int error = parse_port(&out->port, colon + 1, length - host_length - 1);
@@ -199,7 +207,7 @@ int gyre_address_parse(gyre_address *out, const char *text) {
         return error;
     }
     if (endpoint.kind != GYRE__ENDPOINT_ADDRESS) {
-        return -EINVAL;
+        return gyre__invalid("this address must be numeric, such as 127.0.0.1:80, or a Unix one");
     }
     *out = endpoint.address;
     return 0;

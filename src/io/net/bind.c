@@ -1,4 +1,5 @@
 #include "io/net/bind.h"
+#include "base/invalid.h"
 #include "io/net/address.h"
 #include "io/net/anchor.h"
 #include "io/net/socket.h"
@@ -270,10 +271,12 @@ static int parse(struct gyre__endpoint *out, const char *text, struct gyre__bind
     }
     if (gyre__address_family(&out->address) == AF_UNIX &&
         (options.reuse_port || options.reuse_address)) {
-        return -EINVAL;
+        return gyre__invalid("reuse_port and reuse_address do not apply to a Unix address");
     }
     mode_t allowed = gyre__address_path(&out->address) ? PERMISSIONS : 0;
-    return options.mode & ~allowed ? -EINVAL : 0;
+    return options.mode & ~allowed
+               ? gyre__invalid("mode applies only to a Unix path, and must be at most 0777")
+               : 0;
 }
 
 static int bind_endpoint(struct gyre__binding *out, const struct gyre__endpoint *endpoint,

@@ -1,4 +1,5 @@
 #include "io/net/dial.h"
+#include "base/invalid.h"
 #include "io/net/anchor.h"
 #include "io/net/resolver.h"
 #include "io/net/socket.h"
@@ -295,7 +296,8 @@ int gyre__dial_start(struct gyre__dial **out, gyre_loop *loop,
 
 int gyre__dial_bind(struct gyre__dial *dial, const gyre_address *local) {
     if (local->length == 0 || local->length > sizeof local->storage || gyre__address_path(local)) {
-        return -EINVAL;
+        return gyre__invalid(
+            "local_address must be an IP address or an abstract Unix name, not a path");
     }
     dial->local = *local;
     return 0;

@@ -1,5 +1,6 @@
 /* Datagram sockets. They wait for readiness and make their own system calls on both backends,
  * because a datagram may be larger than the buffers of the ring's pool. */
+#include "base/invalid.h"
 #include "base/ns.h"
 #include "io/net/address.h"
 #include "io/net/bind.h"
@@ -88,7 +89,7 @@ static void receive_share(gyre_udp *udp) {
 /* ---- Sending ---- */
 
 static int send_message(const gyre_udp *udp, const struct msghdr *message) {
-    return sendmsg(udp->handle.fd, message, MSG_NOSIGNAL) < 0 ? -errno : 0;
+    return sendmsg(udp->handle.fd, message, MSG_NOSIGNAL) < 0 ? gyre__kernel_error() : 0;
 }
 
 /* What the kernel says of a source that it cannot use: the address is gone, or was a broadcast. */
@@ -112,7 +113,7 @@ static void owe_room(gyre_udp *udp, int refusal) {
 
 int gyre_udp_send(gyre_udp *udp, const gyre_address *to, const void *bytes, size_t len) {
     if (!to) {
-        return -EINVAL;
+        return gyre__invalid("to must not be NULL");
     }
     struct gyre__control control;
     struct msghdr message = {
@@ -220,7 +221,8 @@ static const struct gyre__handle_type udp_type = {
 static int read_options(gyre_udp_options *out, const gyre_udp_options *given) {
     *out = given ? *given : (gyre_udp_options){0};
     out->max_datagram = out->max_datagram ? out->max_datagram : LARGEST_DATAGRAM;
-    return out->max_datagram > LARGEST_DATAGRAM ? -EINVAL : 0;
+    return GYRE__CHECK(
+        {out->max_datagram <= LARGEST_DATAGRAM, "max_datagram must be at most 64 KiB"});
 }
 
 static int prepare(gyre_udp **out, gyre_loop *loop, const gyre_udp_options *given) {
@@ -282,7 +284,8 @@ static int adopt_socket(gyre_udp *udp, int fd) {
         return -EPROTOTYPE;
     }
     if (udp->options.reuse_port || udp->options.reuse_address) {
-        return -EINVAL;
+        return gyre__invalid(
+            "reuse_port and reuse_address come too late for a socket that is adopted");
     }
     gyre__socket_take_over(fd);
     return fd;

@@ -1,4 +1,5 @@
 /* A child's life on the loop: its deadline, and its one exit. */
+#include "base/invalid.h"
 #include "io/conn/adopt.h"
 #include "io/process/launch.h"
 #include "loop/loop.h"
@@ -46,7 +47,7 @@ int gyre_process_signal(gyre_process *process, int number) {
     /* A group has no pidfd, but its id cannot be reused while its leader is unreaped. */
     int alone = process->own_group ? 0 : number;
     if (syscall(SYS_pidfd_send_signal, process->handle.fd, alone, NULL, 0U) < 0) {
-        return -errno;
+        return gyre__kernel_error();
     }
     return process->own_group && kill(-process->pid, number) < 0 ? -errno : 0;
 }
@@ -173,9 +174,13 @@ static const struct gyre__handle_type process_type = {
 /* ---- Beginning ---- */
 
 static int prepare(gyre_process **out, gyre_loop *loop, const gyre_spawn_options *options) {
-    if (!options->arguments || !options->arguments[0] || (options->fd_count > 0 && !options->fds) ||
-        options->deadline < 0 || options->kill_after < 0) {
-        return -EINVAL;
+    int error = GYRE__CHECK(
+        {options->arguments && options->arguments[0], "arguments must name a program"},
+        {options->fd_count == 0 || options->fds, "fds must not be NULL unless fd_count is 0"},
+        {options->deadline >= 0, "deadline must not be negative"},
+        {options->kill_after >= 0, "kill_after must not be negative"});
+    if (error < 0) {
+        return error;
     }
     gyre_process *process = malloc(sizeof *process);
     if (!process) {
@@ -188,7 +193,7 @@ static int prepare(gyre_process **out, gyre_loop *loop, const gyre_spawn_options
         .context = options->context,
         .kill_after = options->kill_after != 0 ? options->kill_after : GYRE_SEC(5),
     };
-    int error = gyre__handle_add(loop, &process->handle, &process_type, -1);
+    error = gyre__handle_add(loop, &process->handle, &process_type, -1);
     if (error < 0) {
         free(process);
         return error;

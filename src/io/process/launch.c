@@ -1,5 +1,6 @@
 #include "io/process/launch.h"
 #include "base/fd.h"
+#include "base/invalid.h"
 #include "io/process/environment.h"
 #include "loop/signal.h"
 
@@ -149,7 +150,7 @@ static int open_pidfd(pid_t pid, bool own_group) {
 
 int gyre__launch(struct gyre__launched *out, const gyre_spawn_options *options) {
     if (options->fd_count > INT_MAX / sizeof(int)) {
-        return -EINVAL;
+        return gyre__invalid("fd_count is more than a process can have");
     }
     int count = options->fd_count > GYRE__STREAMS ? (int)options->fd_count : GYRE__STREAMS;
     int *sources = malloc((size_t)count * sizeof *sources);

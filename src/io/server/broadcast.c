@@ -1,5 +1,6 @@
 /* A broadcast is one list of messages, in which each loop has a place. The last loop to pass a
  * message frees it. One lock covers everything, and is never held over a callback. */
+#include "base/invalid.h"
 #include "io/server/group.h"
 
 #include <errno.h>
@@ -149,7 +150,8 @@ int gyre_broadcast_send(gyre_broadcast *broadcast, gyre_loop *source, gyre_bytes
                         uint64_t tag) {
     struct station *station = station_of(broadcast, source);
     if (!station || !bytes) {
-        return -EINVAL;
+        return gyre__invalid(station ? "bytes must not be NULL"
+                                     : "source must be a loop of the group");
     }
     struct message *message = malloc(sizeof *message);
     if (!message) {
@@ -201,8 +203,10 @@ void gyre__broadcasts_leave(gyre_broadcast *list, size_t index) {
 int gyre_broadcast_new(gyre_broadcast **out, gyre_group *group,
                        const gyre_broadcast_options *options) {
     gyre_broadcast_options chosen = options ? *options : (gyre_broadcast_options){0};
-    if (!out || !chosen.on_message) {
-        return -EINVAL;
+    int error = GYRE__CHECK({out != NULL, "out must not be NULL"},
+                            {chosen.on_message != NULL, "on_message must be set"});
+    if (error < 0) {
+        return error;
     }
     if (group->started) {
         return -EBUSY;

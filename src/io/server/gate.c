@@ -1,4 +1,5 @@
 #include "io/server/gate.h"
+#include "base/invalid.h"
 #include "io/net/address.h"
 #include "io/net/socket.h"
 
@@ -178,8 +179,9 @@ int gyre__gates_multiply(struct gyre__gates *gates, size_t copies, const char *a
         const struct gyre__gate *gate = gates->each[i];
         char text[GYRE_ADDRESS_TEXT_SIZE];
         const char *again = text_to_bind_again(text, gate, address);
-        error = gyre__gate_is_tcp(gate) ? gyre__socket_set(gate->fd, SOL_SOCKET, SO_REUSEPORT, 1)
-                                        : -EINVAL;
+        error = gyre__gate_is_tcp(gate)
+                    ? gyre__socket_set(gate->fd, SOL_SOCKET, SO_REUSEPORT, 1)
+                    : gyre__invalid("only a TCP address can have a socket for each loop");
         for (size_t made = 1; made < copies && error == 0; made++) {
             error = gyre__gates_bind(gates, again, &sharing);
         }
@@ -192,7 +194,7 @@ int gyre__gates_borrow(struct gyre__gates *gates, int fd, enum gyre__gate_origin
     gyre_address address;
     int error = gyre__socket_inspect_stream(&address, fd);
     if (error < 0 || !gyre__socket_is_listening(fd)) {
-        return error < 0 ? error : -EINVAL;
+        return error < 0 ? error : gyre__invalid("the socket must be listening");
     }
     struct gyre__gate *gate = add_gate(gates, fd, name, name_len);
     if (!gate) {

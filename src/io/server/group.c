@@ -1,5 +1,6 @@
 /* The life of a group: its loops, their threads, and the ways in which they end. */
 #include "io/server/group.h"
+#include "base/invalid.h"
 #include "io/conn/roster.h"
 #include "io/server/listener.h"
 #include "loop/thread.h"
@@ -265,7 +266,7 @@ static int add_member(gyre_group *group, const gyre_loop_options *options) {
 
 int gyre_group_new(gyre_group **out, size_t size, const gyre_loop_options *options) {
     if (!out || size > MAX_LOOPS) {
-        return -EINVAL;
+        return gyre__invalid(out ? "a group's size must be at most 1024" : "out must not be NULL");
     }
     size = size > 0 ? size : usable_cpus();
     gyre_group *group = calloc(1, sizeof *group + size * sizeof *group->members);

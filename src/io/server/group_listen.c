@@ -1,4 +1,5 @@
 /* A group's listeners: one on each loop, among which the gates are dealt out. */
+#include "base/invalid.h"
 #include "io/server/group.h"
 #include "io/server/handover.h"
 #include "io/server/listener.h"
@@ -38,7 +39,7 @@ static size_t count_twins(const struct gyre__gates *gates, size_t count,
 /* Every loop serves every address, and every gate is served. A predecessor may have had more loops
  * or fewer, so a loop can get several gates of one address, or share one with others. */
 static int deal(const gyre_group *group, const struct gyre__gates *gates) {
-    int error = group->size > 0 ? 0 : -EINVAL;
+    int error = group->size > 0 ? 0 : gyre__invalid("the group has no loops");
     for (size_t i = 0; i < gates->count && error == 0; i++) {
         struct gyre__gate *gate = gates->each[i];
         size_t twins = count_twins(gates, gates->count, gate);

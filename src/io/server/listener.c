@@ -1,5 +1,6 @@
 /* Listeners. One outlives gyre_listener_close for as long as connections share its options. */
 #include "io/server/listener.h"
+#include "base/invalid.h"
 #include "base/ns.h"
 #include "io/net/socket.h"
 #include "io/server/acceptor.h"
@@ -264,7 +265,9 @@ static const struct gyre__handle_type listener_type = {
 
 int gyre__listen_options_read(gyre_listen_options *out, const gyre_listen_options *given) {
     *out = given ? *given : (gyre_listen_options){0};
-    return out->backlog < 0 || (out->inherit && !gyre__is_gate_name(out->inherit)) ? -EINVAL : 0;
+    return GYRE__CHECK({out->backlog >= 0, "backlog must not be negative"},
+                       {!out->inherit || gyre__is_gate_name(out->inherit),
+                        "inherit must be a name of 1 to 255 bytes, without a colon"});
 }
 
 int gyre__listener_new(gyre_listener **out, gyre_loop *loop, const gyre_conn_options *conn,
@@ -394,7 +397,8 @@ int gyre_listener_adopt(gyre_listener **out, gyre_loop *loop, int fd, const gyre
     error = gyre__gates_borrow(&gates, fd, GYRE__GATE_ADOPTED, name, strlen(name));
     if (error == 0 && (chosen->backlog != 0 || chosen->reuse_port || chosen->mode != 0 ||
                        chosen->all_addresses)) {
-        error = -EINVAL;
+        error = gyre__invalid("backlog, reuse_port, mode and all_addresses come too late for a "
+                              "socket that is adopted");
     }
     return start_or_free(out, listener, &gates, error);
 }
