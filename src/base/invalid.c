@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
-static _Thread_local char latest[256];
+static _Thread_local char latest[512]; /* as long as a reason of libgyre-tls */
 
 void gyre__explain(const char *sentence) {
     if (sentence) {
