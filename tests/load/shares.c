@@ -167,7 +167,7 @@ static void a_turn_serves_a_good_batch_and_no_more(void **state) {
             peer_send(&throng->members[i].peer, 1);
         }
         take_turns(throng, 1);
-        assert_in_range(throng->received, 40, 256);
+        assert_in_range(throng->received, 64, 256);
         throng_free(throng);
     }
 }

@@ -14,9 +14,6 @@
 enum {
     /* Collecting more at once would outgrow the kernel's caches of requests. */
     GOOD_BATCH = 64,
-    /* The last wait may overshoot this, but not as far as 64. Once that many packets have been read
-     * in a row, the kernel interrupts the processor that they came from, to have it free them. */
-    GOOD_LIGHT_BATCH = 2 * GYRE__RUN_AT_ONCE,
     BULK_TRIAL_INTERVAL = 16,
     /* Finding a request to cancel takes the kernel time in proportion to their number. Beyond this
      * many, it is quicker to have it destroy the ring with them in it. */
@@ -139,16 +136,10 @@ static bool reap(struct gyre__uring *uring, bool may_report) {
     }
 }
 
-/* Beside bulk the interrupt hardly counts, and every further turn is a long one to wait for. */
-static size_t good_batch(const struct gyre__uring *uring) {
-    bool is_light = uring->intake.bytes + uring->queued_bytes < uring->intake.slice;
-    return is_light ? GOOD_LIGHT_BATCH : GOOD_BATCH;
-}
-
 /* A receive that finds the pool empty costs a system call, so it had better wait for a turn. */
 static bool could_use_more(const struct gyre__uring *uring, size_t collected) {
     bool has_buffers = gyre__buffers_suffice(&uring->ring.buffers);
-    return (has_buffers ? collected : uring->events.count) < good_batch(uring) &&
+    return (has_buffers ? collected : uring->events.count) < GOOD_BATCH &&
            uring->queued_bytes < GYRE__BATCH_BYTES;
 }
 
