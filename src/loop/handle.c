@@ -76,11 +76,11 @@ static void settle_first(gyre_loop *loop) {
     }
     queue->arrears -= queue->arrears > 0;
 
-    bool was_sated = handle->sated;
+    bool had_spent_quota = handle->quota_spent;
     uint64_t id = handle->id;
-    handle->unsettled = handle->sated = false;
+    handle->unsettled = handle->quota_spent = false;
     handle->type->settle(handle);
-    if (was_sated && (handle = gyre__id_find(&loop->handles, id)) && handle->fd >= 0) {
+    if (had_spent_quota && (handle = gyre__id_find(&loop->handles, id)) && handle->fd >= 0) {
         (void)loop->backend->ops->update(loop->backend, handle);
     }
 }

@@ -87,7 +87,7 @@ int gyre_loop_new(gyre_loop **out, const gyre_loop_options *options) {
     gyre__pool_init(&loop->job_pool, loop, chosen.job_threads);
     error = gyre__mailbox_open(loop);
     if (error == 0) {
-        error = gyre__claim_open(&loop->claim);
+        error = gyre__fork_guard_open(&loop->fork_guard);
     }
     if (error == 0) {
         error = gyre__clock_open(loop);
@@ -158,7 +158,7 @@ void gyre__loop_destroy(gyre_loop *loop) {
     gyre__pool_destroy(&loop->job_pool);
     gyre__clock_close(&loop->clock);
     gyre__mailbox_close(&loop->mailbox);
-    gyre__claim_close(&loop->claim);
+    gyre__fork_guard_close(&loop->fork_guard);
     gyre__id_table_destroy(&loop->handles);
     gyre__id_table_destroy(&loop->calls);
     gyre__id_table_destroy(&loop->jobs);
@@ -166,16 +166,16 @@ void gyre__loop_destroy(gyre_loop *loop) {
 }
 
 void gyre_loop_free(gyre_loop *loop) {
-    if (loop && !gyre__claim_is_held_elsewhere(&loop->claim)) {
+    if (loop && !gyre__fork_guard_is_held_elsewhere(&loop->fork_guard)) {
         gyre__loop_end(loop);
         gyre__loop_destroy(loop);
     }
 }
 
 void gyre__loop_limit_share(gyre_loop *loop, size_t most) {
-    size_t share = gyre__loop_share(loop);
+    size_t quota = gyre__loop_share(loop);
     if (loop->backend) {
-        loop->backend->ops->limit_share(loop->backend, most > 0 && most < share ? most : share);
+        loop->backend->ops->limit_share(loop->backend, most > 0 && most < quota ? most : quota);
     }
 }
 

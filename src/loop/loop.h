@@ -5,8 +5,8 @@
 
 #include "loop/backend/backend.h"
 #include "loop/backend/intake.h"
-#include "loop/claim.h"
 #include "loop/clock.h"
+#include "loop/fork_guard.h"
 #include "loop/inspect.h"
 #include "loop/mailbox.h"
 #include "loop/pool.h"
@@ -56,7 +56,7 @@ struct gyre_loop {
 
     bool running;      /* or in some other call that runs callbacks */
     bool host_waiting; /* embedded and between steps: new work has to wake the host */
-    struct gyre__claim claim;
+    struct gyre__fork_guard fork_guard;
     bool has_owner;
     clockid_t owner;                  /* the thread, known by its CPU clock */
     atomic_bool freeing;              /* any thread may read it */
@@ -100,11 +100,11 @@ static inline const gyre_loop_options *gyre__loop_options(const gyre_loop *loop)
 
 /* The most that one turn receives from one handle. */
 static inline size_t gyre__loop_share(const gyre_loop *loop) {
-    return gyre__share_size(&loop->options);
+    return gyre__read_quota(&loop->options);
 }
 
-/* Lowers the share to `most` bytes, or with 0 restores it. On io_uring the buffers that the kernel
- * has already keep their size for one more receive each. */
+/* Lowers the read quota to `most` bytes, or with 0 restores it. On io_uring the buffers that the
+ * kernel has already keep their size for one more receive each. */
 void gyre__loop_limit_share(gyre_loop *loop, size_t most);
 
 /* Charges to this turn's budget for I/O what a handle has read for itself, in `ready`. */

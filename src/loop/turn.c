@@ -71,8 +71,9 @@ void gyre__loop_await_owner(gyre_loop *loop, struct gyre__message *message) {
 }
 
 static int take_ownership(gyre_loop *loop) {
-    bool lost_workers = loop->job_pool.thread_count > 0 && gyre__claim_was_inherited(&loop->claim);
-    if (lost_workers || !gyre__claim_take(&loop->claim)) {
+    bool lost_workers =
+        loop->job_pool.thread_count > 0 && gyre__fork_guard_was_inherited(&loop->fork_guard);
+    if (lost_workers || !gyre__fork_guard_take(&loop->fork_guard)) {
         return -EPERM;
     }
     int error = loop->backend->ops->start(loop->backend);

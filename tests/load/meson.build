@@ -1,7 +1,7 @@
 load_programs = {
-  'shares': {'kernel': true},
+  'quotas': {'kernel': true},
   'budgets': {},
-  'chatter': {'kernel': true},
+  'multishot': {'kernel': true},
   'ending': {'kernel': true, 'threads': true, 'link_args': '-Wl,--wrap=io_uring_enter2'},
 }
 foreach name, extras : load_programs

@@ -4,7 +4,7 @@
 
 #include "conn/wire.h"
 
-#define SHARE (64 * KIB)
+#define READ_QUOTA (64 * KIB)
 
 struct member {
     gyre_conn *conn; /* NULL after on_close */

@@ -1,4 +1,4 @@
-#include "io/net/share.h"
+#include "io/net/datagram_quota.h"
 #include "net/fixture.h"
 
 #include <errno.h>
@@ -464,7 +464,7 @@ static void flooded_sockets_share_a_turn_evenly(void **state) {
         assert_in_range(total - before, 0, 5 * GYRE__DATAGRAMS_PER_TURN);
     }
     for (size_t i = 0; i < COUNT_OF(counts); i++) {
-        assert_in_range(counts[i], 10, 2 * GYRE__LARGEST_DATAGRAM_SHARE);
+        assert_in_range(counts[i], 10, 2 * GYRE__LARGEST_DATAGRAM_QUOTA);
     }
     gyre_loop_free(loop);
 }

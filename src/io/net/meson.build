@@ -2,10 +2,10 @@ gyre_sources += files(
   'address.c',
   'anchor.c',
   'bind.c',
+  'datagram_quota.c',
   'dial.c',
   'reply.c',
   'resolver.c',
-  'share.c',
   'socket.c',
   'udp.c',
 )

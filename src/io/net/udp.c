@@ -4,8 +4,8 @@
 #include "base/ns.h"
 #include "io/net/address.h"
 #include "io/net/bind.h"
+#include "io/net/datagram_quota.h"
 #include "io/net/reply.h"
-#include "io/net/share.h"
 #include "io/net/socket.h"
 #include "loop/loop.h"
 #include "loop/reminder.h"
@@ -73,9 +73,9 @@ static int receive(gyre_datagram *out, gyre_udp *udp) {
 }
 
 /* Any other error is news of some earlier send, and reading it has cleared it. */
-static void receive_share(gyre_udp *udp) {
+static void receive_quota(gyre_udp *udp) {
     int error = 0;
-    for (size_t left = gyre__datagram_share(udp->loop);
+    for (size_t left = gyre__datagram_quota(udp->loop);
          left > 0 && !udp->closed && error != -EAGAIN; left--) {
         gyre_datagram datagram;
         error = receive(&datagram, udp);
@@ -154,7 +154,7 @@ static void ready(struct gyre__handle *handle, unsigned events) {
         GYRE__TIMED(udp->loop, "on_room", udp->options.on_room, udp->options.on_room(udp));
     }
     if (events & GYRE__READABLE) {
-        receive_share(udp);
+        receive_quota(udp);
     }
 }
 
@@ -229,7 +229,7 @@ static int prepare(gyre_udp **out, gyre_loop *loop, const gyre_udp_options *give
     gyre_udp_options options;
     int error = read_options(&options, given);
     if (error == 0) {
-        error = gyre__datagram_share_prepare(loop);
+        error = gyre__datagram_quota_prepare(loop);
     }
     if (error != 0) {
         return error;

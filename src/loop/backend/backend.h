@@ -30,7 +30,8 @@ struct gyre__backend_ops {
     /* Comes first, on the thread that is going to take the turns. An error is fatal. */
     int (*start)(struct gyre__backend *backend);
 
-    /* Acts on a change of handle->wanted or ->sated. After an error the handle gets no events. */
+    /* Acts on a change of handle->wanted or ->quota_spent. After an error the handle gets no
+     * events. */
     int (*update)(struct gyre__backend *backend, struct gyre__handle *handle);
 
     /* Sends what the socket takes without waiting. `sent` follows exactly once, with -EAGAIN if
@@ -48,7 +49,7 @@ struct gyre__backend_ops {
     /* Whether a receive is under way, or has yet to be dispatched. */
     bool (*receives)(const struct gyre__handle *handle);
 
-    /* `most` is positive, and no more than gyre__share_size. */
+    /* `most` is positive, and no more than gyre__read_quota. */
     void (*limit_share)(struct gyre__backend *backend, size_t most);
 
     /* Charges to the batch what a handle has read for itself, in `ready`. */

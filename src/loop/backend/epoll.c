@@ -70,7 +70,7 @@ static bool receives(const struct gyre__handle *handle) {
 }
 
 static void limit_share(struct gyre__backend *backend, size_t most) {
-    epoll_of(backend)->intake.share = most;
+    epoll_of(backend)->intake.quota = most;
 }
 
 static void count_input(struct gyre__backend *backend, size_t len) {

@@ -29,10 +29,10 @@ struct gyre__handle_type {
     /* Completions. Results are negative errnos on failure. Readiness may be stale, and only `ready`
      * may free its handle.
      *
-     * A turn gives `received` at most one share, in slices; if that leaves the handle unsettled,
-     * nothing more is taken from the socket until it has settled. One receive that was under way
-     * may still arrive after the wish is withdrawn. A client never does: each is accepted straight
-     * before its `accepted`, and the rest stay in the socket's backlog. */
+     * A turn gives `received` at most one read quota, in slices; if that leaves the handle
+     * unsettled, nothing more is taken from the socket until it has settled. One receive that was
+     * under way may still arrive after the wish is withdrawn. A client never does: each is accepted
+     * straight before its `accepted`, and the rest stay in the socket's backlog. */
     void (*ready)(struct gyre__handle *handle, unsigned events);
     void (*received)(struct gyre__handle *handle, const void *bytes, ssize_t result);
     void (*accepted)(struct gyre__handle *handle, int result);
@@ -62,7 +62,7 @@ struct gyre__handle {
     bool unsettled : 1;
     bool active : 1;           /* it keeps the loop alive, */
     bool background : 1;       /* unless the user has said otherwise */
-    bool sated : 1;            /* it has had a share, and has not settled since */
+    bool quota_spent : 1;      /* it has had a read quota, and has not settled since */
     unsigned receive_mode : 3; /* the backend's */
     uint8_t wanted;
     uint8_t in_flight; /* this and the next are the backend's */

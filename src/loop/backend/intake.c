@@ -7,29 +7,29 @@
 #include <sys/socket.h>
 
 enum {
-    SLICES_IN_SHARE = 4,
+    SLICES_IN_QUOTA = 4,
     /* Two of these are below a connection's default high_mark: one being sent, one just read. */
-    LARGEST_SLICED_SHARE = 64 * 1024,
-    CLIENTS_IN_SHARE = 64,
+    LARGEST_SLICED_QUOTA = 64 * 1024,
+    ACCEPT_QUOTA = 64,
 };
 
 static size_t lesser(size_t a, size_t b) {
     return a < b ? a : b;
 }
 
-size_t gyre__share_size(const gyre_loop_options *options) {
+size_t gyre__read_quota(const gyre_loop_options *options) {
     size_t slice = options->receive_buffer_size;
-    size_t slices = lesser(options->receive_buffers, SLICES_IN_SHARE);
-    return slice > LARGEST_SLICED_SHARE ? slice : lesser(slices * slice, LARGEST_SLICED_SHARE);
+    size_t slices = lesser(options->receive_buffers, SLICES_IN_QUOTA);
+    return slice > LARGEST_SLICED_QUOTA ? slice : lesser(slices * slice, LARGEST_SLICED_QUOTA);
 }
 
 int gyre__intake_open(struct gyre__intake *intake, struct gyre__backend *backend,
                       const gyre_loop_options *options) {
-    size_t share = gyre__share_size(options);
+    size_t quota = gyre__read_quota(options);
     *intake = (struct gyre__intake){
         .backend = backend,
-        .buffer = malloc(share),
-        .share = share,
+        .buffer = malloc(quota),
+        .quota = quota,
         .slice = options->receive_buffer_size,
     };
     return intake->buffer ? 0 : -ENOMEM;
@@ -51,16 +51,16 @@ void gyre__intake_deliver(struct gyre__intake *intake, struct gyre__handle *hand
             handle->type->received(handle, bytes + at, (ssize_t)lesser(len - at, intake->slice));
         }
     }
-    handle->sated = handle->unsettled;
+    handle->quota_spent = handle->unsettled;
 }
 
 size_t gyre__intake_receive(struct gyre__intake *intake, struct gyre__handle *handle,
                             size_t taken) {
     bool takes_more = taken > 0 ? handle->wanted & GYRE__DATA : gyre__takes_input(handle);
-    if (!takes_more || taken >= intake->share) {
+    if (!takes_more || taken >= intake->quota) {
         return 0;
     }
-    ssize_t result = recv(handle->fd, intake->buffer, intake->share - taken, MSG_DONTWAIT);
+    ssize_t result = recv(handle->fd, intake->buffer, intake->quota - taken, MSG_DONTWAIT);
     if (result < 0) {
         result = -errno;
     }
@@ -76,7 +76,7 @@ static bool has_client(const struct gyre__handle *handle) {
 }
 
 void gyre__intake_accept(struct gyre__intake *intake, struct gyre__handle *handle) {
-    for (int i = 0; i < CLIENTS_IN_SHARE && handle->wanted & GYRE__CLIENTS; i++) {
+    for (int i = 0; i < ACCEPT_QUOTA && handle->wanted & GYRE__CLIENTS; i++) {
         /* Most clients come alone, and an accept makes a socket even to find that nobody is there.
          */
         if (i == 1 && !has_client(handle)) {

@@ -13,14 +13,14 @@ enum {
 
 struct gyre__intake {
     struct gyre__backend *backend;
-    unsigned char *buffer; /* one share; every direct read uses it, so it stays in the cache */
-    size_t share;
+    unsigned char *buffer; /* one read quota; every direct read uses it, so it stays in the cache */
+    size_t quota;
     size_t slice;
     size_t events, bytes; /* in this batch so far; the backend counts its own events */
 };
 
 /* The most that one turn receives from one handle. `options` has its defaults filled in. */
-size_t gyre__share_size(const gyre_loop_options *options);
+size_t gyre__read_quota(const gyre_loop_options *options);
 
 int gyre__intake_open(struct gyre__intake *intake, struct gyre__backend *backend,
                       const gyre_loop_options *options);
@@ -35,15 +35,15 @@ static inline bool gyre__intake_has_room(const struct gyre__intake *intake) {
 }
 
 static inline bool gyre__takes_input(const struct gyre__handle *handle) {
-    return handle->wanted & GYRE__DATA && !handle->sated;
+    return handle->wanted & GYRE__DATA && !handle->quota_spent;
 }
 
 /* Gives `received` the result of a receive, in slices. */
 void gyre__intake_deliver(struct gyre__intake *intake, struct gyre__handle *handle,
                           const unsigned char *bytes, ssize_t result);
 
-/* Reads and delivers the rest of a share, of which this turn has given the handle `taken` bytes, if
- * it takes input. Returns how many bytes that was. */
+/* Reads and delivers the rest of a read quota, of which this turn has given the handle `taken`
+ * bytes, if it takes input. Returns how many bytes that was. */
 size_t gyre__intake_receive(struct gyre__intake *intake, struct gyre__handle *handle, size_t taken);
 
 /* Gives `accepted` some of the waiting clients, for as long as the handle wants them. */

@@ -82,7 +82,7 @@ static bool queue_event(struct gyre__uring *uring, struct gyre__completion compl
     }
     uring->queued_bytes += bytes_in(completion);
     if (gyre__tag_request(completion.tag) == GYRE__RECEIVE) {
-        gyre__standing_collected(handle, completion);
+        gyre__multishot_collected(handle, completion);
     }
     if (completion.result == -ENOBUFS && !(handle->in_flight & GYRE__BULKY)) {
         gyre__buffers_note_shortage(&uring->ring.buffers);
@@ -205,10 +205,10 @@ static bool receives(const struct gyre__handle *handle) {
 /* The receives that are armed already can be reached only through the buffers they will take. */
 static void limit_share(struct gyre__backend *backend, size_t most) {
     struct gyre__uring *uring = gyre__uring_of(backend);
-    if (most < uring->intake.share) {
-        gyre__standing_end_all(uring);
+    if (most < uring->intake.quota) {
+        gyre__multishot_end_all(uring);
     }
-    uring->intake.share = most;
+    uring->intake.quota = most;
     struct gyre__buffer_pool *pool = &uring->ring.buffers;
     pool->usable_size = most < pool->size ? (uint32_t)most : pool->size;
 }
@@ -239,7 +239,7 @@ static void complete_receive(struct gyre__uring *uring, struct gyre__handle *han
     if (ended_empty(completion)) {
         size_t len = gyre__intake_receive(intake, handle, 0);
         handle->in_flight |= len > intake->slice ? GYRE__BULKY : 0;
-        handle->in_flight |= len > intake->slice && len == intake->share ? GYRE__FLOODED : 0;
+        handle->in_flight |= len > intake->slice && len == intake->quota ? GYRE__FLOODED : 0;
     } else {
         bool bulky = suggests_bulk(uring, completion);
         gyre__intake_deliver(intake, handle, gyre__buffers_bytes(&uring->ring.buffers, completion),
@@ -252,10 +252,10 @@ static void complete_receive(struct gyre__uring *uring, struct gyre__handle *han
     }
 }
 
-static void deliver_standing(struct gyre__uring *uring, struct gyre__handle *handle,
-                             struct gyre__completion completion) {
+static void deliver_multishot(struct gyre__uring *uring, struct gyre__handle *handle,
+                              struct gyre__completion completion) {
     if (completion.result == -EINVAL) {
-        uring->may_stand = false; /* the kernel is older than it says */
+        uring->has_multishot = false; /* the kernel is older than it says */
     } else if (!ended_empty(completion)) {
         gyre__intake_deliver(&uring->intake, handle,
                              gyre__buffers_bytes(&uring->ring.buffers, completion),
@@ -265,13 +265,14 @@ static void deliver_standing(struct gyre__uring *uring, struct gyre__handle *han
 
 static void put_away(struct gyre__uring *uring, struct gyre__handle *handle,
                      struct gyre__completion completion) {
-    gyre__standing_dispatched(uring, handle, completion);
+    gyre__multishot_dispatched(uring, handle, completion);
     gyre__buffers_recycle(&uring->ring.buffers, completion);
 }
 
-/* A burst is one share, so it is served at once rather than holding several places in the queue. */
+/* A burst is one read quota, so it is served at once rather than holding several places in the
+ * queue. */
 static void deliver_rest_of_burst(struct gyre__uring *uring, struct gyre__handle *handle) {
-    for (size_t i = 0; handle->receive_mode == GYRE__STANDING_DOWN && i < uring->events.count;
+    for (size_t i = 0; handle->receive_mode == GYRE__MULTISHOT_ENDING && i < uring->events.count;
          i++) {
         struct gyre__completion *place = gyre__completion_at(&uring->events, i);
         struct gyre__completion completion = *place;
@@ -281,18 +282,18 @@ static void deliver_rest_of_burst(struct gyre__uring *uring, struct gyre__handle
             if (is_last(completion)) {
                 handle->in_flight &= (uint8_t) ~(1U << GYRE__RECEIVE);
             }
-            deliver_standing(uring, handle, completion);
+            deliver_multishot(uring, handle, completion);
             put_away(uring, handle, completion);
         }
     }
 }
 
-static void complete_standing_receive(struct gyre__uring *uring, struct gyre__handle *handle,
-                                      struct gyre__completion completion) {
+static void complete_multishot_receive(struct gyre__uring *uring, struct gyre__handle *handle,
+                                       struct gyre__completion completion) {
     if (ended_empty(completion)) {
         (void)gyre__intake_receive(&uring->intake, handle, 0);
     }
-    deliver_standing(uring, handle, completion);
+    deliver_multishot(uring, handle, completion);
     put_away(uring, handle, completion);
     deliver_rest_of_burst(uring, handle);
     handle->in_flight &= (uint8_t)~GYRE__HOLDS_INPUT;
@@ -324,8 +325,8 @@ static void complete(struct gyre__uring *uring, struct gyre__completion completi
     if (is_last(completion)) {
         handle->in_flight &= (uint8_t) ~(1U << request);
     }
-    if (request == GYRE__RECEIVE && gyre__receive_stands(handle)) {
-        complete_standing_receive(uring, handle, completion);
+    if (request == GYRE__RECEIVE && gyre__receive_is_multishot(handle)) {
+        complete_multishot_receive(uring, handle, completion);
     } else if (request == GYRE__RECEIVE) {
         complete_receive(uring, handle, completion);
         put_away(uring, handle, completion);
@@ -335,7 +336,7 @@ static void complete(struct gyre__uring *uring, struct gyre__completion completi
         complete_poll(handle, completion.result);
         handle = handle_of(uring, completion.tag); /* `ready` may have freed it */
     }
-    if (handle && !handle->sated) {
+    if (handle && !handle->quota_spent) {
         (void)gyre__uring_update(&uring->base, handle);
     }
 }
@@ -345,7 +346,7 @@ static size_t dispatch(struct gyre__backend *backend) {
     struct gyre__intake *intake = &uring->intake;
     gyre__intake_begin_batch(intake);
     backend->transfers++; /* an embedded ring also receives while it is being emptied */
-    /* What is queued meanwhile may be a handle's second share, and is for the next turn. */
+    /* What is queued meanwhile may be a handle's second read quota, and is for the next turn. */
     for (size_t left = uring->events.count; left > 0 && gyre__intake_has_room(intake); left--) {
         complete(uring, next_event(uring));
         intake->events++;
@@ -447,8 +448,8 @@ int gyre__uring_open(struct gyre__backend **out, const struct gyre__id_table *ha
     uring->base =
         (struct gyre__backend){.ops = &uring_ops, .handles = handles, .fd = uring->ring.io.ring_fd};
     struct utsname system;
-    uring->may_stand = !options->embedded && uname(&system) == 0 &&
-                       gyre__linux_suits_standing_receives(system.release);
+    uring->has_multishot =
+        !options->embedded && uname(&system) == 0 && gyre__linux_has_safe_multishot(system.release);
     if (options->embedded) {
         ask_host_for_turn(&uring->ring); /* lasting requests have to come from the loop's thread */
     }

@@ -29,16 +29,16 @@ enum {
     GYRE__HOLDS_INPUT = 1 << 4,    /* the result of its receive has been collected */
     GYRE__BULKY = 1 << 5,          /* it has more to receive than a buffer holds */
     GYRE__POLL_OVERSHOOT = 1 << 6, /* its poll keeps reporting something that it did not ask for */
-    GYRE__FLOODED = 1 << 7,        /* its last receive took a whole share */
+    GYRE__FLOODED = 1 << 7,        /* its last receive took a whole read quota */
 };
 
-/* handle->receive_mode; see uring_standing.c. */
+/* handle->receive_mode; see uring_multishot.c. */
 enum gyre__receive_mode {
     GYRE__UNTRIED, /* one shot, and nothing is known of its messages yet */
     GYRE__ONE_SHOT,
-    GYRE__WILL_STAND, /* its next receive */
-    GYRE__STANDING,
-    GYRE__STANDING_DOWN, /* until the last completion of that receive */
+    GYRE__MULTISHOT_NEXT, /* its next receive */
+    GYRE__MULTISHOT,
+    GYRE__MULTISHOT_ENDING, /* until the last completion of that receive */
 };
 
 enum {
@@ -61,7 +61,7 @@ struct gyre__uring {
     struct gyre__completion_queue sends; /* results that came when `sent` could not be called */
     size_t queued_bytes;                 /* of the events */
     unsigned full_receives;              /* wraps */
-    bool may_stand;
+    bool has_multishot;
     unsigned short_receives; /* wraps */
     /* After a lone event. Through the ring, its reply's result would end the next wait at once, and
      * so cost a turn as well as a system call. */
@@ -106,24 +106,24 @@ void gyre__uring_cancel(struct gyre__uring *uring, uint64_t tag);
 void gyre__uring_note_missed_cancel(struct gyre__uring *uring, uint64_t id);
 void gyre__uring_repeat_missed_cancels(struct gyre__uring *uring);
 
-/* ---- uring_standing.c ---- */
+/* ---- uring_multishot.c ---- */
 
 /* `release` is as uname gives it. */
-bool gyre__linux_suits_standing_receives(const char *release);
+bool gyre__linux_has_safe_multishot(const char *release);
 
-static inline bool gyre__receive_stands(const struct gyre__handle *handle) {
-    return handle->receive_mode >= GYRE__STANDING;
+static inline bool gyre__receive_is_multishot(const struct gyre__handle *handle) {
+    return handle->receive_mode >= GYRE__MULTISHOT;
 }
 
-/* Makes a prepared receive a standing one, if that is due. */
-void gyre__standing_arm(struct gyre__uring *uring, struct gyre__handle *handle,
-                        struct io_uring_sqe *sqe);
+/* Makes a prepared receive a multishot one, if that is due. */
+void gyre__multishot_arm(struct gyre__uring *uring, struct gyre__handle *handle,
+                         struct io_uring_sqe *sqe);
 
 /* A receive's completion is about to be queued; has been dispatched. */
-void gyre__standing_collected(struct gyre__handle *handle, struct gyre__completion completion);
-void gyre__standing_dispatched(struct gyre__uring *uring, struct gyre__handle *handle,
-                               struct gyre__completion completion);
+void gyre__multishot_collected(struct gyre__handle *handle, struct gyre__completion completion);
+void gyre__multishot_dispatched(struct gyre__uring *uring, struct gyre__handle *handle,
+                                struct gyre__completion completion);
 
-void gyre__standing_end_all(struct gyre__uring *uring);
+void gyre__multishot_end_all(struct gyre__uring *uring);
 
 #endif

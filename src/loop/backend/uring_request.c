@@ -76,7 +76,7 @@ static void arm_receive(struct gyre__uring *uring, struct gyre__handle *handle) 
     sqe->flags = IOSQE_BUFFER_SELECT;
     sqe->buf_group =
         handle->in_flight & GYRE__BULKY ? GYRE__EMPTY_BUFFER_GROUP : GYRE__BUFFER_GROUP;
-    gyre__standing_arm(uring, handle, sqe);
+    gyre__multishot_arm(uring, handle, sqe);
     launch(uring, sqe, handle, GYRE__RECEIVE);
 }
 
@@ -115,9 +115,10 @@ static void arm_poll(struct gyre__uring *uring, struct gyre__handle *handle) {
 int gyre__uring_update(struct gyre__backend *backend, struct gyre__handle *handle) {
     struct gyre__uring *uring = gyre__uring_of(backend);
     if (in_flight(handle, GYRE__RECEIVE)) {
-        bool goes_on = !(handle->in_flight & GYRE__HOLDS_INPUT) || gyre__receive_stands(handle);
+        bool goes_on =
+            !(handle->in_flight & GYRE__HOLDS_INPUT) || gyre__receive_is_multishot(handle);
         if (goes_on &&
-            (!(handle->wanted & GYRE__DATA) || handle->receive_mode == GYRE__STANDING_DOWN)) {
+            (!(handle->wanted & GYRE__DATA) || handle->receive_mode == GYRE__MULTISHOT_ENDING)) {
             gyre__uring_cancel(uring, gyre__tag(handle->id, GYRE__RECEIVE));
         }
     } else if (gyre__takes_input(handle) && !requeue_flood(uring, handle)) {

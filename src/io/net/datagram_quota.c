@@ -1,4 +1,4 @@
-#include "io/net/share.h"
+#include "io/net/datagram_quota.h"
 #include "base/list.h"
 #include "loop/loop.h"
 
@@ -26,7 +26,7 @@ static void discard(struct gyre__handle *handle) {
 
 static const struct gyre__handle_type census_type = {.discard = discard};
 
-int gyre__datagram_share_prepare(gyre_loop *loop) {
+int gyre__datagram_quota_prepare(gyre_loop *loop) {
     if (gyre__loop_attached(loop, GYRE__ATTACHED_DATAGRAMS)) {
         return 0;
     }
@@ -44,7 +44,7 @@ int gyre__datagram_share_prepare(gyre_loop *loop) {
     return 0;
 }
 
-size_t gyre__datagram_share(gyre_loop *loop) {
+size_t gyre__datagram_quota(gyre_loop *loop) {
     struct census *census = census_of(gyre__loop_attached(loop, GYRE__ATTACHED_DATAGRAMS));
     if (census->turn != gyre__loop_turn_number(loop)) {
         census->turn = gyre__loop_turn_number(loop);
@@ -53,6 +53,6 @@ size_t gyre__datagram_share(gyre_loop *loop) {
     }
     census->ready++;
     size_t crowd = census->ready > census->ready_before ? census->ready : census->ready_before;
-    size_t share = (GYRE__DATAGRAMS_PER_TURN + crowd - 1) / crowd;
-    return share < GYRE__LARGEST_DATAGRAM_SHARE ? share : GYRE__LARGEST_DATAGRAM_SHARE;
+    size_t quota = (GYRE__DATAGRAMS_PER_TURN + crowd - 1) / crowd;
+    return quota < GYRE__LARGEST_DATAGRAM_QUOTA ? quota : GYRE__LARGEST_DATAGRAM_QUOTA;
 }

@@ -16,10 +16,10 @@ static const gyre_loop_options setups[] = {
 };
 
 static void flood(struct member *member) {
-    peer_send(&member->peer, 2 * SHARE - (member->peer.sent - member->received));
+    peer_send(&member->peer, 2 * READ_QUOTA - (member->peer.sent - member->received));
 }
 
-static void a_turn_takes_one_share_from_a_flood_and_offers_it_in_slices(void **state) {
+static void a_turn_takes_one_quota_from_a_flood_and_offers_it_in_slices(void **state) {
     (void)state;
     struct throng *throng = throng_new(1, (gyre_loop_options){0}, (gyre_conn_options){0});
     struct member *member = throng->members;
@@ -30,7 +30,7 @@ static void a_turn_takes_one_share_from_a_flood_and_offers_it_in_slices(void **s
         take_turns(throng, 1);
         most = member->received - before > most ? member->received - before : most;
     }
-    assert_int_equal(most, SHARE);
+    assert_int_equal(most, READ_QUOTA);
     assert_int_equal(member->largest_offer, 16 * KIB);
     throng_free(throng);
 }
@@ -53,7 +53,7 @@ static void a_message_just_over_a_buffer_comes_in_one_turn(void **state) {
     close(ends[1]);
 }
 
-static void a_lowered_share_holds_until_it_is_restored(void **state) {
+static void a_lowered_quota_holds_until_it_is_restored(void **state) {
     (void)state;
     struct throng *throng = throng_new(1, (gyre_loop_options){0}, (gyre_conn_options){0});
     for (size_t limit = KIB;; limit = 0) {
@@ -64,7 +64,7 @@ static void a_lowered_share_holds_until_it_is_restored(void **state) {
             flood(throng->members);
             take_turns(throng, 1);
         }
-        assert_int_equal(throng->received - before, limit > 0 ? limit : SHARE);
+        assert_int_equal(throng->received - before, limit > 0 ? limit : READ_QUOTA);
         if (limit == 0) {
             break;
         }
@@ -141,7 +141,7 @@ static void a_short_pause_does_not_cost_a_second_wait_in_line(void **state) {
     struct throng *throng = throng_new(102, (gyre_loop_options){0}, (gyre_conn_options){0});
     struct member *pauser = &throng->members[0];
     struct member *neighbour = &throng->members[1];
-    while (throng->received < 2 * throng->size * SHARE) {
+    while (throng->received < 2 * throng->size * READ_QUOTA) {
         take_a_flooded_turn(throng);
     }
     gyre_conn_pause(pauser->conn);
@@ -198,7 +198,7 @@ static void write_to_all(struct throng *throng) {
 }
 
 /* The broadcast keeps the pause from reaching the backend for several turns. */
-static void a_pause_takes_in_no_second_share_while_it_waits_to_settle(void **state) {
+static void a_pause_takes_in_no_second_quota_while_it_waits_to_settle(void **state) {
     (void)state;
     struct throng *throng = throng_new(3500, (gyre_loop_options){0},
                                        (gyre_conn_options){.on_data = take_a_byte_and_pause});
@@ -332,14 +332,14 @@ static void clients_leave_the_backlog_only_as_they_are_served(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_turn_takes_one_share_from_a_flood_and_offers_it_in_slices),
+        cmocka_unit_test(a_turn_takes_one_quota_from_a_flood_and_offers_it_in_slices),
         cmocka_unit_test(a_message_just_over_a_buffer_comes_in_one_turn),
-        cmocka_unit_test(a_lowered_share_holds_until_it_is_restored),
+        cmocka_unit_test(a_lowered_quota_holds_until_it_is_restored),
         cmocka_unit_test(nobody_is_served_again_before_everyone_has_been_served),
         cmocka_unit_test(a_short_pause_does_not_cost_a_second_wait_in_line),
         cmocka_unit_test(a_turn_serves_a_good_batch_and_no_more),
         cmocka_unit_test(a_flood_does_not_make_short_requests_wait_for_many_turns),
-        cmocka_unit_test(a_pause_takes_in_no_second_share_while_it_waits_to_settle),
+        cmocka_unit_test(a_pause_takes_in_no_second_quota_while_it_waits_to_settle),
         cmocka_unit_test(a_publisher_is_not_read_faster_than_its_subscribers_are_sent_to),
         cmocka_unit_test(pipes_that_are_always_ready_share_the_turns_with_sockets),
         cmocka_unit_test(a_socket_is_heard_however_many_others_are_always_ready),

@@ -1,4 +1,4 @@
-/* Connections that exchange short messages get a cheaper kind of receive on some kernels. These
+/* Connections that exchange short messages get a multishot receive on some kernels. These
  * chat first, and then do all that such a receive is bad at. */
 #include "load/throng.h"
 #include "loop/backend/uring.h"
@@ -22,15 +22,15 @@ static struct throng *chatting_throng(gyre_loop_options options,
     return throng;
 }
 
-static void a_sudden_flood_gets_one_share_a_turn(void **state) {
+static void a_sudden_flood_gets_one_quota_a_turn(void **state) {
     (void)state;
     struct throng *throng = chatting_throng((gyre_loop_options){0}, count_input);
     for (size_t i = 0; i < CHATTERS; i++) {
         struct member *member = &throng->members[i];
-        peer_send(&member->peer, 3 * SHARE);
+        peer_send(&member->peer, 3 * READ_QUOTA);
         for (size_t before; (before = member->received) < member->peer.sent;) {
             take_turns(throng, 1);
-            assert_in_range(member->received - before, 0, SHARE);
+            assert_in_range(member->received - before, 0, READ_QUOTA);
         }
     }
     throng_free(throng);
@@ -47,7 +47,7 @@ static size_t pause_after_the_chat(gyre_conn *conn, const void *bytes, size_t le
 static uint64_t held_after_a_flood_and_a_pause(gyre_loop_options options) {
     struct throng *throng = chatting_throng(options, pause_after_the_chat);
     for (size_t i = 0; i < CHATTERS; i++) {
-        peer_send(&throng->members[i].peer, 3 * SHARE);
+        peer_send(&throng->members[i].peer, 3 * READ_QUOTA);
     }
     require_ok(gyre_loop_advance(throng->loop, 0));
     gyre_stats stats;
@@ -56,15 +56,15 @@ static uint64_t held_after_a_flood_and_a_pause(gyre_loop_options options) {
     return stats.bytes_buffered;
 }
 
-static void a_pause_keeps_one_share_and_under_a_limit_less(void **state) {
+static void a_pause_keeps_one_quota_and_under_a_limit_less(void **state) {
     (void)state;
     assert_in_range(held_after_a_flood_and_a_pause((gyre_loop_options){0}), CHATTERS,
-                    CHATTERS * SHARE);
+                    CHATTERS * READ_QUOTA);
 
     const size_t pool = 8 * (16 * KIB);
-    const gyre_loop_options limited = {.max_buffered = SHARE, .receive_buffers = 8};
+    const gyre_loop_options limited = {.max_buffered = READ_QUOTA, .receive_buffers = 8};
     assert_in_range(held_after_a_flood_and_a_pause(limited), CHATTERS,
-                    3 * SHARE + pool + CHATTERS * 2 * KIB);
+                    3 * READ_QUOTA + pool + CHATTERS * 2 * KIB);
 }
 
 /* Behind 34 buffers or more, every kernel's multishot receive forgets an ending. */
@@ -124,7 +124,7 @@ static void falling_silent_still_times_out(void **state) {
     throng_free(throng);
 }
 
-static void only_kernels_that_keep_endings_get_the_cheaper_receive(void **state) {
+static void only_kernels_that_keep_endings_get_multishot_receives(void **state) {
     (void)state;
     const char *const suitable[] = {"6.18.20",       "6.18.100-1-lts", "6.19.10+deb13-cloud-amd64",
                                     "7.0.0-generic", "7.3.8",          "10.1.0"};
@@ -133,21 +133,21 @@ static void only_kernels_that_keep_endings_get_the_cheaper_receive(void **state)
                                       "6.18.19",    "6.19.0-rc7",     "6.19.9-200.fc43.x86_64",
                                       "6.18-custom"};
     for (size_t i = 0; i < COUNT_OF(suitable); i++) {
-        assert_true(gyre__linux_suits_standing_receives(suitable[i]));
+        assert_true(gyre__linux_has_safe_multishot(suitable[i]));
     }
     for (size_t i = 0; i < COUNT_OF(unsuitable); i++) {
-        assert_false(gyre__linux_suits_standing_receives(unsuitable[i]));
+        assert_false(gyre__linux_has_safe_multishot(unsuitable[i]));
     }
 }
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_sudden_flood_gets_one_share_a_turn),
-        cmocka_unit_test(a_pause_keeps_one_share_and_under_a_limit_less),
+        cmocka_unit_test(a_sudden_flood_gets_one_quota_a_turn),
+        cmocka_unit_test(a_pause_keeps_one_quota_and_under_a_limit_less),
         cmocka_unit_test(an_ending_behind_any_amount_of_data_arrives),
         cmocka_unit_test(a_reset_that_comes_with_a_message_arrives),
         cmocka_unit_test(falling_silent_still_times_out),
-        cmocka_unit_test(only_kernels_that_keep_endings_get_the_cheaper_receive),
+        cmocka_unit_test(only_kernels_that_keep_endings_get_multishot_receives),
     };
     return RUN_SUITE(tests);
 }
