@@ -6,67 +6,116 @@
 
 enum {
     SLOTS = GYRE__ID_PAGE_SLOTS,
-    MAX_PAGES = (1 << GYRE__ID_INDEX_BITS) / SLOTS,
-    FIRST_CAPACITY = 4,
+    BLOCK = GYRE__ID_BLOCK_ENTRIES,
 };
 
 #define ALL_VACANT UINT64_MAX
 _Static_assert(SLOTS == 64, "one word has a bit for each slot");
 
-static void mark_absent(struct gyre__id_table *table, uint32_t number, uint32_t first_generation) {
-    table->directory[number] = (struct gyre__id_directory_entry){
-        .first_generation = first_generation,
-        .next_absent = table->first_absent,
-    };
-    table->first_absent = number;
-    table->absent++;
+/* ---- The directory, which all threads share ---- */
+
+struct gyre__id_entry *_Atomic gyre__id_directory[GYRE__ID_MAX_PAGES / BLOCK];
+
+static struct gyre__id_entry first_block[BLOCK];
+static _Atomic uint32_t numbers_used;
+
+/* A stack of the numbers that were given back. The low half is the top one plus 1, or 0. The high
+ * half counts changes, so that a number which left and came back meanwhile is noticed. */
+static _Atomic uint64_t free_numbers;
+
+static struct gyre__id_entry *entry_of(uint32_t number) {
+    return &gyre__id_directory[number / BLOCK][number % BLOCK];
 }
 
-static bool extend_directory(struct gyre__id_table *table) {
-    if (table->entries == MAX_PAGES) {
-        return false;
+static uint64_t with_top(uint64_t stack, uint32_t top) {
+    return ((stack >> 32) + 1) << 32 | top;
+}
+
+static void give_number_back(uint32_t number) {
+    uint64_t stack = free_numbers;
+    do {
+        entry_of(number)->next_free = (uint32_t)stack;
+    } while (!atomic_compare_exchange_weak(&free_numbers, &stack, with_top(stack, number + 1)));
+}
+
+static bool take_free_number(uint32_t *out) {
+    for (uint64_t stack = free_numbers; (uint32_t)stack != 0;) {
+        *out = (uint32_t)stack - 1;
+        uint64_t rest = with_top(stack, entry_of(*out)->next_free);
+        if (atomic_compare_exchange_weak(&free_numbers, &stack, rest)) {
+            return true;
+        }
     }
-    if (table->entries == table->capacity) {
-        uint32_t capacity = table->capacity ? table->capacity * 2 : FIRST_CAPACITY;
-        void *directory = realloc(table->directory, capacity * sizeof *table->directory);
-        if (!directory) {
+    return false;
+}
+
+static bool ensure_block(uint32_t index) {
+    if (index == 0) {
+        gyre__id_directory[0] = first_block;
+    } else if (!gyre__id_directory[index]) {
+        struct gyre__id_entry *none = NULL;
+        struct gyre__id_entry *block = calloc(BLOCK, sizeof *block);
+        if (!atomic_compare_exchange_strong(&gyre__id_directory[index], &none, block)) {
+            free(block);
+        }
+    }
+    return gyre__id_directory[index] != NULL;
+}
+
+/* The block comes first, so that every number below one that is in use has an entry. */
+static bool take_new_number(uint32_t *out) {
+    uint32_t number = numbers_used;
+    do {
+        if (number == GYRE__ID_MAX_PAGES || !ensure_block(number / BLOCK)) {
             return false;
         }
-        table->directory = directory;
-        table->capacity = capacity;
-    }
-    mark_absent(table, table->entries++, 1);
+    } while (!atomic_compare_exchange_weak(&numbers_used, &number, number + 1));
+    *out = number;
     return true;
 }
 
+/* ---- A table ---- */
+
 static bool add_page(struct gyre__id_table *table) {
-    if (table->absent == 0 && !extend_directory(table)) {
-        return false;
-    }
+    uint32_t number;
     struct gyre__id_page *page = malloc(sizeof *page);
-    if (!page) {
+    if (!page || !(take_free_number(&number) || take_new_number(&number))) {
+        free(page);
         return false;
     }
-    struct gyre__id_directory_entry *entry = &table->directory[table->first_absent];
+    struct gyre__id_entry *entry = entry_of(number);
     for (size_t at = 0; at < SLOTS; at++) {
-        page->slots[at] = (struct gyre__id_slot){.generation = entry->first_generation};
+        page->slots[at] = (struct gyre__id_slot){.generation = entry->last_generation + 1};
     }
     page->vacant = ALL_VACANT;
-    page->number = table->first_absent;
+    page->number = number;
     gyre__list_append(&table->roomy, &page->roomy);
     entry->page = page;
-    table->first_absent = entry->next_absent;
-    table->absent--;
+    entry->table = table;
+    if (table->end_page == 0 || number < table->first_page) {
+        table->first_page = number;
+    }
+    if (number >= table->end_page) {
+        table->end_page = number + 1;
+    }
+    table->pages++;
     return true;
 }
 
 static void free_page(struct gyre__id_table *table, struct gyre__id_page *page) {
-    uint32_t highest = 0;
-    for (size_t at = 0; at < SLOTS; at++) {
-        highest = page->slots[at].generation > highest ? page->slots[at].generation : highest;
+    struct gyre__id_entry *entry = entry_of(page->number);
+    for (const struct gyre__id_slot *slot = page->slots; slot < page->slots + SLOTS; slot++) {
+        uint32_t last = slot->object ? slot->generation : slot->generation - 1;
+        entry->last_generation = last > entry->last_generation ? last : entry->last_generation;
     }
-    mark_absent(table, page->number, highest);
-    gyre__unlink(&page->roomy);
+    entry->table = NULL;
+    if (entry->last_generation < UINT32_MAX) { /* or else the number is retired */
+        give_number_back(page->number);
+    }
+    if (page->vacant != 0) {
+        gyre__unlink(&page->roomy);
+    }
+    table->pages--;
     free(page);
 }
 
@@ -90,7 +139,7 @@ int gyre__id_add(uint64_t *id, struct gyre__id_table *table, void *object) {
 }
 
 void gyre__id_remove(struct gyre__id_table *table, uint64_t id) {
-    struct gyre__id_page *page = table->directory[(uint32_t)id / SLOTS].page;
+    struct gyre__id_page *page = entry_of((uint32_t)id / SLOTS)->page;
     struct gyre__id_slot *slot = &page->slots[id % SLOTS];
     slot->object = NULL;
     if (++slot->generation == 0) {
@@ -109,8 +158,11 @@ void gyre__id_remove(struct gyre__id_table *table, uint64_t id) {
 }
 
 void *gyre__id_next(const struct gyre__id_table *table, uint32_t *cursor) {
-    while (*cursor / SLOTS < table->entries) {
-        const struct gyre__id_page *page = table->directory[*cursor / SLOTS].page;
+    if (*cursor < table->first_page * SLOTS) {
+        *cursor = table->first_page * SLOTS;
+    }
+    while (*cursor / SLOTS < table->end_page) {
+        const struct gyre__id_page *page = gyre__id_page(table, *cursor / SLOTS);
         if (!page) {
             *cursor += SLOTS - *cursor % SLOTS;
             continue;
@@ -123,10 +175,13 @@ void *gyre__id_next(const struct gyre__id_table *table, uint32_t *cursor) {
     return NULL;
 }
 
+/* From the top down, so that the next table gets these numbers in their order. */
 void gyre__id_table_destroy(struct gyre__id_table *table) {
-    for (uint32_t number = 0; number < table->entries; number++) {
-        free(table->directory[number].page);
+    for (uint32_t number = table->end_page; table->pages > 0;) {
+        struct gyre__id_page *page = gyre__id_page(table, --number);
+        if (page) {
+            free_page(table, page);
+        }
     }
-    free(table->directory);
     *table = (struct gyre__id_table){0};
 }

@@ -7,6 +7,9 @@
 enum {
     OBJECTS = 2000,
     SURVIVOR_GAP = 500,
+    THREADS = 4,
+    ROUNDS = 100,
+    BATCH = 200,
 };
 
 static struct gyre__id_table table;
@@ -26,10 +29,6 @@ static void take_out(struct object *object) {
     gyre__id_remove(&table, object->id);
     assert_null(gyre__id_find(&table, object->id));
     object->id = 0;
-}
-
-static size_t pages(void) {
-    return table.entries - table.absent;
 }
 
 static int clear(void **state) {
@@ -74,19 +73,25 @@ static void no_id_comes_back_although_its_page_does(void **state) {
 static void a_slot_that_runs_out_of_generations_is_retired(void **state) {
     (void)state;
     add(&objects[0]);
-    table.directory[0].page->slots[0].generation = UINT32_MAX;
-    objects[0].id = (uint64_t)UINT32_MAX << 32;
+    uint32_t index = (uint32_t)objects[0].id;
+    struct gyre__id_page *page = gyre__id_page(&table, index / GYRE__ID_PAGE_SLOTS);
+    require(page);
+    page->slots[0].generation = UINT32_MAX;
+    objects[0].id |= (uint64_t)UINT32_MAX << 32;
     take_out(&objects[0]);
     for (int spike = 0; spike < 3; spike++) {
         for (size_t i = 0; i < OBJECTS; i++) {
             add(&objects[i]);
-            assert_int_not_equal((uint32_t)objects[i].id, 0);
+            assert_int_not_equal((uint32_t)objects[i].id, index);
         }
         for (size_t i = 0; i < OBJECTS; i++) {
             take_out(&objects[i]);
         }
+        assert_null(gyre__id_find(&table, index));
+        if (spike == 1) { /* the next table does not get the slot either */
+            gyre__id_table_destroy(&table);
+        }
     }
-    assert_null(gyre__id_find(&table, 0));
 }
 
 static void other_numbers_find_nothing(void **state) {
@@ -114,15 +119,67 @@ static void survivors_keep_only_their_pages_and_are_each_met_once(void **state) 
     for (size_t i = 0; i < OBJECTS; i++) {
         assert_int_equal(objects[i].met, i % SURVIVOR_GAP <= 1);
     }
-    assert_int_equal(pages(), OBJECTS / SURVIVOR_GAP + 1);
+    assert_int_equal(table.pages, OBJECTS / SURVIVOR_GAP + 1);
+}
+
+static uint64_t drawn[THREADS][ROUNDS * BATCH];
+
+/* Tables come and go, some of them while they still have objects, and so pass their pages on. */
+static void *draw_ids(void *argument) {
+    uint64_t *ids = argument;
+    for (size_t round = 0; round < ROUNDS; round++, ids += BATCH) {
+        struct gyre__id_table own = {0};
+        for (size_t i = 0; i < BATCH; i++) {
+            require_ok(gyre__id_add(&ids[i], &own, &ids[i]));
+        }
+        for (size_t i = 0; i < BATCH; i++) {
+            require(gyre__id_find(&own, ids[i]) == &ids[i]);
+            require(round == 0 || !gyre__id_find(&own, (ids - BATCH)[i]));
+            if (round % 2) {
+                gyre__id_remove(&own, ids[i]);
+            }
+        }
+        gyre__id_table_destroy(&own);
+    }
+    return NULL;
+}
+
+static void no_two_tables_of_any_threads_give_the_same_id(void **state) {
+    (void)state;
+    pthread_t threads[THREADS];
+    for (size_t i = 0; i < THREADS; i++) {
+        threads[i] = start_thread(draw_ids, drawn[i]);
+    }
+    for (size_t i = 0; i < THREADS; i++) {
+        join_thread(threads[i]);
+    }
+    uint64_t *all = (uint64_t *)drawn;
+    qsort(all, sizeof drawn / sizeof *all, sizeof *all, compare_ids);
+    for (size_t i = 1; i < sizeof drawn / sizeof *all; i++) {
+        assert_true(all[i] != all[i - 1]);
+    }
+}
+
+static void the_directory_grows_past_its_first_block(void **state) {
+    (void)state;
+    static uint64_t ids[(GYRE__ID_BLOCK_ENTRIES + 1) * GYRE__ID_PAGE_SLOTS];
+    for (size_t i = 0; i < COUNT_OF(ids); i++) {
+        require_ok(gyre__id_add(&ids[i], &table, &ids[i]));
+    }
+    for (size_t i = 0; i < COUNT_OF(ids); i++) {
+        assert_ptr_equal(gyre__id_find(&table, ids[i]), &ids[i]);
+    }
 }
 
 int main(void) {
     const struct CMUnitTest tests[] = {
+        /* First, while the pages' numbers still come in order. */
+        cmocka_unit_test_teardown(survivors_keep_only_their_pages_and_are_each_met_once, clear),
         cmocka_unit_test_teardown(no_id_comes_back_although_its_page_does, clear),
         cmocka_unit_test_teardown(a_slot_that_runs_out_of_generations_is_retired, clear),
         cmocka_unit_test_teardown(other_numbers_find_nothing, clear),
-        cmocka_unit_test_teardown(survivors_keep_only_their_pages_and_are_each_met_once, clear),
+        cmocka_unit_test(no_two_tables_of_any_threads_give_the_same_id),
+        cmocka_unit_test_teardown(the_directory_grows_past_its_first_block, clear),
     };
     return RUN_SUITE(tests);
 }

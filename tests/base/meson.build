@@ -1,5 +1,5 @@
 test_programs += [
-  {'name': 'base/id_table', 'sources': files('id_table.c'), 'backends': false},
+  {'name': 'base/id_table', 'sources': files('id_table.c'), 'backends': false, 'threads': true},
   {'name': 'base/invalid', 'sources': files('invalid.c')},
   {'name': 'base/lengths', 'sources': files('lengths.c'), 'backends': false},
   {
