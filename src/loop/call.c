@@ -80,6 +80,7 @@ bool gyre__call_describe(struct gyre__timer_view *view, const gyre_timer *timer)
     view->kind = "call";
     view->fn = (gyre_any_fn *)call->fn;
     view->timer = NULL;
+    view->id = call->id;
     return call->fn != NULL;
 }
 

@@ -121,7 +121,7 @@ static void visit_posts_in(struct gyre__link *list, gyre__post_visitor *visit, v
         struct gyre__message *message = GYRE__OWNER(link, struct gyre__message, link);
         if (message->deliver == deliver_post) {
             const struct post *post = GYRE__OWNER(message, struct post, message);
-            visit(context, &(gyre_walk_item){"post", NULL, (gyre_any_fn *)post->fn, post->data});
+            visit(context, &(gyre_walk_item){"post", NULL, (gyre_any_fn *)post->fn, post->data, 0});
         }
     }
 }

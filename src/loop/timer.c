@@ -276,8 +276,8 @@ struct visit {
 static void visit_entry(void *context, const struct gyre__wheel_entry *entry) {
     const struct visit *visit = context;
     const gyre_timer *timer = (const void *)((const char *)entry - offsetof(gyre_timer, entry));
-    struct gyre__timer_view view = {"timer", (gyre_any_fn *)timer->fn, timer->data, timer,
-                                    entry->deadline};
+    struct gyre__timer_view view = {"timer", (gyre_any_fn *)timer->fn, timer->data,
+                                    timer,   entry->deadline,          0};
     if (is_background(timer) || (is_internal(timer) && !gyre__call_describe(&view, timer))) {
         return;
     }

@@ -44,6 +44,7 @@ struct gyre__timer_view {
     void *data;
     const gyre_timer *timer; /* NULL for a call */
     gyre_ns deadline;        /* on the loop's clock */
+    uint64_t id;             /* 0 for a timer */
 };
 
 /* Must not start or stop timers. */

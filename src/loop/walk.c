@@ -29,7 +29,7 @@ static void note(void *context, const gyre_walk_item *item) {
 }
 
 static void note_timer(void *notes, const struct gyre__timer_view *view) {
-    note(notes, &(gyre_walk_item){view->kind, (void *)view->timer, view->fn, view->data});
+    note(notes, &(gyre_walk_item){view->kind, (void *)view->timer, view->fn, view->data, view->id});
 }
 
 static void show(gyre_loop *loop, gyre_walk_fn *fn, void *context, gyre_walk_item item) {
@@ -39,7 +39,8 @@ static void show(gyre_loop *loop, gyre_walk_fn *fn, void *context, gyre_walk_ite
 static void show_jobs(gyre_loop *loop, gyre_walk_fn *fn, void *context) {
     struct gyre__job_summary job;
     for (uint32_t cursor = 0; gyre__job_next(&job, loop, &cursor);) {
-        show(loop, fn, context, (gyre_walk_item){"job", NULL, (gyre_any_fn *)job.work, job.data});
+        show(loop, fn, context,
+             (gyre_walk_item){"job", NULL, (gyre_any_fn *)job.work, job.data, job.id});
     }
 }
 

@@ -153,7 +153,7 @@ static void expect_item(const struct sightings *seen, gyre_walk_item expected) {
     size_t found = 0;
     for (const gyre_walk_item *item = seen->items; item < seen->items + seen->count; item++) {
         found += strcmp(item->kind, expected.kind) == 0 && item->object == expected.object &&
-                 item->fn == expected.fn && item->data == expected.data;
+                 item->fn == expected.fn && item->data == expected.data && item->id == expected.id;
     }
     assert_int_equal(found, 1);
 }
@@ -184,18 +184,20 @@ static void the_walk_shows_each_thing_that_keeps_the_loop_alive(void **state) {
         gyre_timer_set_background(loop, &timers[hidden], hidden);
         gyre_timer_start(loop, &timers[hidden], GYRE_SEC(1));
     }
-    require_ok(gyre_call_after(NULL, loop, GYRE_SEC(1), count_call, &count, NULL));
-    require_ok(gyre_job_start(NULL, loop, no_work, job_done, &count));
+    uint64_t call;
+    uint64_t job;
+    require_ok(gyre_call_after(&call, loop, GYRE_SEC(1), count_call, &count, NULL));
+    require_ok(gyre_job_start(&job, loop, no_work, job_done, &count));
     require_ok(gyre_loop_post(loop, count_call, &count));
 
     const gyre_walk_item expected[] = {
-        {"connection", line.conn, NULL, NULL},
-        {"listener", listener, NULL, NULL},
-        {"watcher", watches[0], NULL, NULL},
-        {"timer", &timers[0], (gyre_any_fn *)slow_timer, &count},
-        {"call", NULL, (gyre_any_fn *)count_call, &count},
-        {"job", NULL, (gyre_any_fn *)no_work, &count},
-        {"post", NULL, (gyre_any_fn *)count_call, &count},
+        {"connection", line.conn, NULL, NULL, 0},
+        {"listener", listener, NULL, NULL, 0},
+        {"watcher", watches[0], NULL, NULL, 0},
+        {"timer", &timers[0], (gyre_any_fn *)slow_timer, &count, 0},
+        {"call", NULL, (gyre_any_fn *)count_call, &count, call},
+        {"job", NULL, (gyre_any_fn *)no_work, &count, job},
+        {"post", NULL, (gyre_any_fn *)count_call, &count, 0},
     };
     struct sightings seen = {0};
     require_ok(gyre_loop_walk(loop, note_item, &seen));
