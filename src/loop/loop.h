@@ -98,6 +98,11 @@ static inline const gyre_loop_options *gyre__loop_options(const gyre_loop *loop)
     return &loop->options;
 }
 
+/* For a loop that was put on epoll because another had to fall back. */
+static inline void gyre__loop_set_fallback_error(gyre_loop *loop, int error) {
+    loop->fallback_error = error;
+}
+
 /* The most that one turn receives from one handle. */
 static inline size_t gyre__loop_share(const gyre_loop *loop) {
     return gyre__read_quota(&loop->options);

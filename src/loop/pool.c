@@ -52,6 +52,7 @@ static void cancel_queued(struct job *job) {
 
 static void *run_worker(void *argument) {
     struct gyre__pool *pool = argument;
+    gyre__thread_set_name("gyre-job");
     pthread_mutex_lock(&pool->lock);
     while (!pool->ending) {
         struct gyre__link *link = gyre__list_pop(&pool->queue);

@@ -1,6 +1,7 @@
 #include "loop/thread.h"
 
 #include <signal.h>
+#include <sys/prctl.h>
 
 enum {
     STACK_SIZE = 8 * 1024 * 1024 /* what glibc usually gives; musl gives 128 KiB */
@@ -25,6 +26,10 @@ static int ensure_stack_size(pthread_attr_t *attributes) {
     size_t size = 0;
     pthread_attr_getstacksize(attributes, &size);
     return size < STACK_SIZE ? pthread_attr_setstacksize(attributes, STACK_SIZE) : 0;
+}
+
+void gyre__thread_set_name(const char *name) {
+    (void)prctl(PR_SET_NAME, name);
 }
 
 int gyre__thread_start(pthread_t *out, void *(*run)(void *), void *argument) {

@@ -8,4 +8,7 @@
  * blocks the asynchronous signals; for faults and profiling it inherits the caller's mask. */
 int gyre__thread_start(pthread_t *out, void *(*run)(void *), void *argument);
 
+/* Names the calling thread, for top, gdb and perf. The kernel keeps 15 bytes. */
+void gyre__thread_set_name(const char *name);
+
 #endif

@@ -7,6 +7,12 @@ test_programs += [
     'sources': files('group_endings.c', 'client.c'),
     'threads': true,
   },
+  {
+    'name': 'server/group_loops',
+    'sources': files('group_loops.c'),
+    'threads': true,
+    'link_args': '-Wl,--wrap=io_uring_queue_init_params',
+  },
   {'name': 'server/signals', 'sources': files('signals.c'), 'threads': true},
   {'name': 'server/stats', 'sources': files('stats.c', 'client.c')},
   {'name': 'server/watch', 'sources': files('watch.c', 'client.c')},

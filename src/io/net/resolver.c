@@ -74,6 +74,7 @@ static void unlock_and_leave(struct resolver *resolver) {
 static void *run_lookup(void *argument) {
     struct gyre__lookup *lookup = argument;
     struct resolver *resolver = lookup->resolver;
+    gyre__thread_set_name("gyre-lookup");
     lookup->error = gyre__endpoint_look_up(&lookup->found, &lookup->endpoint, SOCK_STREAM);
     pthread_mutex_lock(&resolver->lock);
     if (resolver->loop_ended) {

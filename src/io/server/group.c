@@ -7,6 +7,7 @@
 
 #include <errno.h>
 #include <sched.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 enum {
@@ -189,6 +190,9 @@ static void *run_member(void *argument) {
     if (!started) {
         return NULL;
     }
+    char name[sizeof "gyre-loop-65535"];
+    (void)snprintf(name, sizeof name, "gyre-loop-%u", (uint16_t)(member - group->members));
+    gyre__thread_set_name(name);
     int error = gyre_loop_run(member->loop);
     int late_error = gyre__loop_finish_posts(member->loop);
     member->result = error < 0 ? error : late_error;
@@ -264,22 +268,50 @@ static int add_member(gyre_group *group, const gyre_loop_options *options) {
     return error;
 }
 
-int gyre_group_new(gyre_group **out, size_t size, const gyre_loop_options *options) {
-    if (!out || size > MAX_LOOPS) {
-        return gyre__invalid(out ? "a group's size must be at most 1024" : "out must not be NULL");
-    }
-    size = size > 0 ? size : usable_cpus();
+static gyre_loop *last_loop(const gyre_group *group) {
+    return group->members[group->size - 1].loop;
+}
+
+/* Stops early at a loop that has fallen back to epoll. */
+static int make_group(gyre_group **out, size_t size, const gyre_loop_options *options) {
     gyre_group *group = calloc(1, sizeof *group + size * sizeof *group->members);
     if (!group) {
         return -ENOMEM;
     }
     pthread_mutex_init(&group->lock, NULL);
-    while (group->size < size) {
-        int error = add_member(group, options);
-        if (error < 0) {
-            gyre_group_free(group);
-            return error;
-        }
+    int error;
+    do {
+        error = add_member(group, options);
+    } while (error == 0 && group->size < size && gyre_loop_fallback_error(last_loop(group)) == 0);
+    if (error < 0) {
+        gyre_group_free(group);
+        return error;
+    }
+    *out = group;
+    return 0;
+}
+
+/* Rings can run out half way, as where they count against RLIMIT_MEMLOCK. Then the whole group is
+ * made again on epoll. */
+int gyre_group_new(gyre_group **out, size_t size, const gyre_loop_options *options) {
+    if (!out || size > MAX_LOOPS) {
+        return gyre__invalid(out ? "a group's size must be at most 1024" : "out must not be NULL");
+    }
+    size = size > 0 ? size : usable_cpus();
+    gyre_group *group;
+    int error = make_group(&group, size, options);
+    int fallback_error = error == 0 ? gyre_loop_fallback_error(last_loop(group)) : 0;
+    if (fallback_error < 0) {
+        gyre_loop_options on_epoll = options ? *options : (gyre_loop_options){0};
+        on_epoll.backend = GYRE_BACKEND_EPOLL;
+        gyre_group_free(group);
+        error = make_group(&group, size, &on_epoll);
+    }
+    if (error < 0) {
+        return error;
+    }
+    for (size_t i = 0; i < size; i++) {
+        gyre__loop_set_fallback_error(group->members[i].loop, fallback_error);
     }
     *out = group;
     return 0;
