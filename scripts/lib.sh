@@ -11,11 +11,12 @@ readonly TEST_PACKAGES=(
     libcurl4-openssl-dev libhiredis-dev libhttp-parser-dev
     libssl-dev openssl
 )
-readonly RECIPE_PACKAGES=(libpq-dev libsystemd-dev)
+readonly RECIPE_PACKAGES=(libpq-dev libsystemd-dev libnghttp2-dev libwslay-dev)
 # Other projects' programs and libraries, which only tests/interop needs.
 readonly INTEROP_PACKAGES=(
     "${RECIPE_PACKAGES[@]}"
     gnutls-bin haproxy nginx systemd postgresql python3-redis
+    nghttp2-client python3-websockets
 )
 readonly BENCH_PACKAGES=(libuv1-dev libev-dev libevent-dev)
 

@@ -1,9 +1,17 @@
 # A recipe is one file to copy: it uses gyre and the libraries listed here, and nothing of common/.
 recipes = {
   'daily': [],
+  'http2': [gyre_tls_dep, dependency('libnghttp2', version: '>= 1.49', required: false)],
   'postgres': [dependency('libpq', required: false, include_type: 'system')],
   'rate_limit': [],
   'watchdog': [dependency('libsystemd', required: false)],
+  'websocket': [
+    gyre_tls_dep,
+    openssl_dep,
+    cc.find_library('wslay', has_headers: 'wslay/wslay.h', required: false),
+    http_parser_dep,
+    declare_dependency(compile_args: http_parser_args),
+  ],
 }
 
 foreach name, libraries : recipes

@@ -2,12 +2,28 @@
 # need many packages, so scripts/check/interop runs them and scripts/test does not.
 interop_tests = [
   'haproxy',
+  'http2',
   'kv_clients',
   'postgres',
   'socket_activation',
   'watchdog',
   'tls',
+  'websocket',
 ]
+
+# The same recipes with a heartbeat that a test can wait for.
+foreach name : ['http2', 'websocket']
+  if name in built_examples
+    hasty = executable(
+      'hasty_' + name,
+      '../../examples/recipes' / name + '.c',
+      c_args: '-DHEARTBEAT=GYRE_MS(500)',
+      dependencies: [gyre_dep, recipes[name]],
+    )
+    example_env += {'GYRE_HASTY_' + name.to_upper(): hasty.full_path()}
+    example_programs += hasty
+  endif
+endforeach
 
 foreach name : interop_tests
   foreach backend : ['io_uring', 'epoll']
