@@ -27,7 +27,6 @@ class Section:
     rounds: int
     seconds: int  # on a slow machine, rounds are left out to stay within this
     screen_by: str = ""  # a metric: only gyre and those near the best in it get a second round
-    alternating: tuple[str, ...] = ()  # cases whose contenders run together; see runner.py
 
 
 def only_first(rounds: int, runs: list[Run], *contenders: str) -> list[Run]:
@@ -41,7 +40,6 @@ def only_first(rounds: int, runs: list[Run], *contenders: str) -> list[Run]:
 GYRE = "gyre"
 GYRE_EPOLL = "gyre, epoll"
 GYRE_CLOCK = "gyre, reading the clock"
-RELEASED = "last release"
 LIBUV, LIBEV, LIBEVENT = "libuv", "libev", "libevent"
 LAZY = "libev, lazy"
 COMMON = "libevent, common timeouts"
@@ -181,9 +179,9 @@ def stream(quick: bool) -> Program:
     return Program(f"sockets/load-stream --mib={16 if quick else 1024}")
 
 
-def gyre_proxy(build: str = "@build") -> WholeServer:
+def gyre_proxy() -> WholeServer:
     addresses = "--listen 127.0.0.1:@port --to 127.0.0.1:@upstream"
-    return WholeServer(f"{build}/examples/proxy/gyre-proxy {addresses}", is_proxy=True)
+    return WholeServer(f"@build/examples/proxy/gyre-proxy {addresses}", is_proxy=True)
 
 
 HTTP_SERVERS = {
@@ -292,25 +290,6 @@ def echo(quick: bool) -> Section:
     return Section(cases, rounds=21, seconds=110)
 
 
-def release(quick: bool) -> Section:
-    echoes = {
-        GYRE: ECHO_SERVERS[GYRE],
-        RELEASED: EchoServer("@build/released/bench/sockets/echo-gyre"),
-    }
-    proxies = {GYRE: gyre_proxy(), RELEASED: gyre_proxy("@build/released")}
-
-    def load(case: str) -> Program:
-        return Program(f"sockets/{echo_load(case, quick)} {lengths(quick, 1000)}")
-
-    cases = {
-        HUNDRED: only_first(21, against(echoes, load(HUNDRED))),
-        TEN_THOUSAND: only_first(21, against(echoes, load(TEN_THOUSAND))),
-        MESSAGES: against(proxies, load(HUNDRED)),
-        STREAM: only_first(11, against(echoes, stream(quick))),
-    }
-    return Section(cases, rounds=61, seconds=200, alternating=(HUNDRED, TEN_THOUSAND, MESSAGES))
-
-
 def footprint(quick: bool) -> Section:
     """Apart from the timed runs, since counting slows a server. How many echoes share a turn, and
     with it a system call, differs severalfold between rounds."""
@@ -354,7 +333,7 @@ def tls(quick: bool) -> Section:
 SECTIONS: dict[str, Callable[[bool], Section]] = {
     section.__name__: section
     for section in (
-        *(kv, proxy, bulk, echo, release, footprint, tls),
+        *(kv, proxy, bulk, echo, footprint, tls),
         *(thousand, timers, million, operations, stall, lateness, tasks),
         http,  # last, since it leaves many sockets in TIME_WAIT
     )

@@ -1,7 +1,6 @@
 """Starts programs on pinned cores, and reads what they print and what they cost."""
 
 import os
-import signal
 import subprocess
 import time
 from collections.abc import Iterator, Sequence
@@ -12,7 +11,6 @@ Metrics = dict[str, float]
 
 START_TIMEOUT_S = 20
 RUN_TIMEOUT_S = 240
-SLICE_S = 0.02
 
 # The contender gets the last core, since the first tends to serve interrupts.
 LOAD_CORE, CONTENDER_CORE = min(os.sched_getaffinity(0)), max(os.sched_getaffinity(0))
@@ -53,22 +51,6 @@ def finish(process: subprocess.Popen) -> str:
     if process.returncode != 0 or not output:
         raise BenchError(f"failed with status {process.returncode}: {command}\n{output}".strip())
     return output.splitlines()[-1]
-
-
-def alternate(loads: Sequence[subprocess.Popen]) -> None:
-    """Lets them run one at a time until all have ended. Each has an alarm of its own."""
-    for load in loads:
-        load.send_signal(signal.SIGSTOP)
-    cores = os.sched_getaffinity(0)
-    os.sched_setaffinity(0, {LOAD_CORE})
-    try:
-        while running := [load for load in loads if load.poll() is None]:
-            for load in running:
-                load.send_signal(signal.SIGCONT)
-                time.sleep(SLICE_S)
-                load.send_signal(signal.SIGSTOP)
-    finally:
-        os.sched_setaffinity(0, cores)
 
 
 def parse_line(line: str) -> Metrics:

@@ -17,7 +17,6 @@ from plan import (
     NGINX,
     NGINX_PUSHING,
     REDIS,
-    RELEASED,
     RING,
     TIMERFD,
 )
@@ -157,16 +156,6 @@ TLS = Question(
     ],
     "TLS",
 )
-RELEASE = Question(
-    [GYRE, RELEASED],
-    [
-        cpu("release", plan.HUNDRED, (RELEASED,), 1.05),
-        cpu("release", plan.TEN_THOUSAND, (RELEASED,), 1.05),
-        replace(cpu("release", plan.STREAM, (RELEASED,), 1.1), **PER_GIB),
-        cpu("release", plan.MESSAGES, (RELEASED,), 1),
-    ],
-    "Since the last release",
-)
 
 QUESTIONS = {
     "servers": SERVERS,
@@ -178,7 +167,6 @@ QUESTIONS = {
     "tasks": TASKS,
     "echo": ECHO,
     "tls": TLS,
-    "release": RELEASE,
 }
 
 HEADLINE = [

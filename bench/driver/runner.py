@@ -5,10 +5,9 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
-import processes
 from plan import GYRE, GYRE_CLOCK, Run, Section
 from processes import BenchError, Metrics
 from results import Samples
@@ -43,28 +42,6 @@ def run_once(build: Path, case: str, run: Run) -> Metrics:
         return run.load.measure(site, server)
 
 
-def run_together(build: Path, case: str, runs: list[Run]) -> list[Metrics]:
-    """The machine's speed drifts by more within a second than close contenders differ. So here all
-    serve at once, and their loads take turns. That leaves no meaning to anything but CPU time."""
-    with ExitStack() as stack:
-        places = [stack.enter_context(serving(build, case, run)) for run in runs]
-        loads = [stack.enter_context(run.load.start(*place)) for run, place in zip(runs, places)]
-        processes.alternate(loads)
-        results = [processes.parse_line(processes.finish(load)) for load in loads]
-    return [{"cpu_us": metrics["cpu_us"]} for metrics in results]
-
-
-def run_round(
-    build: Path, case: str, runs: list[Run], together: bool
-) -> Iterator[tuple[Run, Metrics, float]]:
-    """Gives each run with its figures, and the seconds that it took."""
-    for group in [runs] if together and runs else [[run] for run in runs]:
-        started = time.monotonic()
-        results = run_together(build, case, group) if together else [run_once(build, case, *group)]
-        seconds = (time.monotonic() - started) / len(group)
-        yield from ((run, metrics, seconds) for run, metrics in zip(group, results))
-
-
 def screen(runs: list[Run], measured: dict[str, dict[str, list[float]]], metric: str) -> list[Run]:
     """Keeps gyre, and those of the others that may turn out to be the best."""
     others = {
@@ -90,11 +67,13 @@ def run_section(build: Path, name: str, section: Section, rounds: int | None) ->
             lengths = {}
             # A different one goes first each time.
             order = [runs[(number + place) % len(runs)] for place in range(len(runs))]
-            for run, metrics, seconds in run_round(build, case, order, case in section.alternating):
+            for run in order:
+                started = time.monotonic()
+                metrics = run_once(build, case, run)
                 stored = samples[case].setdefault(run.contender, {})
                 for metric, value in metrics.items():
                     stored.setdefault(metric, []).append(value)
-                lengths[run] = seconds
+                lengths[run] = time.monotonic() - started
             if section.screen_by:
                 runs = screen(runs, samples[case], section.screen_by)
             remaining[case] = [run for run in runs if number + 1 < run.rounds]
