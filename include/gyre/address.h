@@ -20,10 +20,20 @@
 
 GYRE_BEGIN_DECLS
 
-/* A socket address, as the kernel takes it. Copy it freely. */
+/* Private: where a datagram from `peer` arrived, so that its reply can leave from there. */
+struct gyre__arrival {
+    unsigned char peer[28]; /* a copy, so that changing the address voids the rest */
+    unsigned char ip[16];
+    uint32_t interface_index;
+    uint16_t family;
+    uint16_t port;
+};
+
+/* A socket address, as the kernel takes it. Copy it freely, and zero one that you fill in. */
 typedef struct gyre_address {
     struct sockaddr_storage storage;
     socklen_t length;
+    struct gyre__arrival arrival; /* private */
 } gyre_address;
 
 /* Room for any address as text, with its terminator. */

@@ -26,7 +26,7 @@ struct gyre_timer {
     void *data; /* yours; the other fields are private */
     gyre_timer_fn *fn;
     struct gyre__wheel_entry entry;
-    uint64_t mode;
+    uint64_t mode; /* the period and three flags in one word, as every connection has a timer */
 };
 
 GYRE_API void gyre_timer_init(gyre_timer *timer, gyre_timer_fn *fn, void *data);

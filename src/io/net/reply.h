@@ -1,8 +1,8 @@
 /* Answering a datagram from the address that was asked. Left to itself, a socket on every interface
  * sends from whichever address the route suggests, and a connected client drops the answer.
  *
- * The address that was asked travels in the peer's gyre_address, in the storage beyond its length.
- * So a reply may come at any later time, and the socket keeps no table that a crowd could fill. */
+ * The address that was asked travels in the peer's gyre_address, as its `arrival`. So a reply may
+ * come at any later time, and the socket keeps no table that a crowd could fill. */
 #ifndef GYRE_IO_NET_REPLY_H
 #define GYRE_IO_NET_REPLY_H
 
