@@ -8,9 +8,3 @@ target_link_libraries(server PRIVATE gyre::gyre)
 
 add_executable(tls_server tls_server.c)
 target_link_libraries(tls_server PRIVATE gyre::tls)
-
-# The way that release 0.1 offered.
-find_package(PkgConfig REQUIRED)
-pkg_check_modules(by_pkg_config REQUIRED IMPORTED_TARGET gyre)
-add_executable(server_by_pkg_config server.c)
-target_link_libraries(server_by_pkg_config PRIVATE PkgConfig::by_pkg_config)
