@@ -55,7 +55,7 @@ struct gyre_filter {
      */
     void (*on_shutdown)(gyre_layer *layer);
 
-    /* Runs last, after on_close, and exactly once for a layer that has started. */
+    /* Runs last, after on_close, and exactly once for a layer that has started or has `state`. */
     void (*on_stop)(gyre_layer *layer);
 };
 

@@ -71,7 +71,7 @@ void gyre__stack_stop(struct gyre__stack *stack) {
     for (size_t i = stack ? stack->count : 0; i > 0; i--) {
         struct gyre__layer *layer = &stack->layers[i - 1];
         void (*on_stop)(gyre_layer *) = layer->lent.filter->on_stop;
-        if (layer->stage != GYRE__STAGE_WAITING && on_stop) {
+        if ((layer->stage != GYRE__STAGE_WAITING || layer->lent.state) && on_stop) {
             GYRE__TIMED(gyre__conn_loop(stack->conn), "filter", on_stop, on_stop(&layer->lent));
         }
     }
