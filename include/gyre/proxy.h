@@ -12,13 +12,14 @@ GYRE_BEGIN_DECLS
 
 /* A filter that requires the header, reads it and steps aside. From on_ready on, the connection's
  * peer and local addresses are those that the proxy saw. A LOCAL or UNKNOWN header, or one of no
- * stated family, leaves them as they are. A CRC32C is checked if there is one.
+ * stated family, leaves them as they are. In version 1 the two may be of different families, as
+ * nginx sends them from behind another proxy. A CRC32C is checked if there is one.
  *
- * Otherwise nothing is sent, and the connection ends with GYRE_CLOSE_FILTER and a reason in
- * gyre_conn_failure. -EPROTO: the header is missing, wrong or cut short. -EMSGSIZE: it is over
- * 107 bytes in version 1, or 16 KiB in version 2. handshake_timeout limits the wait.
+ * Without a valid header nothing is sent, and the connection ends with GYRE_CLOSE_FILTER and a
+ * reason in gyre_conn_failure. -EPROTO: the header is missing, wrong or cut short. -EMSGSIZE: it is
+ * over 107 bytes in version 1, or 16 KiB in version 2. handshake_timeout limits the wait.
  *
- * Any thread. The filter lives for ever. */
+ * Any thread. The filter is static, so there is nothing to free. */
 GYRE_API const gyre_filter *gyre_proxy_filter(void);
 
 /* Finds the first TLV of this type in a version 2 header, such as 0x02 for the host name that the

@@ -67,11 +67,18 @@ static int take_word(struct word *out, span *rest, const char *alphabet, uint8_t
     return -EAGAIN;
 }
 
-static int take_host(uint8_t *out, span *rest, int family) {
+struct host {
+    int family;
+    uint8_t bytes[sizeof(struct in6_addr)];
+};
+
+/* AF_UNSPEC stands for either family. */
+static int take_host(struct host *out, span *rest, int family) {
     struct word word;
     const char *alphabet = family == AF_INET ? "0123456789." : "0123456789.:abcdefABCDEF";
     int error = take_word(&word, rest, alphabet, ' ');
-    return error == 0 && inet_pton(family, word.text, out) != 1 ? -EPROTO : error;
+    out->family = family != AF_UNSPEC ? family : strchr(word.text, ':') ? AF_INET6 : AF_INET;
+    return error == 0 && inet_pton(out->family, word.text, out->bytes) != 1 ? -EPROTO : error;
 }
 
 static int take_port(uint16_t *out, span *rest, uint8_t end) {
@@ -85,24 +92,28 @@ static int take_port(uint16_t *out, span *rest, uint8_t end) {
 
 /* These two stop after the CR. */
 static int take_v1_addresses(header *out, span *rest, int family) {
-    uint8_t hosts[2][sizeof(struct in6_addr)];
+    struct host source, destination;
+    int error = take_host(&source, rest, family);
+    if (error < 0) {
+        return refuse(out, error,
+                      family == AF_INET ? "the PROXY v1 line needs an IPv4 source address"
+                                        : "the PROXY v1 line needs an IPv6 source address");
+    }
+    /* When nginx passes on a client that it learnt of from another proxy, it names the client's
+     * family, and gives its own address as the destination, whatever family that has. */
+    error = take_host(&destination, rest, AF_UNSPEC);
+    if (error < 0) {
+        return refuse(out, error, "the PROXY v1 line needs an IPv4 or IPv6 destination address");
+    }
     uint16_t ports[2];
     for (size_t i = 0; i < 2; i++) {
-        int error = take_host(hosts[i], rest, family);
-        if (error < 0) {
-            return refuse(out, error,
-                          family == AF_INET ? "the PROXY v1 line needs two IPv4 addresses"
-                                            : "the PROXY v1 line needs two IPv6 addresses");
-        }
-    }
-    for (size_t i = 0; i < 2; i++) {
-        int error = take_port(&ports[i], rest, i == 0 ? ' ' : '\r');
+        error = take_port(&ports[i], rest, i == 0 ? ' ' : '\r');
         if (error < 0) {
             return refuse(out, error, V1_BAD_ENDING ", after two ports from 0 to 65535");
         }
     }
-    set_ip_address(&out->peer, family, hosts[0], ports[0]);
-    set_ip_address(&out->local, family, hosts[1], ports[1]);
+    set_ip_address(&out->peer, source.family, source.bytes, ports[0]);
+    set_ip_address(&out->local, destination.family, destination.bytes, ports[1]);
     out->has_addresses = true;
     return 0;
 }

@@ -90,6 +90,14 @@ static void v1_gives_both_addresses(void **state) {
                      "[::ffff:192.0.2.2]:2");
 }
 
+static void v1_takes_a_destination_of_the_other_family_as_nginx_sends_it(void **state) {
+    (void)state;
+    expect_addresses(SAMPLE("PROXY TCP6 2001:db8::a 127.0.0.1 1 2\r\n"), "[2001:db8::a]:1",
+                     "127.0.0.1:2");
+    expect_addresses(SAMPLE("PROXY TCP4 192.0.2.1 ::1 1 2\r\n"), "192.0.2.1:1", "[::1]:2");
+    expect_fault(SAMPLE("PROXY TCP4 192.0.2.1 beef "), -EPROTO, "destination");
+}
+
 #define LONGEST_IPV6 "ffff:ffff:ffff:ffff:ffff:ffff:ffff:ffff"
 #define LONGEST_ENDS " " LONGEST_IPV6 " " LONGEST_IPV6 " 65535 65535"
 
@@ -247,6 +255,7 @@ int main(void) {
         cmocka_unit_test(other_protocols_are_refused_at_their_first_wrong_byte),
         cmocka_unit_test(what_follows_a_header_is_no_part_of_it),
         cmocka_unit_test(v1_gives_both_addresses),
+        cmocka_unit_test(v1_takes_a_destination_of_the_other_family_as_nginx_sends_it),
         cmocka_unit_test(v1_takes_107_bytes_and_no_more),
         cmocka_unit_test(v1_unknown_ignores_the_rest_of_its_line),
         cmocka_unit_test(v1_refuses_what_does_not_match_exactly),

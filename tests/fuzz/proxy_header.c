@@ -17,7 +17,7 @@ static int parse_start(const uint8_t *data, size_t len) {
 static void check_contents(const struct gyre__proxy_header *header, const uint8_t *data) {
     char text[GYRE_ADDRESS_TEXT_SIZE];
     if (header->has_addresses) {
-        must(header->peer.storage.ss_family == header->local.storage.ss_family);
+        must(strcmp(gyre_address_format(text, &header->local), "unknown") != 0);
         must(strcmp(gyre_address_format(text, &header->peer), "unknown") != 0);
     }
     const uint8_t types[] = {0x03, 0x22, data[header->size - 1]};
