@@ -4,7 +4,7 @@
 #define GYRE_LOOP_LOOP_H
 
 #include "loop/backend/backend.h"
-#include "loop/backend/intake.h"
+#include "loop/intake.h"
 #include "loop/clock.h"
 #include "loop/fork_guard.h"
 #include "loop/inspect.h"

@@ -1,7 +1,6 @@
 gyre_sources += files(
   'backend/completion_queue.c',
   'backend/epoll.c',
-  'backend/intake.c',
   'backend/send.c',
   'backend/uring.c',
   'backend/uring_pool.c',
@@ -13,6 +12,7 @@ gyre_sources += files(
   'fork_guard.c',
   'handle.c',
   'inspect.c',
+  'intake.c',
   'loop.c',
   'mailbox.c',
   'pool.c',

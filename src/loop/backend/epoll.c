@@ -3,7 +3,7 @@
 #include "base/list.h"
 #include "base/ns.h"
 #include "loop/backend/backend.h"
-#include "loop/backend/intake.h"
+#include "loop/intake.h"
 #include "loop/backend/readiness.h"
 
 #include <errno.h>

@@ -9,7 +9,7 @@
 
 #include "base/list.h"
 #include "loop/backend/backend.h"
-#include "loop/backend/intake.h"
+#include "loop/intake.h"
 #include "loop/backend/uring_ring.h"
 
 #include <sys/socket.h>

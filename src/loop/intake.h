@@ -1,6 +1,6 @@
 /* What a turn takes in, and how much of it. Both backends read and accept through this. */
-#ifndef GYRE_LOOP_BACKEND_INTAKE_H
-#define GYRE_LOOP_BACKEND_INTAKE_H
+#ifndef GYRE_LOOP_INTAKE_H
+#define GYRE_LOOP_INTAKE_H
 
 #include "loop/backend/backend.h"
 

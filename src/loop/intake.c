@@ -1,4 +1,4 @@
-#include "loop/backend/intake.h"
+#include "loop/intake.h"
 #include "base/fd.h"
 
 #include <errno.h>
