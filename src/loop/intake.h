@@ -1,4 +1,6 @@
-/* What a turn takes in, and how much of it. Both backends read and accept through this. */
+/* What a turn takes in, and from whom: the size of a batch, the read and accept quotas, and what
+ * counts as short messages or as bulk. The backend only reports events, and they are served here.
+ */
 #ifndef GYRE_LOOP_INTAKE_H
 #define GYRE_LOOP_INTAKE_H
 
@@ -12,41 +14,24 @@ enum {
 };
 
 struct gyre__intake {
-    struct gyre__backend *backend;
     unsigned char *buffer; /* one read quota; every direct read uses it, so it stays in the cache */
-    size_t quota;
-    size_t slice;
-    size_t events, bytes; /* in this batch so far; the backend counts its own events */
+    size_t slice;          /* the most that `received` gets at a time */
+    size_t events, bytes;  /* in this batch so far */
+    /* The batch was one event, and nothing has been sent since. A batched reply's result would end
+     * the next wait at once, and so cost a turn as well as a system call. */
+    bool reply_is_alone;
+    unsigned short_receives, full_receives; /* these wrap */
 };
 
-/* The most that one turn receives from one handle. `options` has its defaults filled in. */
+/* The most that one turn reads from one handle. `options` has its defaults filled in. */
 size_t gyre__read_quota(const gyre_loop_options *options);
 
+/* Also sets the backend's limits. Call gyre__intake_close even if this fails. */
 int gyre__intake_open(struct gyre__intake *intake, struct gyre__backend *backend,
                       const gyre_loop_options *options);
 void gyre__intake_close(struct gyre__intake *intake);
 
-static inline void gyre__intake_begin_batch(struct gyre__intake *intake) {
-    intake->events = intake->bytes = 0;
-}
-
-static inline bool gyre__intake_has_room(const struct gyre__intake *intake) {
-    return intake->events < GYRE__BATCH_EVENTS && intake->bytes < GYRE__BATCH_BYTES;
-}
-
-static inline bool gyre__takes_input(const struct gyre__handle *handle) {
-    return handle->wanted & GYRE__DATA && !handle->quota_spent;
-}
-
-/* Gives `received` the result of a receive, in slices. */
-void gyre__intake_deliver(struct gyre__intake *intake, struct gyre__handle *handle,
-                          const unsigned char *bytes, ssize_t result);
-
-/* Reads and delivers the rest of a read quota, of which this turn has given the handle `taken`
- * bytes, if it takes input. Returns how many bytes that was. */
-size_t gyre__intake_receive(struct gyre__intake *intake, struct gyre__handle *handle, size_t taken);
-
-/* Gives `accepted` some of the waiting clients, for as long as the handle wants them. */
-void gyre__intake_accept(struct gyre__intake *intake, struct gyre__handle *handle);
+/* Follows the backend's wait. Serves one batch of its events, and returns the size of that. */
+size_t gyre__intake_serve(struct gyre__intake *intake, struct gyre__backend *backend);
 
 #endif

@@ -59,7 +59,7 @@ static int open_backend(gyre_loop *loop) {
         loop->fallback_error = error;
     }
     options->backend = GYRE_BACKEND_EPOLL;
-    return gyre__epoll_open(&loop->backend, &loop->handles, options);
+    return gyre__epoll_open(&loop->backend, &loop->handles);
 }
 
 int gyre_loop_new(gyre_loop **out, const gyre_loop_options *options) {
@@ -86,6 +86,9 @@ int gyre_loop_new(gyre_loop **out, const gyre_loop_options *options) {
     }
     gyre__pool_init(&loop->job_pool, loop, chosen.job_threads);
     error = gyre__mailbox_open(loop);
+    if (error == 0) {
+        error = gyre__intake_open(&loop->intake, loop->backend, &chosen);
+    }
     if (error == 0) {
         error = gyre__fork_guard_open(&loop->fork_guard);
     }
@@ -158,6 +161,7 @@ void gyre__loop_destroy(gyre_loop *loop) {
     gyre__pool_destroy(&loop->job_pool);
     gyre__clock_close(&loop->clock);
     gyre__mailbox_close(&loop->mailbox);
+    gyre__intake_close(&loop->intake);
     gyre__fork_guard_close(&loop->fork_guard);
     gyre__id_table_destroy(&loop->handles);
     gyre__id_table_destroy(&loop->calls);
@@ -175,7 +179,7 @@ void gyre_loop_free(gyre_loop *loop) {
 void gyre__loop_limit_share(gyre_loop *loop, size_t most) {
     size_t quota = gyre__loop_share(loop);
     if (loop->backend) {
-        loop->backend->ops->limit_share(loop->backend, most > 0 && most < quota ? most : quota);
+        loop->backend->limits.read_quota = most > 0 && most < quota ? most : quota;
     }
 }
 

@@ -4,10 +4,10 @@
 #define GYRE_LOOP_LOOP_H
 
 #include "loop/backend/backend.h"
-#include "loop/intake.h"
 #include "loop/clock.h"
 #include "loop/fork_guard.h"
 #include "loop/inspect.h"
+#include "loop/intake.h"
 #include "loop/mailbox.h"
 #include "loop/pool.h"
 #include "loop/timer.h"
@@ -51,6 +51,7 @@ struct gyre_loop {
     gyre_ns now;
     gyre_loop_options options; /* with defaults filled in, and the backend in use */
     struct gyre__backend *backend;
+    struct gyre__intake intake;
     int fallback_error;
     void *data;
 
@@ -114,7 +115,7 @@ void gyre__loop_limit_share(gyre_loop *loop, size_t most);
 
 /* Charges to this turn's budget for I/O what a handle has read for itself, in `ready`. */
 static inline void gyre__loop_count_input(gyre_loop *loop, size_t len) {
-    loop->backend->ops->count_input(loop->backend, len);
+    loop->intake.bytes += len;
 }
 
 /* Whether more handles are unsettled than this turn will get to. */
@@ -250,7 +251,9 @@ gyre__handle_find(const gyre_loop *loop, const struct gyre__handle_type *type, u
 /* The backend's `send` and `holds_input`. Inside a turn only. */
 static inline void gyre__handle_send(gyre_loop *loop, struct gyre__handle *handle,
                                      const struct iovec *pieces, size_t count) {
-    loop->backend->ops->send(loop->backend, handle, pieces, count);
+    bool may_batch = !loop->intake.reply_is_alone;
+    loop->intake.reply_is_alone = false;
+    loop->backend->ops->send(loop->backend, handle, pieces, count, may_batch);
 }
 
 static inline bool gyre__handle_has_input_in_transit(gyre_loop *loop,
@@ -262,7 +265,7 @@ static inline bool gyre__handle_has_input_in_transit(gyre_loop *loop,
  * that has ceased, a turn or so later: stay unsettled, and ask again. */
 static inline bool gyre__handle_is_receiving(const gyre_loop *loop,
                                              const struct gyre__handle *handle) {
-    return loop->backend && loop->backend->ops->receives(handle);
+    return loop->backend && handle->in_flight & GYRE__RECEIVING;
 }
 
 /* Replaces the handle's wishes. Inside a turn only: public calls use gyre__handle_unsettle, and

@@ -23,7 +23,7 @@ test_programs += {
 }
 
 mischievous_calls = [
-  'gyre__uring_open', 'gyre__epoll_open', 'recv', 'epoll_wait', 'free',
+  'gyre__uring_open', 'gyre__epoll_open', 'gyre__intake_serve', 'recv', 'epoll_wait', 'free',
   'io_uring_enter2', 'io_uring_queue_exit',
 ]
 

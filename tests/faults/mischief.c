@@ -1,6 +1,7 @@
 #include "mischief.h"
 #include "faults/ring_entry.h"
 #include "loop/backend/uring.h"
+#include "loop/intake.h"
 #include "support/suite.h"
 #include "wrap.h"
 
@@ -33,7 +34,7 @@ static const struct gyre__backend_ops *honest_ops;
 static struct gyre__backend_ops tricky_ops;
 
 static void send_trickily(struct gyre__backend *backend, struct gyre__handle *handle,
-                          const struct iovec *pieces, size_t count) {
+                          const struct iovec *pieces, size_t count, bool may_batch) {
     if (plays(INTERRUPTED_SEND)) {
         handle->type->sent(handle, -EINTR);
         return;
@@ -44,14 +45,7 @@ static void send_trickily(struct gyre__backend *backend, struct gyre__handle *ha
         count = 1 + (size_t)random_below(&dice, count);
         fewer[count - 1].iov_len = 1 + (size_t)random_below(&dice, pieces[count - 1].iov_len);
     }
-    honest_ops->send(backend, handle, fewer, count);
-}
-
-static size_t dispatch_trickily(struct gyre__backend *backend) {
-    dispatching = true;
-    size_t count = honest_ops->dispatch(backend);
-    dispatching = false;
-    return count;
+    honest_ops->send(backend, handle, fewer, count, may_batch);
 }
 
 static int corrupt(struct gyre__backend **backend, int result) {
@@ -59,7 +53,6 @@ static int corrupt(struct gyre__backend **backend, int result) {
         honest_ops = (*backend)->ops;
         tricky_ops = *honest_ops;
         tricky_ops.send = send_trickily;
-        tricky_ops.dispatch = dispatch_trickily;
         (*backend)->ops = &tricky_ops;
     }
     return result;
@@ -72,9 +65,15 @@ WRAP(int, gyre__uring_open, struct gyre__backend **out, const struct gyre__id_ta
     return corrupt(out, error);
 }
 
-WRAP(int, gyre__epoll_open, struct gyre__backend **out, const struct gyre__id_table *handles,
-     const gyre_loop_options *options) {
-    return corrupt(out, REAL(gyre__epoll_open)(out, handles, options));
+WRAP(int, gyre__epoll_open, struct gyre__backend **out, const struct gyre__id_table *handles) {
+    return corrupt(out, REAL(gyre__epoll_open)(out, handles));
+}
+
+WRAP(size_t, gyre__intake_serve, struct gyre__intake *intake, struct gyre__backend *backend) {
+    dispatching = true;
+    size_t count = REAL(gyre__intake_serve)(intake, backend);
+    dispatching = false;
+    return count;
 }
 
 /* ---- epoll ---- */

@@ -1,8 +1,10 @@
 /* The seam between the loop and the kernel.
  *
- * Handles state what they want and the backend reports completions. The kernel never holds a
- * pointer to a handle or to its output beyond the next submission, so a handle can be freed as
- * soon as it is forgotten, with no wait for cancellations.
+ * A backend moves bytes and reports events. What a turn takes in, and from whom, is decided above
+ * it, in loop/intake.c, and reaches it as `limits` and as each handle's `traffic`.
+ *
+ * The kernel never holds a pointer to a handle or to its output beyond the next submission, so a
+ * handle can be freed as soon as it is forgotten, with no wait for cancellations.
  *
  * Apart from `close`, and `update` on a fresh backend, these run only inside a turn: an io_uring
  * takes submissions from the loop's thread alone. */
@@ -19,51 +21,72 @@ enum {
     GYRE__MAX_SEND_PIECES = 128
 };
 
+/* For a backend that takes input out of the sockets before it reports it. The loop may change them
+ * at any time, and they hold from the next wait on. */
+struct gyre__input_limits {
+    size_t events, bytes; /* a wait stops collecting once it has this many of either */
+    size_t read_quota;    /* the most to receive from one handle unasked */
+    bool expects_bulk;    /* the receives that have just been armed will probably be large ones */
+};
+
+enum gyre__event_kind {
+    GYRE__EVENT_NONE,     /* a request has ended with nothing to tell */
+    GYRE__EVENT_RECEIVED, /* the backend has made a receive */
+    GYRE__EVENT_INPUT,    /* there may be input, which is the loop's to read */
+    GYRE__EVENT_CLIENTS,  /* there may be clients, which are the loop's to accept */
+    GYRE__EVENT_READY,
+};
+
+struct gyre__event {
+    enum gyre__event_kind kind;
+    struct gyre__handle *handle; /* NULL if it has gone; the kind is then NONE */
+    unsigned readiness;          /* READY */
+
+    /* RECEIVED. The bytes are valid until the next call of `next`, `wait` or `submit`. */
+    const unsigned char *bytes;
+    ssize_t result;
+    bool socket_has_more; /* not every kind of socket says so */
+    bool continues;       /* the next event is the same receive's, and has to be taken now */
+};
+
 struct gyre__backend {
     const struct gyre__backend_ops *ops;
     const struct gyre__id_table *handles;
     int fd;             /* with the `embedded` option, readable while there are completions */
     uint64_t transfers; /* goes up when bytes may have moved, before `received` or `sent` says so */
+    struct gyre__input_limits limits;
 };
 
 struct gyre__backend_ops {
     /* Comes first, on the thread that is going to take the turns. An error is fatal. */
     int (*start)(struct gyre__backend *backend);
 
-    /* Acts on a change of handle->wanted or ->quota_spent. After an error the handle gets no
-     * events. */
+    /* Acts on a change of handle->wanted or ->quota_spent, and asks for the handle's next event
+     * once the last has been served. After an error the handle gets no events. */
     int (*update)(struct gyre__backend *backend, struct gyre__handle *handle);
 
     /* Sends what the socket takes without waiting. `sent` follows exactly once, with -EAGAIN if
-     * that was nothing. One send at a time; `pieces` is copied, the bytes are not. */
+     * that was nothing. One send at a time; `pieces` is copied, the bytes are not. With `may_batch`
+     * the send can be put off until the next wait or submit. */
     void (*send)(struct gyre__backend *backend, struct gyre__handle *handle,
-                 const struct iovec *pieces, size_t count);
+                 const struct iovec *pieces, size_t count, bool may_batch);
 
     /* Follows a last `update` to no wishes. Afterwards the descriptor may be closed and the bytes
      * of a send freed. */
     void (*forget)(struct gyre__backend *backend, struct gyre__handle *handle);
 
-    /* Whether input has left the handle's socket without having been dispatched yet. */
+    /* Whether input has left the handle's socket without having been reported yet. */
     bool (*holds_input)(struct gyre__backend *backend, const struct gyre__handle *handle);
 
-    /* Whether a receive is under way, or has yet to be dispatched. */
-    bool (*receives)(const struct gyre__handle *handle);
-
-    /* `most` is positive, and no more than gyre__read_quota. */
-    void (*limit_share)(struct gyre__backend *backend, size_t most);
-
-    /* Charges to the batch what a handle has read for itself, in `ready`. */
-    void (*count_input)(struct gyre__backend *backend, size_t len);
-
-    /* Whether there is something to dispatch without waiting. */
+    /* Whether there is something to report without waiting. */
     bool (*busy)(struct gyre__backend *backend);
 
-    /* Submits, waits up to `timeout` for completions, and delivers the results of all sends. An
-     * error is fatal. */
+    /* Submits, waits up to `timeout` for events, and delivers the results of all sends. An error is
+     * fatal. */
     int (*wait)(struct gyre__backend *backend, gyre_ns timeout);
 
-    /* Delivers one batch of what `wait` found, oldest first, and returns its size. */
-    size_t (*dispatch)(struct gyre__backend *backend);
+    /* Takes the oldest event that was there when the last wait ended. False if none is left. */
+    bool (*next)(struct gyre__event *out, struct gyre__backend *backend);
 
     /* Hands everything queued to the kernel, and delivers the results of all sends. An error is
      * fatal. */
@@ -74,14 +97,13 @@ struct gyre__backend_ops {
     void (*close)(struct gyre__backend *backend);
 };
 
-/* A `send` that makes the system call itself. */
+/* A send that makes the system call itself. */
 void gyre__send_directly(struct gyre__backend *backend, struct gyre__handle *handle,
                          const struct iovec *pieces, size_t count);
 
-/* `options` has its defaults filled in. */
+/* `options` has its defaults filled in. The caller sets `limits` before it uses the backend. */
 int gyre__uring_open(struct gyre__backend **out, const struct gyre__id_table *handles,
                      const gyre_loop_options *options);
-int gyre__epoll_open(struct gyre__backend **out, const struct gyre__id_table *handles,
-                     const gyre_loop_options *options);
+int gyre__epoll_open(struct gyre__backend **out, const struct gyre__id_table *handles);
 
 #endif

@@ -31,6 +31,14 @@ void gyre__completions_start_over(struct gyre__completion_queue *queue) {
     }
 }
 
+void gyre__completions_bring_forward(struct gyre__completion_queue *queue, size_t index) {
+    struct gyre__completion moved = *gyre__completion_at(queue, index);
+    for (; index > 0; index--) {
+        *gyre__completion_at(queue, index) = *gyre__completion_at(queue, index - 1);
+    }
+    *gyre__completion_at(queue, 0) = moved;
+}
+
 void gyre__completions_destroy(struct gyre__completion_queue *queue) {
     free(queue->entries);
 }

@@ -49,6 +49,9 @@ static inline struct gyre__completion gyre__completions_pop(struct gyre__complet
     return oldest;
 }
 
+/* Makes the completion at `index` the oldest. The others keep their order. */
+void gyre__completions_bring_forward(struct gyre__completion_queue *queue, size_t index);
+
 void gyre__completions_destroy(struct gyre__completion_queue *queue);
 
 #endif

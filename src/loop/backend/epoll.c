@@ -1,9 +1,8 @@
-/* The epoll backend: turns readiness into completions by making the system call itself. */
+/* The epoll backend: it reports readiness, and leaves the reading to the loop. */
 #include "base/fd.h"
 #include "base/list.h"
 #include "base/ns.h"
 #include "loop/backend/backend.h"
-#include "loop/intake.h"
 #include "loop/backend/readiness.h"
 
 #include <errno.h>
@@ -16,11 +15,15 @@ _Static_assert(EPOLLIN == POLLIN && EPOLLOUT == POLLOUT && EPOLLERR == POLLERR &
                    EPOLLHUP == POLLHUP && EPOLLRDHUP == POLLRDHUP,
                "epoll uses poll's bits");
 
+enum {
+    EVENTS_PER_WAIT = 256
+};
+
 struct epoll {
     struct gyre__backend base;
-    struct gyre__intake intake;
     size_t next_event, event_count;
-    struct epoll_event events[GYRE__BATCH_EVENTS];
+    bool input_is_reported; /* of the next event, which has readiness to report as well */
+    struct epoll_event events[EVENTS_PER_WAIT];
 };
 
 static struct epoll *epoll_of(struct gyre__backend *backend) {
@@ -53,6 +56,12 @@ static int update(struct gyre__backend *backend, struct gyre__handle *handle) {
     return 0;
 }
 
+static void send_now(struct gyre__backend *backend, struct gyre__handle *handle,
+                     const struct iovec *pieces, size_t count, bool may_batch) {
+    (void)may_batch;
+    gyre__send_directly(backend, handle, pieces, count);
+}
+
 static void forget(struct gyre__backend *backend, struct gyre__handle *handle) {
     (void)backend;
     (void)handle;
@@ -62,19 +71,6 @@ static bool holds_input(struct gyre__backend *backend, const struct gyre__handle
     (void)backend;
     (void)handle;
     return false;
-}
-
-static bool receives(const struct gyre__handle *handle) {
-    (void)handle;
-    return false;
-}
-
-static void limit_share(struct gyre__backend *backend, size_t most) {
-    epoll_of(backend)->intake.quota = most;
-}
-
-static void count_input(struct gyre__backend *backend, size_t len) {
-    epoll_of(backend)->intake.bytes += len;
 }
 
 static bool busy(struct gyre__backend *backend) {
@@ -92,75 +88,66 @@ static int wait_for_events(struct gyre__backend *backend, gyre_ns timeout) {
         return 0; /* those that the last batch left out go first */
     }
     gyre_ns milliseconds = gyre__ns_after(timeout, GYRE_MS(1) - 1) / GYRE_MS(1);
-    int count = epoll_wait(backend->fd, epoll->events, GYRE__BATCH_EVENTS,
+    int count = epoll_wait(backend->fd, epoll->events, EVENTS_PER_WAIT,
                            milliseconds > INT_MAX ? -1 : (int)milliseconds);
     epoll->next_event = 0;
     epoll->event_count = count < 0 ? 0 : (size_t)count;
     return count < 0 && errno != EINTR ? -errno : 0;
 }
 
-static void serve(struct epoll *epoll, struct gyre__handle *handle, uint32_t bits) {
-    if (handle->wanted & GYRE__CLIENTS) {
-        gyre__intake_accept(&epoll->intake, handle);
-    } else if (bits & (EPOLLIN | EPOLLERR | EPOLLHUP)) {
-        (void)gyre__intake_receive(&epoll->intake, handle, 0);
+static enum gyre__event_kind input_in(uint32_t bits, unsigned wanted) {
+    if (wanted & GYRE__CLIENTS) {
+        return GYRE__EVENT_CLIENTS;
     }
-    /* Last, because only `ready` may free its handle. */
-    unsigned events = gyre__readiness(bits, handle->wanted);
-    if (events != 0) {
-        handle->type->ready(handle, events);
-    }
+    bool has_input = wanted & GYRE__DATA && bits & (EPOLLIN | EPOLLERR | EPOLLHUP);
+    return has_input ? GYRE__EVENT_INPUT : GYRE__EVENT_NONE;
 }
 
-static size_t dispatch(struct gyre__backend *backend) {
+/* One of epoll's events can make two of ours: input first, and then readiness. */
+static bool next(struct gyre__event *out, struct gyre__backend *backend) {
     struct epoll *epoll = epoll_of(backend);
-    gyre__intake_begin_batch(&epoll->intake);
-    for (; busy(backend) && gyre__intake_has_room(&epoll->intake); epoll->intake.events++) {
-        const struct epoll_event *event = &epoll->events[epoll->next_event++];
-        struct gyre__handle *handle = gyre__id_find(backend->handles, event->data.u64);
-        if (handle) {
-            serve(epoll, handle, event->events);
-        }
+    if (!busy(backend)) {
+        return false;
     }
-    return epoll->intake.events;
-}
-
-static void destroy(struct epoll *epoll) {
-    gyre__intake_close(&epoll->intake);
-    free(epoll);
+    const struct epoll_event *event = &epoll->events[epoll->next_event];
+    *out = (struct gyre__event){.handle = gyre__id_find(backend->handles, event->data.u64)};
+    unsigned wanted = out->handle ? out->handle->wanted : 0;
+    out->readiness = gyre__readiness(event->events, wanted);
+    out->kind = epoll->input_is_reported ? GYRE__EVENT_NONE : input_in(event->events, wanted);
+    epoll->input_is_reported = out->kind != GYRE__EVENT_NONE && out->readiness != 0;
+    epoll->next_event += !epoll->input_is_reported;
+    if (out->kind == GYRE__EVENT_NONE && out->readiness != 0) {
+        out->kind = GYRE__EVENT_READY;
+    }
+    return true;
 }
 
 static void close_backend(struct gyre__backend *backend) {
     close(backend->fd);
-    destroy(epoll_of(backend));
+    free(epoll_of(backend));
 }
 
 static const struct gyre__backend_ops epoll_ops = {
     .start = nothing_to_do,
     .update = update,
-    .send = gyre__send_directly,
+    .send = send_now,
     .forget = forget,
     .holds_input = holds_input,
-    .receives = receives,
-    .limit_share = limit_share,
-    .count_input = count_input,
     .busy = busy,
     .wait = wait_for_events,
-    .dispatch = dispatch,
+    .next = next,
     .submit = nothing_to_do,
     .close = close_backend,
 };
 
-int gyre__epoll_open(struct gyre__backend **out, const struct gyre__id_table *handles,
-                     const gyre_loop_options *options) {
+int gyre__epoll_open(struct gyre__backend **out, const struct gyre__id_table *handles) {
     struct epoll *epoll = calloc(1, sizeof *epoll);
     if (!epoll) {
         return -ENOMEM;
     }
-    int error = gyre__intake_open(&epoll->intake, &epoll->base, options);
-    int fd = error < 0 ? error : gyre__fd_made(epoll_create1(EPOLL_CLOEXEC));
+    int fd = gyre__fd_made(epoll_create1(EPOLL_CLOEXEC));
     if (fd < 0) {
-        destroy(epoll);
+        free(epoll);
         return fd;
     }
     epoll->base = (struct gyre__backend){.ops = &epoll_ops, .handles = handles, .fd = fd};

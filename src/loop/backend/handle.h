@@ -17,6 +17,21 @@ enum {
     GYRE__CLIENTS = 1 << 6, /* `accepted`; the backend drops this wish at an error */
 };
 
+/* What the loop has seen of a handle's input lately. A backend may pick its way of receiving by it.
+ */
+enum gyre__traffic {
+    GYRE__TRAFFIC_UNKNOWN,
+    GYRE__TRAFFIC_MIXED,
+    GYRE__TRAFFIC_SHORT, /* short messages, one at a time */
+    GYRE__TRAFFIC_BULK,  /* more than one slice at a time, which the loop had better read itself */
+    GYRE__TRAFFIC_FLOOD, /* bulk that filled the read quota, so more is waiting */
+    GYRE__TRAFFIC_MASK = 7,
+};
+
+enum {
+    GYRE__RECEIVING = 1 << 0 /* in `in_flight`: a receive is under way, or not yet reported */
+};
+
 struct gyre__handle;
 
 /* A hook that can never be due may be NULL. */
@@ -60,13 +75,17 @@ struct gyre__handle {
     uint64_t id; /* the kernel knows only this, so a stale event finds nothing */
     int fd;      /* or -1 */
     bool unsettled : 1;
-    bool active : 1;           /* it keeps the loop alive, */
-    bool background : 1;       /* unless the user has said otherwise */
-    bool quota_spent : 1;      /* it has had a read quota, and has not settled since */
-    unsigned receive_mode : 3; /* the backend's */
+    bool active : 1;      /* it keeps the loop alive, */
+    bool background : 1;  /* unless the user has said otherwise */
+    bool quota_spent : 1; /* it has had a read quota, and has not settled since */
+    unsigned traffic : 3;
     uint8_t wanted;
     uint8_t in_flight; /* this and the next are the backend's */
     uint8_t polled;
 };
+
+static inline bool gyre__takes_input(const struct gyre__handle *handle) {
+    return handle->wanted & GYRE__DATA && !handle->quota_spent;
+}
 
 #endif

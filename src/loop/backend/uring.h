@@ -1,15 +1,14 @@
 /* The io_uring backend's parts. uring_request.c keeps each handle's requests in line with its
- * wishes; uring.c collects their completions and dispatches them.
+ * wishes, uring.c collects their completions, and uring_event.c reports those to the loop.
  *
  * A handle has at most one request of each kind in flight. One that is no longer wanted is
- * cancelled, and its successor is armed only after its last completion has been dispatched, so
+ * cancelled, and its successor is armed only after its last completion has been reported, so
  * completions can never be taken for each other's. */
 #ifndef GYRE_LOOP_BACKEND_URING_H
 #define GYRE_LOOP_BACKEND_URING_H
 
 #include "base/list.h"
 #include "loop/backend/backend.h"
-#include "loop/intake.h"
 #include "loop/backend/uring_ring.h"
 
 #include <sys/socket.h>
@@ -27,19 +26,12 @@ enum gyre__request {
 /* handle->in_flight has a bit for each of the first four, and these. */
 enum {
     GYRE__HOLDS_INPUT = 1 << 4,    /* the result of its receive has been collected */
-    GYRE__BULKY = 1 << 5,          /* it has more to receive than a buffer holds */
-    GYRE__POLL_OVERSHOOT = 1 << 6, /* its poll keeps reporting something that it did not ask for */
-    GYRE__FLOODED = 1 << 7,        /* its last receive took a whole read quota */
+    GYRE__POLL_OVERSHOOT = 1 << 5, /* its poll keeps reporting something that it did not ask for */
+    GYRE__MULTISHOT = 1 << 6,      /* its receive is a multishot one, */
+    GYRE__MULTISHOT_ENDING = 1 << 7, /* which has had a burst, and is to be cancelled */
 };
 
-/* handle->receive_mode; see uring_multishot.c. */
-enum gyre__receive_mode {
-    GYRE__UNTRIED, /* one shot, and nothing is known of its messages yet */
-    GYRE__ONE_SHOT,
-    GYRE__MULTISHOT_NEXT, /* its next receive */
-    GYRE__MULTISHOT,
-    GYRE__MULTISHOT_ENDING, /* until the last completion of that receive */
-};
+_Static_assert(GYRE__RECEIVING == 1 << GYRE__RECEIVE, "the loop reads this bit");
 
 enum {
     GYRE__GATHERED_SENDS = 32,
@@ -56,16 +48,13 @@ struct gyre__gathered_send {
 struct gyre__uring {
     struct gyre__backend base;
     struct gyre__ring ring;
-    struct gyre__intake intake;
     struct gyre__completion_queue events;
     struct gyre__completion_queue sends; /* results that came when `sent` could not be called */
     size_t queued_bytes;                 /* of the events */
-    unsigned full_receives;              /* wraps */
+    size_t reportable; /* events; a later one may be a handle's second quota, and waits a turn */
+    struct gyre__completion lent; /* the loop may still be reading its buffer */
+    size_t read_quota;            /* the one that the kernel has been told */
     bool has_multishot;
-    unsigned short_receives; /* wraps */
-    /* After a lone event. Through the ring, its reply's result would end the next wait at once, and
-     * so cost a turn as well as a system call. */
-    bool may_send_directly;
 
     /* By descriptor, modulo the size: ring.submissions when a request last named it. */
     uint16_t named_in[GYRE__FD_CLASSES];
@@ -91,12 +80,38 @@ static inline uint64_t gyre__tag_id(uint64_t tag) {
     return tag & ~GYRE__ID_SPARE_BITS;
 }
 
+/* NULL if the request's handle has gone. */
+static inline struct gyre__handle *gyre__uring_handle(const struct gyre__uring *uring,
+                                                      uint64_t tag) {
+    return gyre__id_find(uring->base.handles, gyre__tag_id(tag));
+}
+
+/* Takes the oldest of the events, of which there must be one. */
+static inline struct gyre__completion gyre__uring_dequeue(struct gyre__uring *uring) {
+    struct gyre__completion completion = gyre__completions_pop(&uring->events);
+    uring->queued_bytes -= gyre__buffers_len(completion);
+    return completion;
+}
+
+static inline void gyre__uring_take_back_buffer(struct gyre__uring *uring) {
+    gyre__buffers_recycle(&uring->ring.buffers, uring->lent);
+    uring->lent.flags = 0;
+}
+
+/* ---- uring_event.c ---- */
+
+/* The backend's `next`. */
+bool gyre__uring_next(struct gyre__event *out, struct gyre__backend *backend);
+
+/* Disposes of a completion that nobody will be told of. */
+void gyre__uring_drop(struct gyre__uring *uring, struct gyre__completion completion);
+
 /* ---- uring_request.c ---- */
 
 /* The backend's operations of the same names. */
 int gyre__uring_update(struct gyre__backend *backend, struct gyre__handle *handle);
 void gyre__uring_send(struct gyre__backend *backend, struct gyre__handle *handle,
-                      const struct iovec *pieces, size_t count);
+                      const struct iovec *pieces, size_t count, bool may_batch);
 void gyre__uring_forget(struct gyre__backend *backend, struct gyre__handle *handle);
 
 void gyre__uring_cancel(struct gyre__uring *uring, uint64_t tag);
@@ -111,19 +126,14 @@ void gyre__uring_repeat_missed_cancels(struct gyre__uring *uring);
 /* `release` is as uname gives it. */
 bool gyre__linux_has_safe_multishot(const char *release);
 
-static inline bool gyre__receive_is_multishot(const struct gyre__handle *handle) {
-    return handle->receive_mode >= GYRE__MULTISHOT;
-}
-
-/* Makes a prepared receive a multishot one, if that is due. */
+/* Makes a prepared receive a multishot one. */
 void gyre__multishot_arm(struct gyre__uring *uring, struct gyre__handle *handle,
                          struct io_uring_sqe *sqe);
 
-/* A receive's completion is about to be queued; has been dispatched. */
+/* A receive's completion is being queued. */
 void gyre__multishot_collected(struct gyre__handle *handle, struct gyre__completion completion);
-void gyre__multishot_dispatched(struct gyre__uring *uring, struct gyre__handle *handle,
-                                struct gyre__completion completion);
 
+/* For when the read quota that they were armed with has become too large. */
 void gyre__multishot_end_all(struct gyre__uring *uring);
 
 #endif

@@ -52,6 +52,13 @@ static inline bool gyre__buffers_suffice(const struct gyre__buffer_pool *pool) {
     return available >= GYRE__RUN_AT_ONCE || available == pool->count;
 }
 
+/* How many bytes a completion has in its buffer, if it has one. */
+static inline size_t gyre__buffers_len(struct gyre__completion completion) {
+    return completion.flags & IORING_CQE_F_BUFFER && completion.result > 0
+               ? (size_t)completion.result
+               : 0;
+}
+
 /* The bytes of a completion that has some. They are good until gyre__buffers_recycle. */
 static inline const unsigned char *gyre__buffers_bytes(const struct gyre__buffer_pool *pool,
                                                        struct gyre__completion completion) {

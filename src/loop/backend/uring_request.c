@@ -75,8 +75,10 @@ static void arm_receive(struct gyre__uring *uring, struct gyre__handle *handle) 
     sqe->ioprio = IORING_RECVSEND_POLL_FIRST;
     sqe->flags = IOSQE_BUFFER_SELECT;
     sqe->buf_group =
-        handle->in_flight & GYRE__BULKY ? GYRE__EMPTY_BUFFER_GROUP : GYRE__BUFFER_GROUP;
-    gyre__multishot_arm(uring, handle, sqe);
+        handle->traffic >= GYRE__TRAFFIC_BULK ? GYRE__EMPTY_BUFFER_GROUP : GYRE__BUFFER_GROUP;
+    if (handle->traffic == GYRE__TRAFFIC_SHORT && uring->has_multishot) {
+        gyre__multishot_arm(uring, handle, sqe);
+    }
     launch(uring, sqe, handle, GYRE__RECEIVE);
 }
 
@@ -84,7 +86,7 @@ static void arm_receive(struct gyre__uring *uring, struct gyre__handle *handle) 
  * the queue, as a receive that found no buffer. */
 static bool requeue_flood(struct gyre__uring *uring, struct gyre__handle *handle) {
     struct gyre__completion ready = {gyre__tag(handle->id, GYRE__RECEIVE), -ENOBUFS, 0};
-    if (!(handle->in_flight & GYRE__FLOODED) || gyre__ring_has_completions(&uring->ring) ||
+    if (handle->traffic != GYRE__TRAFFIC_FLOOD || gyre__ring_has_completions(&uring->ring) ||
         io_uring_sq_ready(&uring->ring.io) > 0 || !gyre__completions_push(&uring->events, ready)) {
         return false;
     }
@@ -116,9 +118,9 @@ int gyre__uring_update(struct gyre__backend *backend, struct gyre__handle *handl
     struct gyre__uring *uring = gyre__uring_of(backend);
     if (in_flight(handle, GYRE__RECEIVE)) {
         bool goes_on =
-            !(handle->in_flight & GYRE__HOLDS_INPUT) || gyre__receive_is_multishot(handle);
+            !(handle->in_flight & GYRE__HOLDS_INPUT) || handle->in_flight & GYRE__MULTISHOT;
         if (goes_on &&
-            (!(handle->wanted & GYRE__DATA) || handle->receive_mode == GYRE__MULTISHOT_ENDING)) {
+            (!(handle->wanted & GYRE__DATA) || handle->in_flight & GYRE__MULTISHOT_ENDING)) {
             gyre__uring_cancel(uring, gyre__tag(handle->id, GYRE__RECEIVE));
         }
     } else if (gyre__takes_input(handle) && !requeue_flood(uring, handle)) {
@@ -161,10 +163,9 @@ static struct msghdr *gather(struct gyre__uring *uring, const struct iovec *piec
 /* With MSG_DONTWAIT a send ends during its submission. One that waited would hold our bytes for
  * as long as the peer likes, and on a half-closed socket a kernel thread as well. */
 void gyre__uring_send(struct gyre__backend *backend, struct gyre__handle *handle,
-                      const struct iovec *pieces, size_t count) {
+                      const struct iovec *pieces, size_t count, bool may_batch) {
     struct gyre__uring *uring = gyre__uring_of(backend);
-    if (uring->may_send_directly) {
-        uring->may_send_directly = false;
+    if (!may_batch) {
         gyre__send_directly(backend, handle, pieces, count);
         return;
     }
