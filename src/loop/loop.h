@@ -44,6 +44,7 @@ enum gyre__attachment {
     GYRE__ATTACHED_LEDGER,
     GYRE__ATTACHED_RESOLVER,
     GYRE__ATTACHED_DATAGRAMS,
+    GYRE__ATTACHED_LISTENERS,
     GYRE__ATTACHMENTS,
 };
 
@@ -62,6 +63,7 @@ struct gyre_loop {
     clockid_t owner;                  /* the thread, known by its CPU clock */
     atomic_bool freeing;              /* any thread may read it */
     struct gyre__link awaiting_owner; /* messages */
+    struct gyre__message *after_turn; /* or NULL */
 
     struct gyre__id_table handles;
     struct gyre__unsettled unsettled;
@@ -159,6 +161,35 @@ static inline void gyre__loop_attach(gyre_loop *loop, enum gyre__attachment whic
 /* Any thread; see gyre__mailbox_send. */
 static inline void gyre__loop_send(gyre_loop *loop, struct gyre__message *message) {
     gyre__mailbox_send(&loop->mailbox, message);
+}
+
+/* Has the loop take a turn. Any thread. */
+static inline void gyre__loop_wake(gyre_loop *loop) {
+    gyre__mailbox_wake(&loop->mailbox);
+}
+
+/* Goes up with every message and post that the loop is sent, and wraps. Any thread. */
+static inline size_t gyre__loop_arrivals(const gyre_loop *loop) {
+    return loop->mailbox.arrivals;
+}
+
+static inline bool gyre__loop_has_messages(const gyre_loop *loop) {
+    return loop->mailbox.messages > 0;
+}
+
+/* Background jobs do not count. */
+static inline bool gyre__loop_has_posts_or_jobs(const gyre_loop *loop) {
+    return loop->mailbox.posts > 0 || loop->job_pool.foreground_jobs > 0;
+}
+
+/* Unless a message is waiting, makes gyre_loop_post give -ECANCELED from now on, and is true. */
+static inline bool gyre__loop_refuse_posts_if_none(gyre_loop *loop) {
+    return gyre__mailbox_refuse_posts_if_empty(&loop->mailbox);
+}
+
+/* Has `hook` delivered as the last thing in every turn, until it is replaced by NULL. */
+static inline void gyre__loop_after_each_turn(gyre_loop *loop, struct gyre__message *hook) {
+    loop->after_turn = hook;
 }
 
 /* For work that will end in a message, such as a job. It enlarges the next batch of messages, so

@@ -56,6 +56,14 @@ void gyre__mailbox_refuse_posts(struct gyre__mailbox *mailbox) {
     pthread_mutex_unlock(&mailbox->lock);
 }
 
+bool gyre__mailbox_refuse_posts_if_empty(struct gyre__mailbox *mailbox) {
+    pthread_mutex_lock(&mailbox->lock);
+    bool is_empty = mailbox->messages == 0;
+    mailbox->refuses_posts |= is_empty;
+    pthread_mutex_unlock(&mailbox->lock);
+    return is_empty;
+}
+
 void gyre__mailbox_attend(struct gyre__mailbox *mailbox, bool attending) {
     atomic_store_explicit(&mailbox->runner, attending ? (uintptr_t)pthread_self() : 0,
                           memory_order_relaxed);
@@ -75,7 +83,9 @@ void gyre__mailbox_wake(struct gyre__mailbox *mailbox) {
 /* Wakes with the lock held: once it is dropped, the loop may deliver the message and be freed. */
 static void enqueue(struct gyre__mailbox *mailbox, struct gyre__message *message) {
     gyre__list_append(&mailbox->incoming, &message->link);
-    if (mailbox->messages++ == 0 && !inside_turn(mailbox)) {
+    bool is_first = mailbox->messages++ == 0;
+    atomic_store_explicit(&mailbox->arrivals, mailbox->arrivals + 1, memory_order_release);
+    if (is_first && !inside_turn(mailbox)) {
         gyre__mailbox_wake(mailbox);
     }
 }

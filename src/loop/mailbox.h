@@ -21,6 +21,7 @@ struct gyre__mailbox {
     struct gyre__link taken;    /* the loop's own */
     atomic_size_t messages;     /* in both lists */
     atomic_size_t posts;        /* those of them that max_posts limits */
+    atomic_size_t arrivals;     /* of messages, ever; written under the lock, after `messages` */
     bool refuses_posts;         /* under the lock */
     atomic_uintptr_t runner;    /* the thread that is taking turns, or 0 */
     size_t credit;              /* messages that callbacks have caused since the last batch */
@@ -36,6 +37,9 @@ void gyre__mailbox_close(struct gyre__mailbox *mailbox);
 
 /* Afterwards every post has either been queued or will be refused. */
 void gyre__mailbox_refuse_posts(struct gyre__mailbox *mailbox);
+
+/* The same, unless a message is waiting. Returns whether it has refused them. */
+bool gyre__mailbox_refuse_posts_if_empty(struct gyre__mailbox *mailbox);
 
 /* Says whether this thread is taking the loop's turns. Its own posts then need not wake it. */
 void gyre__mailbox_attend(struct gyre__mailbox *mailbox, bool attending);

@@ -18,19 +18,28 @@ struct job {
     void *data;
     uint64_t id;
     enum job_state state; /* under the pool's lock */
-    bool background;
+    bool foreground;
 };
 
 static struct job *job_of(struct gyre__link *link) {
     return GYRE__OWNER(link, struct job, completion.link);
 }
 
+static void set_foreground(struct job *job, bool foreground) {
+    if (foreground && !job->foreground) {
+        job->pool->foreground_jobs++;
+        gyre__loop_keep(job->pool->loop);
+    } else if (!foreground && job->foreground) {
+        job->pool->foreground_jobs--;
+        gyre__loop_let_go(job->pool->loop);
+    }
+    job->foreground = foreground;
+}
+
 static void complete(gyre_loop *loop, struct gyre__message *message) {
     struct job *job = job_of(&message->link);
     gyre__id_remove(&loop->jobs, job->id);
-    if (!job->background) {
-        gyre__loop_let_go(loop);
-    }
+    set_foreground(job, false);
     if (job->done) {
         int error = job->state == JOB_CANCELLED ? -ECANCELED : 0;
         GYRE__TIMED(loop, "job", job->done, job->done(loop, job->data, error));
@@ -127,7 +136,7 @@ int gyre_job_start(uint64_t *id, gyre_loop *loop, gyre_job_work_fn *work, gyre_j
         free(job);
         return error;
     }
-    gyre__loop_keep(loop);
+    set_foreground(job, true);
     gyre__loop_expect_message(loop);
     if (id) {
         *id = job->id;
@@ -157,18 +166,13 @@ int gyre_job_set_background(gyre_loop *loop, uint64_t id, bool background) {
     if (!job) {
         return -ENOENT;
     }
-    if (background && !job->background) {
-        gyre__loop_let_go(loop);
-    } else if (!background && job->background) {
-        gyre__loop_keep(loop);
-    }
-    job->background = background;
+    set_foreground(job, !background);
     return 0;
 }
 
 bool gyre__job_next(struct gyre__job_summary *out, const gyre_loop *loop, uint32_t *cursor) {
     for (const struct job *job; (job = gyre__id_next(&loop->jobs, cursor));) {
-        if (!job->background) {
+        if (job->foreground) {
             *out = (struct gyre__job_summary){job->id, job->work, job->data};
             return true;
         }

@@ -8,9 +8,10 @@
 
 struct gyre__pool {
     gyre_loop *loop;
-    pthread_t *threads; /* the loop's own, as are the two counts */
+    pthread_t *threads; /* the loop's own, as are the three counts */
     uint32_t thread_count;
     uint32_t max_threads;
+    size_t foreground_jobs; /* until their `done` */
 
     pthread_mutex_t lock; /* for everything below */
     pthread_cond_t work_or_end;

@@ -49,6 +49,9 @@ static int turn(gyre_loop *loop, gyre_ns max_wait) {
     served += gyre__mailbox_deliver(loop);
     served += gyre__timers_run(loop);
     served += gyre__handles_settle(loop);
+    if (loop->after_turn) {
+        loop->after_turn->deliver(loop, loop->after_turn);
+    }
 
     gyre__count_peak(&loop->stats.longest, gyre__clock_read(&loop->clock) - loop->now);
     return served > 0;

@@ -89,19 +89,21 @@ static void a_drain_answers_the_backlog_of_every_loop(void **state) {
     join_and_free();
 }
 
-static void a_draining_group_sleeps_and_its_ended_loops_refuse_posts(void **state) {
+static void a_draining_group_sleeps_and_all_its_loops_take_posts(void **state) {
     (void)state;
     make_group();
     (void)listen_and_echo();
     int peer = keep_busy(loop_at(0));
     gyre_group_drain(group, GYRE_NEVER);
     require_ok(gyre_group_start(group));
-    AWAIT(gyre_loop_post(loop_at(1), count_post, NULL) == -ECANCELED);
     real_sleep(GYRE_MS(150));
-    assert_in_range(turns_of(loop_at(0)), 0, 8);
-    require_ok(gyre_loop_post(loop_at(0), count_post, NULL));
+    for (size_t i = 0; i < LOOPS; i++) {
+        assert_in_range(turns_of(loop_at(i)), 0, 8);
+        require_ok(gyre_loop_post(loop_at(i), count_post, NULL));
+    }
     close(peer);
     join_and_free();
+    assert_int_equal(posts_run, LOOPS);
 }
 
 static void an_outgoing_connection_holds_a_drain_up_only_until_its_timeout(void **state) {
@@ -218,7 +220,7 @@ static void note_drained(gyre_listener *listener, void *context) {
     drained++;
 }
 
-/* Starts the group, and returns once all its loops have drained but loop 0, which is in `holder`
+/* Starts the group, and returns once all its loops are draining but loop 0, which is in `holder`
  * and has not heard of the drain. */
 static gyre_address drain_around_loop_0(gyre_loop_fn *holder, gyre_ns timeout) {
     hold = NOT_YET_HELD;
@@ -230,7 +232,11 @@ static gyre_address drain_around_loop_0(gyre_loop_fn *holder, gyre_ns timeout) {
     require_ok(gyre_group_start(group));
     AWAIT(hold == HELD);
     gyre_group_drain(group, timeout);
-    AWAIT(drained == LOOPS - 1);
+    for (size_t i = 1; i < LOOPS; i++) {
+        require_ok(gyre_loop_post(loop_at(i), count_post, NULL));
+    }
+    AWAIT(posts_run == LOOPS - 1);
+    posts_run = 0;
     return address;
 }
 
@@ -244,14 +250,15 @@ static void no_loop_ends_before_all_have_begun_to_drain(void **state) {
         accepted++;
         AWAIT(posts_run == accepted);
     }
+    assert_int_equal(drained, 0);
     hold = RELEASED;
-    AWAIT(gyre_loop_post(loop_at(1), count_post, NULL) == -ECANCELED);
+    AWAIT(drained == LOOPS);
     close(peer);
     join_and_free();
     assert_int_equal(accepted, ROUND_TRIPS);
 }
 
-static void a_loop_that_is_stuck_holds_the_others_up_only_until_the_timeout(void **state) {
+static void a_loop_that_is_stuck_holds_the_others_up_only_a_second_past_the_timeout(void **state) {
     (void)state;
     make_group();
     (void)drain_around_loop_0(wait_for_release, GYRE_MS(20));
@@ -320,13 +327,13 @@ int main(void) {
     main_thread = pthread_self();
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_drain_answers_the_backlog_of_every_loop),
-        cmocka_unit_test(a_draining_group_sleeps_and_its_ended_loops_refuse_posts),
+        cmocka_unit_test(a_draining_group_sleeps_and_all_its_loops_take_posts),
         cmocka_unit_test(an_outgoing_connection_holds_a_drain_up_only_until_its_timeout),
         cmocka_unit_test(every_post_that_races_a_stop_runs_on_its_loop_or_is_refused),
         cmocka_unit_test(the_last_loop_serves_the_clients_of_those_that_were_stopped),
         cmocka_unit_test(a_group_may_be_freed_as_soon_as_another_thread_has_ended_it),
         cmocka_unit_test(no_loop_ends_before_all_have_begun_to_drain),
-        cmocka_unit_test(a_loop_that_is_stuck_holds_the_others_up_only_until_the_timeout),
+        cmocka_unit_test(a_loop_that_is_stuck_holds_the_others_up_only_a_second_past_the_timeout),
         cmocka_unit_test(a_loop_that_is_run_without_its_group_drains_alone),
         cmocka_unit_test(a_loop_that_stops_during_a_drain_leaves_no_socket_listening),
         cmocka_unit_test(a_walk_shows_the_group_and_may_close_its_listeners),

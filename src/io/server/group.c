@@ -1,7 +1,6 @@
 /* The life of a group: its loops, their threads, and the ways in which they end. */
 #include "io/server/group.h"
 #include "base/invalid.h"
-#include "io/conn/roster.h"
 #include "io/server/listener.h"
 #include "loop/thread.h"
 
@@ -28,9 +27,7 @@ void gyre_group_stop(gyre_group *group) {
     group->enders--;
 }
 
-/* The kernel goes on sending clients to the sockets of a loop that has ended. `member` takes them
- * over, unless a drain has left nobody to do so. */
-static void relieve_ended_members(struct gyre__member *member) {
+void gyre__group_relieve_ended(struct gyre__member *member) {
     gyre_group *group = member->group;
     pthread_mutex_lock(&group->lock);
     for (size_t i = 0; i < group->size; i++) {
@@ -51,7 +48,7 @@ static void hear_farewell(gyre_loop *loop, struct gyre__message *message) {
     gyre_group *group = GYRE__OWNER(message, struct gyre__member, farewell)->group;
     for (size_t i = 0; i < group->size && !gyre__loop_is_freeing(loop); i++) {
         if (group->members[i].loop == loop) {
-            relieve_ended_members(&group->members[i]);
+            gyre__group_relieve_ended(&group->members[i]);
         }
     }
 }
@@ -79,104 +76,17 @@ static void say_farewell(struct gyre__member *member) {
     }
     pthread_mutex_unlock(&member->group->lock);
     if (!hearer) {
-        relieve_ended_members(member);
+        gyre__group_relieve_ended(member);
     }
 }
 
-/* ---- Draining ---- */
-
-static void end_roll_call(gyre_loop *loop, struct gyre__message *message) {
-    struct gyre__member *member = GYRE__OWNER(message, struct gyre__member, roll_call_over);
-    if (!gyre__loop_is_freeing(loop)) {
-        gyre__handle_unsettle(loop, &member->handle);
-    }
-}
-
-/* A drained loop waits for every other to answer: to begin its own drain, or to end. Otherwise one
- * that still serves as usual would find its siblings gone, and its posts to them refused. */
-static void answer_roll_call(struct gyre__member *member) {
-    gyre_group *group = member->group;
-    if (member->has_answered) {
-        return;
-    }
-    member->has_answered = true;
-    if (++group->answers < group->size) {
-        return;
-    }
-    for (size_t i = 0; i < group->size; i++) {
-        group->members[i].roll_call_over.deliver = end_roll_call;
-        gyre__loop_send(group->members[i].loop, &group->members[i].roll_call_over);
-    }
-}
-
-static bool may_end_early(struct gyre__member *member) {
-    const gyre_group *group = member->group;
-    bool awaits_others = group->started && group->answers < group->size;
-    return !awaits_others && gyre__conns_await_last(member->loop, &member->handle);
-}
-
-static void settle(struct gyre__handle *handle) {
-    struct gyre__member *member = member_of(handle);
-    if (member->state != GYRE__MEMBER_DRAINING && member->state != GYRE__MEMBER_OVERDUE) {
-        return;
-    }
-    answer_roll_call(member); /* only now, after the on_draining calls that were ready to run */
-    for (size_t i = 0; i < member->group->listener_count; i++) {
-        if (!gyre__listener_is_drained(member->listeners[i])) {
-            return;
-        }
-    }
-    if (member->state == GYRE__MEMBER_OVERDUE || may_end_early(member)) {
-        member->state = GYRE__MEMBER_FINISHED;
-        gyre_loop_stop(member->loop);
-    }
-}
-
-static void drain_ran_out(gyre_loop *loop, gyre_timer *timer) {
-    struct gyre__member *member = timer->data;
-    if (member->state == GYRE__MEMBER_DRAINING) {
-        member->state = GYRE__MEMBER_OVERDUE;
-        gyre__handle_unsettle(loop, &member->handle);
-    }
-}
-
-static void begin_drain(gyre_loop *loop, struct gyre__message *message) {
-    struct gyre__member *member = GYRE__OWNER(message, struct gyre__member, drain_order);
-    if (gyre__loop_is_freeing(loop)) {
-        return;
-    }
-    relieve_ended_members(member);
-    gyre_ns timeout = member->group->drain_timeout;
-    for (size_t i = 0; i < member->group->listener_count; i++) {
-        gyre_listener_drain(member->listeners[i], timeout);
-    }
-    member->state = GYRE__MEMBER_DRAINING;
-    gyre__timer_init_internal(&member->drain_timer, drain_ran_out, member);
-    gyre_timer_set_background(loop, &member->drain_timer, true);
-    gyre_timer_start(loop, &member->drain_timer, timeout);
-    gyre__handle_unsettle(loop, &member->handle);
-}
-
-/* Returns whether this call has ended them. */
-static bool end_hand_overs(gyre_group *group) {
+bool gyre__group_end_hand_overs(gyre_group *group) {
     pthread_mutex_lock(&group->lock);
     bool is_first = !group->draining;
     group->draining = true;
     gyre__gates_truncate(&group->gates, 0);
     pthread_mutex_unlock(&group->lock);
     return is_first;
-}
-
-void gyre_group_drain(gyre_group *group, gyre_ns timeout) {
-    group->enders++;
-    if (end_hand_overs(group)) {
-        group->drain_timeout = timeout;
-        for (size_t i = 0; i < group->size; i++) {
-            group->members[i].drain_order.deliver = begin_drain;
-            gyre__loop_send(group->members[i].loop, &group->members[i].drain_order);
-        }
-    }
-    group->enders--;
 }
 
 /* ---- Running ---- */
@@ -201,8 +111,8 @@ static void *run_member(void *argument) {
         gyre_group_stop(group);
     } else {
         gyre__loop_close_backend(member->loop);
-        answer_roll_call(member);
         say_farewell(member);
+        gyre__group_drain_leave(member);
     }
     return NULL;
 }
@@ -245,7 +155,6 @@ static void *group_of(struct gyre__handle *handle) {
 static const struct gyre__handle_type member_type = {
     .name = "group",
     .object = group_of,
-    .settle = settle,
 };
 
 static size_t usable_cpus(void) {
@@ -261,7 +170,11 @@ static int add_member(gyre_group *group, const gyre_loop_options *options) {
     }
     member->group = group;
     group->size++;
-    error = gyre__handle_add(member->loop, &member->handle, &member_type, -1);
+    error = gyre__listener_set_get(&member->set, member->loop);
+    if (error == 0) {
+        member->set->group = group;
+        error = gyre__handle_add(member->loop, &member->handle, &member_type, -1);
+    }
     if (error == 0) {
         gyre__handle_set_active(member->loop, &member->handle, true);
     }
@@ -326,7 +239,7 @@ void gyre_group_free(gyre_group *group) {
     while (group->enders > 0) { /* the call that ended the loops may not have returned yet */
         sched_yield();
     }
-    (void)end_hand_overs(group);
+    (void)gyre__group_end_hand_overs(group);
     /* The callbacks of one loop may still stop, drain or post to the others, so every loop runs
      * its callbacks before any is freed. */
     for (size_t i = 0; i < group->size; i++) {

@@ -3,16 +3,34 @@
 #define GYRE_IO_SERVER_GROUP_H
 
 #include "io/server/gate.h"
-#include "loop/loop.h"
+#include "io/server/listener_set.h"
 
 #include <gyre/broadcast.h>
 #include <gyre/group.h>
 
-enum gyre__member_state {
-    GYRE__MEMBER_SERVING,
-    GYRE__MEMBER_DRAINING,
-    GYRE__MEMBER_OVERDUE, /* only its listeners are still waited for */
-    GYRE__MEMBER_FINISHED,
+enum gyre__drain_state {
+    GYRE__DRAIN_IN_TIME,
+    GYRE__DRAIN_OVERDUE,  /* only the group's listeners are still waited for */
+    GYRE__DRAIN_GIVEN_UP, /* and now only this loop's own */
+};
+
+/* One loop's part in the drain; see group_drain.c. */
+struct gyre__member_drain {
+    enum gyre__drain_state state;
+    bool is_counted; /* in drained_loops */
+    bool is_idle;    /* this and the next are written under the group's lock */
+    size_t idle_at;  /* gyre__loop_arrivals when it said so */
+    struct gyre__message order;
+    struct gyre__message all_drained;
+    struct gyre__message review;
+    gyre_timer timer;
+};
+
+struct gyre__group_drain {
+    gyre_ns timeout;
+    atomic_size_t drained_loops; /* whose listeners have drained, or which have ended */
+    atomic_bool is_over;         /* all the loops were idle at once */
+    atomic_bool timed_out;
 };
 
 /* One loop of a group. */
@@ -20,32 +38,38 @@ struct gyre__member {
     struct gyre__handle handle; /* keeps the loop running */
     gyre_group *group;
     gyre_loop *loop;
-    gyre_listener **listeners; /* group->listener_count of them */
+    struct gyre__listener_set *set;
+    gyre_listener **listeners; /* those of gyre_group_listen: group->listener_count of them */
     pthread_t thread;
     int result;
-    enum gyre__member_state state;
     bool has_ended; /* under the lock; its thread no longer touches the loop */
-    bool has_answered;
     struct gyre__message farewell;
-    struct gyre__message drain_order;
-    struct gyre__message roll_call_over;
-    gyre_timer drain_timer;
+    struct gyre__member_drain drain;
 };
 
 struct gyre_group {
-    pthread_mutex_t lock; /* also holds the threads back until all of them exist */
-    bool started;         /* what they then find */
-    bool draining;        /* under the lock */
-    size_t threads;       /* not yet joined */
-    gyre_ns drain_timeout;
+    pthread_mutex_t lock;     /* also holds the threads back until all of them exist */
+    bool started;             /* what they then find */
+    atomic_bool draining;     /* set under the lock */
+    size_t threads;           /* not yet joined */
     atomic_uint enders;       /* threads inside gyre_group_stop or gyre_group_drain */
-    atomic_size_t answers;    /* loops that have begun to drain, or have ended */
     struct gyre__gates gates; /* under the lock; for a hand-over, until the drain */
+    struct gyre__group_drain drain;
     gyre_broadcast *broadcasts;
     size_t listener_count;
     size_t size;
     struct gyre__member members[];
 };
+
+/* The kernel goes on sending clients to the sockets of a loop that has ended. `member` takes them
+ * over, unless a drain has left nobody to do so. */
+void gyre__group_relieve_ended(struct gyre__member *member);
+
+/* Marks the group as draining. Returns false if it was already. Any thread. */
+bool gyre__group_end_hand_overs(gyre_group *group);
+
+/* A drain, now or later, no longer waits for this loop, which has ended. */
+void gyre__group_drain_leave(struct gyre__member *member);
 
 /* Each of the list stops waiting for that loop, which has ended. */
 void gyre__broadcasts_leave(gyre_broadcast *list, size_t index);

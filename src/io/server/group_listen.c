@@ -84,7 +84,7 @@ int gyre_group_listen(gyre_address *bound, gyre_group *group, const char *addres
     }
     for (size_t i = 0; i < made; i++) {
         if (error == 0) {
-            gyre__listener_start(new_listener(group, i), &group->members[i].handle);
+            gyre__listener_start(new_listener(group, i), true);
         } else {
             gyre__listener_free(new_listener(group, i));
         }

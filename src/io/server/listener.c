@@ -16,29 +16,6 @@
 #define LONGEST_BACK_OFF GYRE_MS(250)
 #define REPORT_INTERVAL GYRE_SEC(10)
 
-enum state {
-    ACCEPTING,
-    STOPPED, /* closed without a drain */
-    DRAINING,
-    DRAINED,
-};
-
-struct gyre_listener {
-    struct gyre__handle handle;
-    gyre_loop *loop;
-    struct gyre__handle *owner;
-    struct gyre__roster roster;
-    struct gyre__acceptor *acceptors;
-    gyre_listen_options options;
-    gyre_address address;
-    enum state state;
-    bool closed; /* the user has let go of it */
-    gyre_timer drain_timer;
-    gyre_timer back_off_timer;
-    gyre_ns back_off;
-    gyre_ns next_report;
-};
-
 static gyre_listener *listener_of(struct gyre__handle *handle) {
     return GYRE__OWNER(handle, gyre_listener, handle);
 }
@@ -50,8 +27,8 @@ static void unsettle(gyre_listener *listener) {
 /* A walk shows what is active, so a closed listener is not. Nor is one that drains in the
  * background, for the loop would then not wait for it to settle. */
 static void update_activity(gyre_listener *listener) {
-    bool is_at_work = listener->state == ACCEPTING ||
-                      (listener->state == DRAINING && !listener->handle.background);
+    bool is_at_work = listener->state == GYRE__LISTENER_ACCEPTING ||
+                      (listener->state == GYRE__LISTENER_DRAINING && !listener->handle.background);
     gyre__handle_set_active(listener->loop, &listener->handle, is_at_work && !listener->closed);
 }
 
@@ -59,7 +36,8 @@ static void update_activity(gyre_listener *listener) {
 
 static bool takes_clients(const gyre_listener *listener) {
     size_t cap = listener->options.max_connections;
-    return listener->state == ACCEPTING && !gyre_timer_pending(&listener->back_off_timer) &&
+    return listener->state == GYRE__LISTENER_ACCEPTING &&
+           !gyre_timer_pending(&listener->back_off_timer) &&
            (cap == 0 || listener->roster.members < cap);
 }
 
@@ -103,7 +81,7 @@ static void accepted(struct gyre__handle *handle, int result) {
     int error = result < 0 ? result : gyre__acceptor_admit(acceptor, result);
     if (error == 0) {
         listener->back_off = FIRST_BACK_OFF;
-    } else if (listener->state == ACCEPTING) {
+    } else if (listener->state == GYRE__LISTENER_ACCEPTING) {
         back_off(listener, error);
     }
     if (!takes_clients(listener)) {
@@ -135,6 +113,7 @@ void gyre__listener_free(gyre_listener *listener) {
     }
     gyre_timer_stop(listener->loop, &listener->back_off_timer);
     gyre_timer_stop(listener->loop, &listener->drain_timer);
+    gyre__listener_set_remove(listener->set, &listener->in_set);
     gyre__handle_remove(listener->loop, &listener->handle);
     gyre__roster_close(&listener->roster);
     free(listener);
@@ -148,25 +127,35 @@ static void drain_ran_out(gyre_loop *loop, gyre_timer *timer) {
 }
 
 static void finish_drain(gyre_listener *listener) {
-    listener->state = DRAINED;
+    listener->state = GYRE__LISTENER_DRAINED;
     update_activity(listener);
     gyre_timer_stop(listener->loop, &listener->drain_timer);
+    gyre__listener_set_file(listener->set, &listener->in_set, GYRE__LISTENERS_UNREPORTED);
+}
+
+static void report_drain(gyre_listener *listener) {
+    gyre__listener_set_remove(listener->set, &listener->in_set);
     void (*on_drained)(gyre_listener *, void *) = listener->options.on_drained;
     if (on_drained && !listener->closed) {
         GYRE__TIMED(listener->loop, "on_drained", on_drained,
                     on_drained(listener, gyre__roster_context(&listener->roster)));
     }
-    if (listener->owner) {
-        gyre__handle_unsettle(listener->loop, listener->owner);
+}
+
+/* First, so that another loop's restart no longer looks at the sockets. */
+static void stop_accepting(gyre_listener *listener, enum gyre__listener_state state) {
+    if (listener->state == GYRE__LISTENER_ACCEPTING) {
+        gyre__listener_set_file(listener->set, &listener->in_set, GYRE__LISTENERS_ENDING);
     }
+    listener->state = state;
 }
 
 void gyre_listener_drain(gyre_listener *listener, gyre_ns timeout) {
     gyre_loop *loop = listener->loop;
     gyre_timer *timer = &listener->drain_timer;
     gyre_ns deadline = gyre__ns_after(gyre__loop_clock(loop), timeout);
-    if (listener->state == ACCEPTING || listener->state == STOPPED) {
-        listener->state = DRAINING;
+    if (listener->state == GYRE__LISTENER_ACCEPTING || listener->state == GYRE__LISTENER_STOPPED) {
+        stop_accepting(listener, GYRE__LISTENER_DRAINING);
         update_activity(listener);
         listener->back_off = FIRST_BACK_OFF;
         gyre__roster_drain(&listener->roster);
@@ -177,18 +166,14 @@ void gyre_listener_drain(gyre_listener *listener, gyre_ns timeout) {
     gyre_timer_start(loop, timer, timeout);
 }
 
-bool gyre__listener_is_drained(const gyre_listener *listener) {
-    return listener->state == DRAINED;
-}
-
 void gyre_listener_close(gyre_listener *listener) {
     if (!listener) {
         return;
     }
     listener->closed = true;
     update_activity(listener);
-    if (listener->state == ACCEPTING) {
-        listener->state = STOPPED;
+    if (listener->state == GYRE__LISTENER_ACCEPTING) {
+        stop_accepting(listener, GYRE__LISTENER_STOPPED);
         end_acceptors(listener, gyre__acceptor_stop);
     }
     unsettle(listener);
@@ -198,7 +183,7 @@ void gyre_listener_close(gyre_listener *listener) {
 
 static bool flush(struct gyre__handle *handle) {
     gyre_listener *listener = listener_of(handle);
-    if (listener->state == ACCEPTING) {
+    if (listener->state == GYRE__LISTENER_ACCEPTING) {
         (void)update_wishes(listener); /* `settle` follows, and deals with a failure */
         return false;
     }
@@ -226,7 +211,7 @@ static void wind_down(gyre_listener *listener) {
 
 static void settle(struct gyre__handle *handle) {
     gyre_listener *listener = listener_of(handle);
-    if (listener->state == ACCEPTING) {
+    if (listener->state == GYRE__LISTENER_ACCEPTING) {
         int error = update_wishes(listener);
         if (error < 0) {
             back_off(listener, error);
@@ -238,10 +223,14 @@ static void settle(struct gyre__handle *handle) {
         return;
     }
     gyre_timer_stop(listener->loop, &listener->back_off_timer);
-    if (listener->state == DRAINING) {
+    if (listener->state == GYRE__LISTENER_DRAINING) {
         finish_drain(listener);
     }
-    if (listener->closed && !listener->owner && !handle->unsettled) {
+    if (listener->state == GYRE__LISTENER_DRAINED && gyre__linked(&listener->in_set) &&
+        !listener->set->holds_reports) {
+        report_drain(listener);
+    }
+    if (listener->closed && !listener->is_groups && !handle->unsettled) {
         gyre__listener_free(listener);
     }
 }
@@ -277,6 +266,9 @@ int gyre__listener_new(gyre_listener **out, gyre_loop *loop, const gyre_conn_opt
         return -ENOMEM;
     }
     int error = gyre__roster_open(&listener->roster, loop, conn);
+    if (error == 0) {
+        error = gyre__listener_set_get(&listener->set, loop);
+    }
     if (error == 0) {
         error = gyre__handle_add(loop, &listener->handle, &listener_type, -1);
     }
@@ -319,22 +311,28 @@ static void start_acceptors(gyre_listener *listener) {
     unsettle(listener);
 }
 
-void gyre__listener_start(gyre_listener *listener, struct gyre__handle *owner) {
-    listener->owner = owner;
+void gyre__listener_start(gyre_listener *listener, bool is_groups) {
+    struct gyre__listener_set *set = listener->set;
+    listener->is_groups = is_groups;
     listener->address = listener->acceptors->gate->binding.address;
     update_activity(listener);
     start_acceptors(listener);
+    gyre__listener_set_file(set, &listener->in_set, GYRE__LISTENERS_ACCEPTING);
+    if (set->is_draining) {
+        gyre_ns left = set->deadline - gyre__loop_clock(listener->loop);
+        gyre_listener_drain(listener, set->deadline == GYRE_NEVER ? GYRE_NEVER : left);
+    }
 }
 
 void gyre__listener_abandon(gyre_listener *ended) {
-    ended->state = STOPPED;
+    ended->state = GYRE__LISTENER_STOPPED;
     for (struct gyre__acceptor *each = ended->acceptors; each; each = each->next) {
         gyre__acceptor_abandon(each);
     }
 }
 
 void gyre__listener_relieve(gyre_listener *listener, gyre_listener *ended) {
-    if (listener->state != ACCEPTING || ended->state != ACCEPTING) {
+    if (listener->state != GYRE__LISTENER_ACCEPTING || ended->state != GYRE__LISTENER_ACCEPTING) {
         return;
     }
     for (struct gyre__acceptor *each = ended->acceptors; each; each = each->next) {
@@ -354,7 +352,7 @@ static int start_or_free(gyre_listener **out, gyre_listener *listener, struct gy
     }
     if (error == 0) {
         gyre__gates_take(gates);
-        gyre__listener_start(listener, NULL);
+        gyre__listener_start(listener, false);
     } else {
         gyre__listener_free(listener);
     }
@@ -407,7 +405,7 @@ int gyre_listener_adopt(gyre_listener **out, gyre_loop *loop, int fd, const gyre
 
 int gyre_listener_hand_over(gyre_handover **handover, gyre_listener *listener) {
     struct gyre__gates gates = {0};
-    int error = listener->state == ACCEPTING ? 0 : -EBADF;
+    int error = listener->state == GYRE__LISTENER_ACCEPTING ? 0 : -EBADF;
     for (struct gyre__acceptor *each = listener->acceptors; each && error == 0; each = each->next) {
         error = gyre__gates_append(&gates, &(struct gyre__gates){&each->gate, 1});
     }
@@ -437,5 +435,5 @@ gyre_loop *gyre_listener_loop(const gyre_listener *listener) {
 }
 
 int gyre_listener_fd(const gyre_listener *listener) {
-    return listener->state == ACCEPTING ? listener->acceptors->handle.fd : -EBADF;
+    return listener->state == GYRE__LISTENER_ACCEPTING ? listener->acceptors->handle.fd : -EBADF;
 }

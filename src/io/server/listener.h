@@ -2,9 +2,37 @@
 #ifndef GYRE_IO_SERVER_LISTENER_H
 #define GYRE_IO_SERVER_LISTENER_H
 
-#include "io/server/gate.h"
+#include "io/server/acceptor.h"
+#include "io/server/listener_set.h"
 
-struct gyre__handle;
+enum gyre__listener_state {
+    GYRE__LISTENER_ACCEPTING,
+    GYRE__LISTENER_STOPPED, /* closed without a drain */
+    GYRE__LISTENER_DRAINING,
+    GYRE__LISTENER_DRAINED,
+};
+
+struct gyre_listener {
+    struct gyre__handle handle;
+    gyre_loop *loop;
+    struct gyre__listener_set *set;
+    struct gyre__link in_set;
+    struct gyre__roster roster;
+    struct gyre__acceptor *acceptors;
+    gyre_listen_options options;
+    gyre_address address;
+    enum gyre__listener_state state;
+    bool is_groups; /* made by gyre_group_listen; it stays in memory for as long as the loop */
+    bool closed;    /* the user has let go of it */
+    gyre_timer drain_timer;
+    gyre_timer back_off_timer;
+    gyre_ns back_off;
+    gyre_ns next_report;
+};
+
+static inline gyre_listener *gyre__listener_in_set(struct gyre__link *link) {
+    return GYRE__OWNER(link, gyre_listener, in_set);
+}
 
 /* Copies and checks a caller's options. */
 int gyre__listen_options_read(gyre_listen_options *out, const gyre_listen_options *given);
@@ -16,11 +44,7 @@ int gyre__listener_new(gyre_listener **out, gyre_loop *loop, const gyre_conn_opt
 int gyre__listener_add_gate(gyre_listener *listener, struct gyre__gate *gate);
 void gyre__listener_free(gyre_listener *listener);
 
-/* An `owner`, unless NULL, is unsettled when a drain is over, and keeps the listener in memory for
- * as long as the loop. */
-void gyre__listener_start(gyre_listener *listener, struct gyre__handle *owner);
-
-bool gyre__listener_is_drained(const gyre_listener *listener);
+void gyre__listener_start(gyre_listener *listener, bool is_groups);
 
 /* Moves the gates of a listener whose loop has ended for good, and closed its backend, to one that
  * is running on this thread. A gate that there is no memory for is shut, if it can be. */

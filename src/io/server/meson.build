@@ -3,8 +3,10 @@ gyre_sources += files(
   'broadcast.c',
   'gate.c',
   'group.c',
+  'group_drain.c',
   'group_listen.c',
   'handover.c',
   'inherit.c',
   'listener.c',
+  'listener_set.c',
 )
