@@ -1,25 +1,16 @@
 /* gyre-fetch: downloads many URLs at once, with libcurl on a gyre loop. */
-#include "curl_adapter.h"
+#include "curl_support.h"
 #include "endings.h"
 #include "flags.h"
 #include "part_file.h"
 #include "serve.h"
 
 #include <errno.h>
-#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
-
-enum {
-    /* The file; an IPv4 and an IPv6 attempt, each with its watcher's duplicate; the duplicates of
-     * stopped watchers, which close a turn later; and an idle connection kept for reuse. */
-    DESCRIPTORS_PER_DOWNLOAD = 8,
-    SPARE_DESCRIPTORS = 32, /* the standard streams, the loop's and libcurl's own */
-};
 
 struct batch {
     struct curl_adapter curl;
@@ -68,20 +59,6 @@ static void finish(struct batch *batch, struct download *download, CURLcode resu
     free(download);
 }
 
-static void check(const struct curl_adapter *curl, CURLMcode result) {
-    if (curl->watch_error < 0) {
-        die("cannot watch a socket: %s", strerror(-curl->watch_error));
-    }
-    if (result != CURLM_OK) {
-        die("libcurl failed: %s", curl_multi_strerror(result));
-    }
-}
-
-/* Rounds up, since to libcurl 0 means no limit. */
-static long milliseconds(gyre_ns timeout) {
-    return timeout > GYRE_MS(INT_MAX) ? 0 : (long)((timeout + GYRE_MS(1) - 1) / GYRE_MS(1));
-}
-
 static void start_next(struct batch *batch) {
     struct download *download = calloc(1, sizeof *download);
     if (!download) {
@@ -101,12 +78,12 @@ static void start_next(struct batch *batch) {
     curl_easy_setopt(easy, CURLOPT_FAILONERROR, 1L);
     curl_easy_setopt(easy, CURLOPT_FOLLOWLOCATION, 1L);
     curl_easy_setopt(easy, CURLOPT_MAXREDIRS, 10L);
-    curl_easy_setopt(easy, CURLOPT_TIMEOUT_MS, milliseconds(batch->timeout));
+    curl_limit_time(easy, batch->timeout);
     curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, on_body);
     curl_easy_setopt(easy, CURLOPT_WRITEDATA, download);
     curl_easy_setopt(easy, CURLOPT_ERRORBUFFER, download->error);
     curl_easy_setopt(easy, CURLOPT_PRIVATE, download);
-    check(&batch->curl, curl_multi_add_handle(batch->curl.multi, easy));
+    curl_check(&batch->curl, curl_multi_add_handle(batch->curl.multi, easy));
     batch->running++;
 }
 
@@ -121,7 +98,7 @@ static void fill_slots(struct batch *batch) {
 
 static void on_progress(struct curl_adapter *curl, CURLMcode result) {
     struct batch *batch = curl->data;
-    check(curl, result);
+    curl_check(curl, result);
     int left;
     for (const CURLMsg *message; (message = curl_multi_info_read(curl->multi, &left));) {
         CURL *easy = message->easy_handle;
@@ -165,26 +142,6 @@ static void configure(struct batch *batch, int argc, char **argv) {
     }
 }
 
-/* Raises the limit on open files as far as it goes, and runs no more downloads than fit in it. */
-static void fit_descriptor_limit(struct batch *batch) {
-    struct rlimit files;
-    if (getrlimit(RLIMIT_NOFILE, &files) < 0) {
-        die("cannot read the limit on open files: %s", strerror(errno));
-    }
-    if (setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max}) == 0) {
-        files.rlim_cur = files.rlim_max;
-    }
-    rlim_t fitting = 1;
-    if (files.rlim_cur > SPARE_DESCRIPTORS + DESCRIPTORS_PER_DOWNLOAD) {
-        fitting = (files.rlim_cur - SPARE_DESCRIPTORS) / DESCRIPTORS_PER_DOWNLOAD;
-    }
-    if (batch->parallel > fitting) {
-        batch->parallel = (size_t)fitting;
-    }
-    /* By default libcurl keeps up to four idle connections for each download. */
-    curl_multi_setopt(batch->curl.multi, CURLMOPT_MAXCONNECTS, (long)batch->parallel);
-}
-
 int main(int argc, char **argv) {
     struct batch batch = {.curl = {.on_progress = on_progress, .data = &batch}};
     configure(&batch, argc, argv);
@@ -197,7 +154,7 @@ int main(int argc, char **argv) {
         die("out of memory");
     }
     curl_adapter_attach(&batch.curl);
-    fit_descriptor_limit(&batch);
+    batch.parallel = curl_limit_transfers(batch.curl.multi, batch.parallel);
     clean_up_at_any_ending(batch.curl.loop, part_file_discard_all);
 
     fill_slots(&batch);
