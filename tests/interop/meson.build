@@ -3,6 +3,9 @@
 interop_tests = [
   'haproxy',
   'http2',
+  'jobs_crash',
+  'jobs_requests',
+  'jobs_table',
   'kv_clients',
   'postgres',
   'socket_activation',
@@ -25,6 +28,8 @@ foreach name : ['http2', 'websocket']
   endif
 endforeach
 
+slow_lookup = shared_module('slow_lookup', 'slow_lookup.c', override_options: 'b_sanitize=none')
+
 foreach name : interop_tests
   foreach backend : ['io_uring', 'epoll']
     test(
@@ -33,9 +38,10 @@ foreach name : interop_tests
       args: files('test_' + name + '.py'),
       env: example_env + {
         'GYRE_BACKEND': backend,
+        'GYRE_SLOW_LOOKUP': slow_lookup.full_path(),
         'PYTHONPATH': meson.project_source_root() / 'tests/examples',
       },
-      depends: example_programs,
+      depends: [example_programs, slow_lookup],
       suite: 'interop',
       timeout: 300,
     )

@@ -1,40 +1,9 @@
 """The libpq recipe, against a real PostgreSQL that listens only in a temporary folder."""
 
-import contextlib
-import os
-import pathlib
-import pwd
-import signal
 import socket
-import subprocess
-import tempfile
 
-from harness import PATIENCE, ExampleTest, main, program, run, wait_until
-
-for variable in [name for name in os.environ if name.startswith("PG")]:
-    del os.environ[variable]  # they could point libpq at a database that matters
-
-FOLDER = tempfile.TemporaryDirectory()
-DATABASE = f"host={FOLDER.name} user=gyre dbname=postgres"
-
-
-@contextlib.contextmanager
-def postgres_server():
-    tools = pathlib.Path(run("pg_config", "--bindir").stdout.strip())
-    options = {"cwd": FOLDER.name}
-    if os.geteuid() == 0:  # PostgreSQL refuses to run as root
-        nobody = pwd.getpwnam("nobody")
-        os.chown(FOLDER.name, nobody.pw_uid, nobody.pw_gid)
-        options.update(user=nobody.pw_uid, group=nobody.pw_gid, extra_groups=[])
-    initdb = [tools / "initdb", "--username=gyre", "--auth=trust", "--no-locale", "--no-sync"]
-    subprocess.run([*initdb, "data"], check=True, stdout=subprocess.DEVNULL, **options)
-    command = [tools / "postgres", "-D", "data", "-k", FOLDER.name, "-h", "", "-F"]
-    with subprocess.Popen(command, **options) as server:
-        try:
-            wait_until(lambda: run(tools / "pg_isready", "-d", DATABASE).returncode == 0)
-            yield
-        finally:
-            server.send_signal(signal.SIGINT)
+from harness import PATIENCE, ExampleTest, program, run
+from postgres_server import DATABASE, main
 
 
 def query(*sql_and_parameters, database=DATABASE, seconds=PATIENCE):
@@ -82,5 +51,4 @@ class Postgres(ExampleTest):
         self.assert_fails(query("SELECT 1", seconds="soon"), "usage")
 
 
-with FOLDER, postgres_server() if "GYRE_POSTGRES" in os.environ else contextlib.nullcontext():
-    main("postgres")
+main("postgres")
