@@ -1,4 +1,7 @@
 subdir('net')
+subdir('buffer')
+subdir('transport')
 subdir('conn')
+subdir('relay')
 subdir('server')
 subdir('process')

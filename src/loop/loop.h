@@ -41,7 +41,7 @@ struct gyre__clock_reading {
 
 /* What the folders above keep for each loop. */
 enum gyre__attachment {
-    GYRE__ATTACHED_LEDGER,
+    GYRE__ATTACHED_CONNS,
     GYRE__ATTACHED_RESOLVER,
     GYRE__ATTACHED_DATAGRAMS,
     GYRE__ATTACHED_LISTENERS,

@@ -1,7 +1,7 @@
 /* The way in: partial consumption, limits, pauses, throttling, EOF and holds. */
 #include "conn/rig.h"
 
-#include "io/conn/kept.h"
+#include "io/buffer/inbox.h"
 
 #include <errno.h>
 #include <sys/socket.h>
@@ -60,21 +60,21 @@ static void without_on_data_input_is_dropped(void **state) {
 
 static void kept_input_is_copied_in_linear_time_and_shrinks(void **state) {
     (void)state;
-    struct gyre__store store = {0};
-    struct gyre__kept *kept = NULL;
+    struct gyre__block_pool pool = {0};
+    struct gyre__inbox *inbox = NULL;
     size_t copied = 0;
     for (size_t size = 0; size < MIB; size += 8) {
-        size_t capacity = kept ? kept->capacity : 0;
-        require(gyre__kept_append(&kept, &store, stream_at(size), 8) == 0 && kept);
-        copied += kept->capacity != capacity ? size : 0;
+        size_t capacity = inbox ? inbox->capacity : 0;
+        require(gyre__inbox_append(&inbox, &pool, stream_at(size), 8) == 0 && inbox);
+        copied += inbox->capacity != capacity ? size : 0;
     }
     assert_in_range(copied, 1, 3 * MIB);
-    gyre__kept_consume(&kept, &store, MIB - 1);
-    require(kept && is_stream(gyre__kept_bytes(kept), 1, MIB - 1));
-    assert_in_range(gyre__count(&store.waiting.memory), 1, KIB);
-    gyre__kept_consume(&kept, &store, 1);
-    assert_null(kept);
-    assert_int_equal(gyre__count(&store.waiting.memory), 0);
+    gyre__inbox_consume(&inbox, &pool, MIB - 1);
+    require(inbox && is_stream(gyre__inbox_bytes(inbox), 1, MIB - 1));
+    assert_in_range(gyre__count(&pool.waiting.memory), 1, KIB);
+    gyre__inbox_consume(&inbox, &pool, 1);
+    assert_null(inbox);
+    assert_int_equal(gyre__count(&pool.waiting.memory), 0);
 }
 
 static void declining_more_than_max_input_closes(void **state) {

@@ -1,5 +1,5 @@
 /* What the virtual clock cannot show: time within a turn, acknowledgements, and slack. */
-#include "io/conn/conn.h"
+#include "io/conn/state/conn.h"
 #include "stream/many.h"
 
 #include <errno.h>

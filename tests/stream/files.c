@@ -1,5 +1,5 @@
 /* File ranges. */
-#include "io/conn/conn.h"
+#include "io/conn/state/conn.h"
 #include "stream/many.h"
 
 #include <errno.h>

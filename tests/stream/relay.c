@@ -1,5 +1,5 @@
 /* The relay, between rigs[0] and rigs[1]. */
-#include "io/conn/relay.h"
+#include "io/relay/relay.h"
 #include "stream/many.h"
 
 #include <errno.h>

@@ -1,6 +1,6 @@
 /* A child's life on the loop: its deadline, and its one exit. */
 #include "base/invalid.h"
-#include "io/conn/adopt.h"
+#include "io/conn/driver/adopt.h"
 #include "io/process/launch.h"
 #include "loop/loop.h"
 #include "loop/reminder.h"

@@ -1,6 +1,6 @@
 /* Adopting a pipe or terminal that the program already has. */
 #include "base/fd.h"
-#include "io/conn/adopt.h"
+#include "io/conn/driver/adopt.h"
 
 #include <gyre/process.h>
 

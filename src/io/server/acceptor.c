@@ -13,7 +13,7 @@ enum {
 };
 
 int gyre__acceptor_new(struct gyre__acceptor **out, gyre_loop *loop,
-                       const struct gyre__handle_type *type, struct gyre__roster *roster,
+                       const struct gyre__handle_type *type, struct gyre__members *members,
                        struct gyre__gate *gate) {
     struct gyre__acceptor *acceptor = malloc(sizeof *acceptor);
     if (!acceptor) {
@@ -21,7 +21,7 @@ int gyre__acceptor_new(struct gyre__acceptor **out, gyre_loop *loop,
     }
     *acceptor = (struct gyre__acceptor){
         .loop = loop,
-        .roster = roster,
+        .members = members,
         .is_tcp = gyre__gate_is_tcp(gate),
         .allowance = MOST_IN_BACKLOG,
     };
@@ -39,7 +39,7 @@ int gyre__acceptor_admit(struct gyre__acceptor *acceptor, int fd) {
     if (acceptor->admitted++ < acceptor->early_clients) {
         gyre__socket_add_tcp_defaults(fd);
     }
-    int error = gyre__roster_admit(acceptor->roster, fd, acceptor->is_tcp);
+    int error = gyre__members_admit(acceptor->members, fd, acceptor->is_tcp);
     if (error < 0) {
         gyre__socket_close_with_reset(fd, acceptor->is_tcp);
     }

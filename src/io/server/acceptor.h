@@ -2,8 +2,8 @@
 #ifndef GYRE_IO_SERVER_ACCEPTOR_H
 #define GYRE_IO_SERVER_ACCEPTOR_H
 
-#include "io/conn/roster.h"
 #include "io/server/gate.h"
+#include "io/server/members.h"
 #include "loop/loop.h"
 
 enum gyre__acceptor_state {
@@ -16,7 +16,7 @@ struct gyre__acceptor {
     struct gyre__handle handle;
     struct gyre__acceptor *next;
     gyre_loop *loop;
-    struct gyre__roster *roster;
+    struct gyre__members *members;
     struct gyre__gate *gate; /* NULL once it has let go */
     enum gyre__acceptor_state state;
     bool is_tcp;
@@ -33,7 +33,7 @@ struct gyre__acceptor {
 
 /* `type` has `accepted` alone. It takes a reference to the gate. -ENOMEM, -ECANCELED. */
 int gyre__acceptor_new(struct gyre__acceptor **out, gyre_loop *loop,
-                       const struct gyre__handle_type *type, struct gyre__roster *roster,
+                       const struct gyre__handle_type *type, struct gyre__members *members,
                        struct gyre__gate *gate);
 
 /* Inside a turn or the teardown, unless it has never been settled. */

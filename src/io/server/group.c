@@ -2,6 +2,7 @@
 #include "io/server/group.h"
 #include "base/invalid.h"
 #include "io/server/listener.h"
+#include "io/server/members.h"
 #include "loop/thread.h"
 
 #include <errno.h>

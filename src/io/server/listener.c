@@ -38,7 +38,7 @@ static bool takes_clients(const gyre_listener *listener) {
     size_t cap = listener->options.max_connections;
     return listener->state == GYRE__LISTENER_ACCEPTING &&
            !gyre_timer_pending(&listener->back_off_timer) &&
-           (cap == 0 || listener->roster.members < cap);
+           (cap == 0 || listener->members.count < cap);
 }
 
 static void back_off_elapsed(gyre_loop *loop, gyre_timer *timer) {
@@ -49,7 +49,7 @@ static void back_off_elapsed(gyre_loop *loop, gyre_timer *timer) {
 /* The client stays in the backlog, so trying again at once would spin. */
 static void back_off(gyre_listener *listener, int error) {
     gyre_loop *loop = listener->loop;
-    gyre__roster_count_accept_error(&listener->roster);
+    gyre__members_count_accept_error(&listener->members);
     unsettle(listener);
     if (error == -ECONNABORTED) { /* that client's own affair */
         return;
@@ -60,7 +60,7 @@ static void back_off(gyre_listener *listener, int error) {
     if (on_error && !listener->closed && gyre_loop_now(loop) >= listener->next_report) {
         listener->next_report = gyre__ns_after(gyre_loop_now(loop), REPORT_INTERVAL);
         GYRE__TIMED(loop, "on_error", on_error,
-                    on_error(listener, gyre__roster_context(&listener->roster), error));
+                    on_error(listener, gyre__members_context(&listener->members), error));
     }
 }
 
@@ -77,7 +77,7 @@ static int update_wishes(gyre_listener *listener) {
 
 static void accepted(struct gyre__handle *handle, int result) {
     struct gyre__acceptor *acceptor = GYRE__OWNER(handle, struct gyre__acceptor, handle);
-    gyre_listener *listener = GYRE__OWNER(acceptor->roster, gyre_listener, roster);
+    gyre_listener *listener = GYRE__OWNER(acceptor->members, gyre_listener, members);
     int error = result < 0 ? result : gyre__acceptor_admit(acceptor, result);
     if (error == 0) {
         listener->back_off = FIRST_BACK_OFF;
@@ -115,7 +115,7 @@ void gyre__listener_free(gyre_listener *listener) {
     gyre_timer_stop(listener->loop, &listener->drain_timer);
     gyre__listener_set_remove(listener->set, &listener->in_set);
     gyre__handle_remove(listener->loop, &listener->handle);
-    gyre__roster_close(&listener->roster);
+    gyre__members_close(&listener->members);
     free(listener);
 }
 
@@ -123,7 +123,7 @@ static void drain_ran_out(gyre_loop *loop, gyre_timer *timer) {
     (void)loop;
     gyre_listener *listener = timer->data;
     end_acceptors(listener, gyre__acceptor_stop);
-    gyre__roster_cut_off(&listener->roster);
+    gyre__members_cut_off(&listener->members);
 }
 
 static void finish_drain(gyre_listener *listener) {
@@ -138,7 +138,7 @@ static void report_drain(gyre_listener *listener) {
     void (*on_drained)(gyre_listener *, void *) = listener->options.on_drained;
     if (on_drained && !listener->closed) {
         GYRE__TIMED(listener->loop, "on_drained", on_drained,
-                    on_drained(listener, gyre__roster_context(&listener->roster)));
+                    on_drained(listener, gyre__members_context(&listener->members)));
     }
 }
 
@@ -158,7 +158,7 @@ void gyre_listener_drain(gyre_listener *listener, gyre_ns timeout) {
         stop_accepting(listener, GYRE__LISTENER_DRAINING);
         update_activity(listener);
         listener->back_off = FIRST_BACK_OFF;
-        gyre__roster_drain(&listener->roster);
+        gyre__members_drain(&listener->members);
         end_acceptors(listener, gyre__acceptor_drain);
     } else if (!gyre_timer_pending(timer) || gyre__timer_deadline(timer) <= deadline) {
         return;
@@ -219,7 +219,7 @@ static void settle(struct gyre__handle *handle) {
         return;
     }
     wind_down(listener);
-    if (listener->acceptors || listener->roster.members > 0) {
+    if (listener->acceptors || listener->members.count > 0) {
         return;
     }
     gyre_timer_stop(listener->loop, &listener->back_off_timer);
@@ -239,8 +239,8 @@ static void discard(struct gyre__handle *handle) {
     gyre__listener_free(listener_of(handle));
 }
 
-static void member_left(struct gyre__roster *roster) {
-    unsettle(GYRE__OWNER(roster, gyre_listener, roster));
+static void member_left(struct gyre__members *members) {
+    unsettle(GYRE__OWNER(members, gyre_listener, members));
 }
 
 static const struct gyre__handle_type listener_type = {
@@ -265,7 +265,7 @@ int gyre__listener_new(gyre_listener **out, gyre_loop *loop, const gyre_conn_opt
     if (!listener) {
         return -ENOMEM;
     }
-    int error = gyre__roster_open(&listener->roster, loop, conn);
+    int error = gyre__members_open(&listener->members, loop, conn);
     if (error == 0) {
         error = gyre__listener_set_get(&listener->set, loop);
     }
@@ -273,14 +273,14 @@ int gyre__listener_new(gyre_listener **out, gyre_loop *loop, const gyre_conn_opt
         error = gyre__handle_add(loop, &listener->handle, &listener_type, -1);
     }
     if (error < 0) {
-        gyre__roster_close(&listener->roster);
+        gyre__members_close(&listener->members);
         free(listener);
         return error;
     }
     listener->loop = loop;
     listener->options = *options;
-    listener->roster.member_left = member_left;
-    listener->roster.on_draining = options->on_draining;
+    listener->members.member_left = member_left;
+    listener->members.on_draining = options->on_draining;
     listener->back_off = FIRST_BACK_OFF;
     gyre__timer_init_internal(&listener->back_off_timer, back_off_elapsed, listener);
     gyre__timer_init_internal(&listener->drain_timer, drain_ran_out, listener);
@@ -297,7 +297,7 @@ int gyre__listener_add_gate(gyre_listener *listener, struct gyre__gate *gate) {
             return 0;
         }
     }
-    return gyre__acceptor_new(link, listener->loop, &acceptor_type, &listener->roster, gate);
+    return gyre__acceptor_new(link, listener->loop, &acceptor_type, &listener->members, gate);
 }
 
 static void start_acceptors(gyre_listener *listener) {

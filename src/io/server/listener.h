@@ -17,7 +17,7 @@ struct gyre_listener {
     gyre_loop *loop;
     struct gyre__listener_set *set;
     struct gyre__link in_set;
-    struct gyre__roster roster;
+    struct gyre__members members;
     struct gyre__acceptor *acceptors;
     gyre_listen_options options;
     gyre_address address;

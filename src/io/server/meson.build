@@ -8,5 +8,6 @@ gyre_sources += files(
   'handover.c',
   'inherit.c',
   'listener.c',
+  'members.c',
   'listener_set.c',
 )

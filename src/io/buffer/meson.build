@@ -1,0 +1,7 @@
+gyre_sources += files(
+  'block_pool.c',
+  'bytes.c',
+  'inbox.c',
+  'queue.c',
+  'shared_ref.c',
+)

@@ -1,0 +1,86 @@
+/* Delayed calls that are tied to a connection. */
+#include "base/invalid.h"
+#include "io/conn/state/conn.h"
+
+#include <stdlib.h>
+
+struct gyre__conn_call {
+    gyre_timer timer;
+    struct gyre__conn_call *next;
+    struct gyre__conn_call **pointer_here;
+    gyre_conn *conn;
+    gyre_conn_fn *fn; /* NULL once cancelled */
+    gyre_release_fn *release;
+};
+
+static struct gyre__conn_call *latest_call(const gyre_conn *conn) {
+    return conn->extra ? conn->extra->calls : NULL;
+}
+
+static void finish(gyre_loop *loop, gyre_timer *timer) {
+    struct gyre__conn_call *call = GYRE__OWNER(timer, struct gyre__conn_call, timer);
+    gyre__conn_announce(call->conn); /* timers run before an adopted connection first settles */
+    gyre_timer_stop(loop, timer);    /* on_open may have cancelled this very call */
+    *call->pointer_here = call->next;
+    if (call->next) {
+        call->next->pointer_here = call->pointer_here;
+    }
+    if (call->fn && !gyre__conn_has_ended(call->conn)) {
+        GYRE__TIMED(loop, "call", call->fn, call->fn(call->conn, timer->data));
+    }
+    if (call->release) {
+        GYRE__TIMED(loop, "release", call->release, call->release(timer->data));
+    }
+    free(call);
+}
+
+int gyre_conn_call_after(gyre_conn *conn, gyre_ns delay, gyre_conn_fn *fn, void *data,
+                         gyre_release_fn *release) {
+    if (!fn) {
+        return gyre__invalid("fn must not be NULL");
+    }
+    if (gyre__conn_has_ended(conn)) {
+        return -EPIPE;
+    }
+    struct gyre__extra *extra = gyre__conn_extra(conn);
+    struct gyre__conn_call *call = extra ? malloc(sizeof *call) : NULL;
+    if (!call) {
+        return -ENOMEM;
+    }
+    *call = (struct gyre__conn_call){
+        .next = extra->calls,
+        .pointer_here = &extra->calls,
+        .conn = conn,
+        .fn = fn,
+        .release = release,
+    };
+    if (call->next) {
+        call->next->pointer_here = &call->next;
+    }
+    extra->calls = call;
+    gyre__timer_init_internal(&call->timer, finish, data);
+    /* It is the connection that keeps the loop alive, or does not. */
+    gyre_timer_set_background(gyre__conn_loop(conn), &call->timer, true);
+    gyre_timer_start(gyre__conn_loop(conn), &call->timer, delay);
+    return 0;
+}
+
+int gyre_conn_call_cancel(gyre_conn *conn, gyre_conn_fn *fn, void *data) {
+    struct gyre__conn_call *call = fn ? latest_call(conn) : NULL;
+    while (call && (call->fn != fn || call->timer.data != data)) {
+        call = call->next;
+    }
+    if (!call) {
+        return -ENOENT;
+    }
+    call->fn = NULL;
+    gyre_timer_start(gyre__conn_loop(conn), &call->timer, 0); /* no callback runs inside a call */
+    return 0;
+}
+
+void gyre__conn_drop_calls(gyre_conn *conn) {
+    for (struct gyre__conn_call *call = latest_call(conn), *next; call; call = next) {
+        next = call->next;
+        finish(gyre__conn_loop(conn), &call->timer);
+    }
+}

@@ -1,0 +1,174 @@
+/* The way out, from the queue to the socket: the one path that every byte takes.
+ *
+ * A send that empties the queue goes to the backend, which may batch it with others and answer a
+ * turn later. Any other is made here and now, so that the next can follow it. */
+#include "base/lesser.h"
+#include "io/conn/policy/timeout.h"
+#include "io/conn/state/conn.h"
+#include "io/conn/state/stack.h"
+
+#include <sys/socket.h>
+
+enum {
+    /* For one settling. */
+    SHARE = 1024 * 1024,
+    MOST_SENDS = 64,
+    /* A connection that has ended gets this many shares, however fast its peer reads. */
+    LAST_SHARES = 64,
+    BYTES_PER_SETTLING = 8 * 1024, /* cost about as much as one */
+};
+
+/* ---- Results ---- */
+
+/* A peer that hangs up on our output has often said why first, so its input is still delivered. */
+static void send_failed(gyre_conn *conn, int error) {
+    GYRE__MOVE(conn, sender, GYRE__SENDER_BROKEN);
+    bool hung_up = error == -EPIPE || error == -ECONNRESET;
+    if (gyre__conn_has_ended(conn) || !hung_up || conn->transport == GYRE__PIPE) {
+        gyre__conn_end(conn, GYRE_CLOSE_ERROR, error);
+        return;
+    }
+    conn->error = (int16_t)error;
+    (void)shutdown(conn->handle.fd, SHUT_RD); /* so that the input is sure to end */
+}
+
+static void take_result(gyre_conn *conn, ssize_t result, gyre_ns now) {
+    if (result == -EPIPE && gyre__stack_spare_last_words(gyre__conn_stack(conn))) {
+        result = 0;
+    }
+    if (result < 0 && result != -EAGAIN && result != -EINTR) {
+        send_failed(conn, (int)result);
+        return;
+    }
+    GYRE__MOVE(conn, sender, result == -EAGAIN ? GYRE__SENDER_BLOCKED : GYRE__SENDER_FREE);
+    if (result <= 0) {
+        return;
+    }
+    struct gyre__stack *stack = gyre__conn_stack(conn);
+    gyre__count_up(&gyre__conns_of(conn)->bytes_sent, (size_t)result);
+    if (stack && stack->sends_wire) {
+        gyre__stack_wire_sent(stack, (size_t)result);
+    } else {
+        gyre__conn_output_sent(conn, (size_t)result);
+    }
+    gyre__conn_time_sent(conn, (size_t)result, now);
+}
+
+static bool has_more_to_do(const gyre_conn *conn) {
+    return conn->queue || gyre__stack_has_unsent(conn) || conn->output != GYRE__OUTPUT_OPEN ||
+           conn->due & GYRE__DUE_CLOSE_WHEN_IDLE;
+}
+
+void gyre__conn_sent(struct gyre__handle *handle, ssize_t result) {
+    gyre_conn *conn = gyre__conn_of(handle);
+    if (conn->life == GYRE__LIFE_GONE) {
+        return;
+    }
+    take_result(conn, result, gyre__loop_completion_time(gyre__conn_loop(conn)));
+    if (has_more_to_do(conn) || gyre__conn_has_ended(conn)) {
+        gyre__handle_unsettle(gyre__conn_loop(conn), handle);
+    }
+}
+
+/* ---- Sending ---- */
+
+static void begin_send(gyre_conn *conn) {
+    gyre__conn_time_send(conn);
+    GYRE__MOVE(conn, sender, GYRE__SENDER_SENDING);
+}
+
+static size_t end_send(gyre_conn *conn, ssize_t result) {
+    take_result(conn, result, gyre__conn_now(conn));
+    gyre__conn_unsettle(conn);
+    return result > 0 ? (size_t)result : 0;
+}
+
+/* These send up to `most` bytes from the front of a queue, and return how many are known to have
+ * gone. */
+static size_t send_memory(gyre_conn *conn, struct gyre__run run, size_t most) {
+    struct iovec pieces[GYRE__MAX_SEND_PIECES];
+    size_t count = 0;
+    size_t len = 0;
+    const struct gyre__piece *piece = gyre__piece_unspent(run.queue->first);
+    for (; piece && gyre__piece_bytes(piece) && count < GYRE__MAX_SEND_PIECES && len < most;
+         piece = gyre__piece_unspent(piece->next)) {
+        size_t part = (size_t)gyre__lesser(piece->end - piece->start, most - len);
+        pieces[count++] = (struct iovec){(void *)gyre__piece_bytes(piece), part};
+        len += part;
+    }
+    bool is_last = len == run.len && run.is_last;
+    /* Held back for a moment, the bytes share a packet with the FIN or the file behind them. */
+    bool more = conn->transport == GYRE__TCP &&
+                (is_last ? conn->output == GYRE__OUTPUT_SEALED
+                         : len < most && piece && piece->kind == GYRE__PIECE_FILE);
+    begin_send(conn);
+    if (is_last && !more && conn->transport != GYRE__PIPE && !gyre__conn_has_ended(conn)) {
+        gyre__handle_send(gyre__conn_loop(conn), &conn->handle, pieces, count);
+        return len;
+    }
+    return end_send(conn,
+                    gyre__transport_send(conn->handle.fd, conn->transport, pieces, count, more));
+}
+
+static size_t send_front(gyre_conn *conn, struct gyre__run run) {
+    const struct gyre__piece *piece = gyre__piece_unspent(run.queue->first);
+    size_t most = (size_t)gyre__lesser(run.len, SHARE);
+    if (gyre__piece_bytes(piece)) {
+        return send_memory(conn, run, most);
+    }
+    int fd = conn->handle.fd;
+    size_t len = (size_t)gyre__lesser(piece->end - piece->start, most);
+    if (piece->kind == GYRE__PIECE_FILE && !gyre__conn_file_is_at_hand(conn, piece, len)) {
+        return 0;
+    }
+    begin_send(conn);
+    return end_send(conn, piece->kind == GYRE__PIECE_FILE
+                              ? gyre__transport_send_file(fd, piece->fd, piece->start, len)
+                              : gyre__transport_splice(fd, piece->pipe.out, len));
+}
+
+static struct gyre__run next_run(gyre_conn *conn) {
+    if (gyre__conn_stack(conn)) {
+        return gyre__stack_next_run(gyre__conn_stack(conn));
+    }
+    if (conn->output == GYRE__OUTPUT_SHUT) {
+        GYRE__MOVE(conn, output, GYRE__OUTPUT_SEALED);
+    }
+    return (struct gyre__run){conn->queue, gyre__queue_size(conn->queue), .is_last = true};
+}
+
+static void send_fin(gyre_conn *conn) {
+    GYRE__MOVE(conn, output, GYRE__OUTPUT_FINISHED);
+    if (conn->transport != GYRE__PIPE) {
+        /* This fails only after a reset, which is for the receive or the poll to report. */
+        (void)shutdown(conn->handle.fd, SHUT_WR);
+        gyre__conn_time_fin(conn);
+    }
+}
+
+bool gyre__conn_send(gyre_conn *conn) {
+    bool has_ended = gyre__conn_has_ended(conn);
+    if (has_ended && conn->sender == GYRE__SENDER_BLOCKED) {
+        GYRE__MOVE(conn, sender, GYRE__SENDER_FREE);
+    }
+    size_t shares = has_ended ? LAST_SHARES : 1;
+    size_t sent = 0;
+    for (size_t sends = 0; sends < shares * MOST_SENDS && sent < shares * SHARE; sends++) {
+        if (conn->sender != GYRE__SENDER_FREE || conn->resets) {
+            break;
+        }
+        struct gyre__run run = next_run(conn);
+        if (run.len == 0 || conn->resets) {
+            break;
+        }
+        sent += send_front(conn, run);
+    }
+    if (conn->output == GYRE__OUTPUT_SEALED && conn->sender == GYRE__SENDER_FREE &&
+        !gyre__stack_has_unsent(conn) && !gyre__conn_has_ended(conn)) {
+        send_fin(conn);
+    }
+    if (sent >= BYTES_PER_SETTLING) {
+        gyre__loop_spend(gyre__conn_loop(conn), sent / BYTES_PER_SETTLING);
+    }
+    return sent > 0;
+}

@@ -1,0 +1,3 @@
+gyre_sources += files(
+  'relay.c',
+)
