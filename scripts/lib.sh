@@ -9,7 +9,7 @@ readonly BUILD_PACKAGES=(gcc libc6-dev meson ninja-build pkgconf liburing-dev)
 readonly TEST_PACKAGES=(
     libcmocka-dev python3 curl wrk redis-server redis-tools
     libcurl4-openssl-dev libhiredis-dev libhttp-parser-dev
-    libssl-dev openssl
+    libssl-dev openssl tzdata
 )
 readonly RECIPE_PACKAGES=(libpq-dev libsystemd-dev libnghttp2-dev libwslay-dev)
 # Other projects' programs and libraries, which only tests/interop needs.

@@ -1,6 +1,6 @@
 # A recipe is one file to copy: it uses gyre and the libraries listed here, and nothing of common/.
 recipes = {
-  'daily': [],
+  'cron': [],
   'http2': [gyre_tls_dep, dependency('libnghttp2', version: '>= 1.49', required: false)],
   'postgres': [dependency('libpq', required: false, include_type: 'system')],
   'rate_limit': [],

@@ -13,6 +13,7 @@ endforeach
 
 example_tests = [
   'chat',
+  'cron',
   'echo',
   'fetch',
   'http',

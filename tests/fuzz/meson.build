@@ -3,6 +3,7 @@ fuzz_include = include_directories('../../examples/common', '../../examples/kv')
 
 fuzz_targets = {
   'address': [],
+  'cron': [],
   'tls_name': files('../../src/tls/name.c'),
   'duration': files('../../examples/common/duration.c'),
   'handover': [],

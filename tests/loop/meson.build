@@ -3,7 +3,7 @@ loop_programs = {
   'stalls': {'link_args': '-Wl,--wrap=clock_gettime'},
   'timer_load': {'link_args': '-Wl,--wrap=clock_gettime'},
   'wall': {},
-  'daily': {},
+  'cron': {},
   'clocks': {},
   'calls': {},
   'setup': {'link_args': '-Wl,--wrap=io_uring_queue_init_params'},
