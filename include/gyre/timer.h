@@ -1,14 +1,16 @@
 /* Timers and delayed calls. Loop thread only.
  *
- * Nothing fires early: a deadline rounds up to a multiple of the loop's tick. A delay of zero or
- * less, or a deadline that has passed, counts as now, unrounded, and fires by the next turn. Timers
- * fire in tick order, and within a tick in the order they were started; one that was restarted
- * while pending may take any place in its tick. A timer started in a timer callback fires in a
- * later turn. When more are due than one turn allows, the rest fire late and still in order.
- *
- * A turn allows about a thousand, plus one for each timer started since the turn before, so input
- * cannot start timers faster than they fire. While some are left over, it also allows one for each
- * microsecond that the rest of the loop takes. */
+ * Precision  Nothing fires early. By default a deadline that is at most 50 ms away is kept to the
+ *            microsecond, and a later one is rounded up to a millisecond, so that long timers share
+ *            wake-ups. If you set the loop's `tick`, every deadline is rounded up to that instead.
+ *            A delay of over 50 ms may count from up to 50 us after the call, which is cheaper.
+ * Zero       A delay of zero or less means now, not off, and so does a deadline that has passed.
+ *            Such a timer is not rounded, and fires by the next turn.
+ * Order      Timers fire in the order of their rounded deadlines, and those with the same one in
+ *            the order they were started. One that was restarted while pending may take any place
+ *            among its equals. A timer started in a timer callback fires in a later turn.
+ * Bursts     A turn fires about a thousand timers, plus one for each that was started since the
+ *            turn before. The rest fire in the next turns, late but still in order. */
 #ifndef GYRE_TIMER_H
 #define GYRE_TIMER_H
 
@@ -16,7 +18,10 @@
 
 GYRE_BEGIN_DECLS
 
+/* A timer that lives in your memory. */
 typedef struct gyre_timer gyre_timer;
+
+/* Called when a timer fires. It may restart the timer, or stop and free it. */
 typedef void gyre_timer_fn(gyre_loop *loop, gyre_timer *timer);
 
 /* Embed it anywhere. While pending it must not be moved, freed or initialised again. Starting and
@@ -29,22 +34,24 @@ struct gyre_timer {
     uint64_t mode; /* the period and three flags in one word, as every connection has a timer */
 };
 
+/* Call it once, before the first start. `data` becomes `timer->data`. */
 GYRE_API void gyre_timer_init(gyre_timer *timer, gyre_timer_fn *fn, void *data);
 
-/* Fires once, `delay` after this call, which reads the clock. Like the next three calls, it
- * replaces whatever the timer was set to do. */
+/* Fires once, `delay` after this call, however long the turn has taken so far. Like the next three
+ * calls, it replaces whatever the timer was set to do, a repeat included. */
 GYRE_API void gyre_timer_start(gyre_loop *loop, gyre_timer *timer, gyre_ns delay);
 
-/* Fires once, at `deadline` on the clock of gyre_loop_now. Cheaper, as it reads no clock. */
+/* Fires once, at `deadline` on the clock of gyre_loop_now. */
 GYRE_API void gyre_timer_start_at(gyre_loop *loop, gyre_timer *timer, gyre_ns deadline);
 
-/* Fires `first` after this call and then every `period`, without drift, until stopped. Periods
- * that pass while the loop is busy are skipped. A `period` of zero or less means one tick, and
- * one of more than 73 years never ends. */
+/* Fires `first` after this call and then every `period`, without drift, until stopped. Call it
+ * again to restart the count. Periods that pass while the loop is busy are skipped. A `period` of
+ * zero or less means one tick, not off, and one of more than 36 years never ends. */
 GYRE_API void gyre_timer_repeat(gyre_loop *loop, gyre_timer *timer, gyre_ns first, gyre_ns period);
 
 /* Fires once, when gyre_loop_wall_time has reached `time`, rounded up to a tick, however the clock
- * is set or the machine suspended meanwhile. Timers that a step passes over fire at once, in order.
+ * is set or the machine suspended meanwhile. Timers that a step of the clock passes over fire at
+ * once, in order. It also waits until time() shows that second, which can take a few milliseconds.
  * The first use takes a descriptor; while there is none, a step is noticed up to a second late. */
 GYRE_API void gyre_timer_start_wall(gyre_loop *loop, gyre_timer *timer, gyre_ns time);
 
@@ -52,8 +59,8 @@ GYRE_API void gyre_timer_start_wall(gyre_loop *loop, gyre_timer *timer, gyre_ns 
  * starts at 0 and moves along with that. */
 GYRE_API gyre_ns gyre_loop_wall_time(const gyre_loop *loop);
 
-/* Steps a virtual wall clock either way. gyre_loop_now stays where it is.
- * -EINVAL: the clock is not virtual, or `time` is negative or GYRE_NEVER. */
+/* Sets the wall time of a loop on the virtual clock, forwards or back. gyre_loop_now stays where it
+ * is. -EINVAL: the clock is not virtual, or `time` is negative or GYRE_NEVER. */
 GYRE_API int gyre_loop_set_wall_time(gyre_loop *loop, gyre_ns time);
 
 /* The callback will not run, even if it was due, and the timer may be freed at once. Harmless on
@@ -64,8 +71,13 @@ GYRE_API void gyre_timer_stop(gyre_loop *loop, gyre_timer *timer);
  * across starts and stops, until gyre_timer_init. */
 GYRE_API void gyre_timer_set_background(gyre_loop *loop, gyre_timer *timer, bool background);
 
-/* In its own callback, a repeating timer is pending and any other is not. */
+/* Whether the timer is going to fire. In its own callback, a repeating timer is pending and any
+ * other is not. */
 GYRE_API bool gyre_timer_pending(const gyre_timer *timer);
+
+/* The time until the timer next fires: 0 if it is due, GYRE_NEVER if that was its delay.
+ * -ENOENT: it is not pending. */
+GYRE_API int gyre_timer_remaining(gyre_ns *out, const gyre_loop *loop, const gyre_timer *timer);
 
 /* In a repeating timer's callback, how many periods were skipped before this one. Otherwise 0. */
 GYRE_API uint64_t gyre_timer_missed(const gyre_loop *loop);
@@ -77,12 +89,13 @@ GYRE_API uint64_t gyre_timer_missed(const gyre_loop *loop);
 GYRE_API int gyre_call_after(uint64_t *id, gyre_loop *loop, gyre_ns delay, gyre_loop_fn *fn,
                              void *data, gyre_release_fn *release);
 
-/* `fn` will not run; `release` follows from the loop.
+/* Cancels a call by its id. `fn` will not run; `release` follows from the loop.
  * -ENOENT: the call has already started or been cancelled. */
 GYRE_API int gyre_call_cancel(gyre_loop *loop, uint64_t id);
 
-/* As for a timer. A background call that is left when the loop is freed is only released.
- * -ENOENT: as above. */
+/* A background call is made like any other, but does not keep gyre_loop_run going. If it is left
+ * when the loop is freed, it is only released.
+ * -ENOENT: the call has already started or been cancelled. */
 GYRE_API int gyre_call_set_background(gyre_loop *loop, uint64_t id, bool background);
 
 GYRE_END_DECLS

@@ -54,6 +54,9 @@ int gyre__clock_open(gyre_loop *loop) {
     struct gyre__clock *clock = &loop->clock;
     clock->is_virtual = loop->options.clock == GYRE_CLOCK_VIRTUAL;
     clock->id = loop->options.clock == GYRE_CLOCK_BOOTTIME ? CLOCK_BOOTTIME : CLOCK_MONOTONIC;
+    /* The boot clock also counts a suspend, which the counter may not. */
+    bool follows_counter = loop->options.clock == GYRE_CLOCK_MONOTONIC;
+    clock->bound.window = follows_counter ? gyre__counter_window() : 0;
     clock->alarm.time = GYRE_NEVER;
     clock->wall_alarm.time = GYRE_NEVER;
     return clock->is_virtual ? 0 : open_alarm(loop, &clock->alarm, clock->id);
@@ -64,6 +67,15 @@ void gyre__clock_close(struct gyre__clock *clock) {
     close_alarm(&clock->wall_alarm);
 }
 
+gyre_ns gyre__clock_renew_bound(struct gyre__clock *clock) {
+    if (clock->bound.window == 0) {
+        return gyre__clock_read(clock);
+    }
+    clock->bound.counter = gyre__read_counter();
+    clock->bound.time = gyre__clock_read(clock) + GYRE__BOUND_MARGIN;
+    return clock->bound.time;
+}
+
 gyre_ns gyre__clock_read_wall(const struct gyre__clock *clock) {
     if (!clock->is_virtual) {
         return gyre__clock_read(&(struct gyre__clock){.id = CLOCK_REALTIME});
@@ -72,6 +84,15 @@ gyre_ns gyre__clock_read_wall(const struct gyre__clock *clock) {
     gyre_ns time;
     bool overflows = __builtin_add_overflow(gyre__clock_read(clock), offset, &time);
     return gyre__ns_min(overflows ? GYRE_NEVER : time, GYRE_NEVER - 1);
+}
+
+gyre_ns gyre__clock_wall_reached(const struct gyre__clock *clock, gyre_ns wall_time) {
+    if (clock->is_virtual) {
+        return wall_time;
+    }
+    struct timespec coarse;
+    clock_gettime(CLOCK_REALTIME_COARSE, &coarse);
+    return gyre__ns_min(wall_time, gyre__ns_after(GYRE_SEC(coarse.tv_sec), GYRE_SEC(1) - 1));
 }
 
 void gyre__clock_wake_by(struct gyre__clock *clock, gyre_ns time) {

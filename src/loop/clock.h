@@ -3,6 +3,7 @@
 #define GYRE_LOOP_CLOCK_H
 
 #include "loop/backend/handle.h"
+#include "loop/clock_bound.h"
 
 #include <gyre/loop.h>
 #include <stdatomic.h>
@@ -16,6 +17,7 @@ struct gyre__alarm {
 struct gyre__clock {
     bool is_virtual; /* then there are no alarms */
     clockid_t id;
+    struct gyre__clock_bound bound;
     _Atomic gyre_ns virtual_now;
     _Atomic gyre_ns virtual_wall_offset;
     struct gyre__alarm alarm;
@@ -40,8 +42,15 @@ static inline gyre_ns gyre__clock_read(const struct gyre__clock *clock) {
     return GYRE_SEC(now.tv_sec) + now.tv_nsec;
 }
 
+/* Reads the clock, and returns the bound that holds from now on. */
+gyre_ns gyre__clock_renew_bound(struct gyre__clock *clock);
+
 /* The wall time right now, from 0 to GYRE_NEVER - 1. Any thread. */
 gyre_ns gyre__clock_read_wall(const struct gyre__clock *clock);
+
+/* `wall_time`, which was just read, or less if time() has yet to reach its second. That call reads
+ * a clock that lags by up to a jiffy. Any thread. */
+gyre_ns gyre__clock_wall_reached(const struct gyre__clock *clock, gyre_ns wall_time);
 
 /* Sees to it that the loop wakes at `time`, which is positive, or before. */
 void gyre__clock_wake_by(struct gyre__clock *clock, gyre_ns time);

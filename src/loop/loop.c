@@ -96,7 +96,7 @@ int gyre_loop_new(gyre_loop **out, const gyre_loop_options *options) {
         error = gyre__clock_open(loop);
     }
     loop->now = gyre__clock_read(&loop->clock);
-    gyre__timers_init(loop);
+    gyre__timers_init(loop, options && options->tick);
     if (error < 0) {
         gyre_loop_free(loop);
         return error;

@@ -86,6 +86,21 @@ static inline gyre_ns gyre__loop_clock(const gyre_loop *loop) {
     return gyre__clock_read(&loop->clock);
 }
 
+/* A time that is never before the real now, and at most GYRE__BOUND_MARGIN after it. Far cheaper
+ * than gyre__loop_clock, so count timeouts from it. It never goes back, and on the virtual clock it
+ * is exact. */
+static inline gyre_ns gyre__loop_time_bound(gyre_loop *loop) {
+    struct gyre__clock *clock = &loop->clock;
+    return gyre__clock_bound_holds(&clock->bound, loop->now) ? clock->bound.time
+                                                             : gyre__clock_renew_bound(clock);
+}
+
+/* The wall time that timers go by: gyre_loop_wall_time, unless time() is still in the second
+ * before. Any thread. */
+static inline gyre_ns gyre__loop_wall_reached(const gyre_loop *loop) {
+    return gyre__clock_wall_reached(&loop->clock, gyre__clock_read_wall(&loop->clock));
+}
+
 /* For a `received` or `sent` hook: a time after its bytes moved and after the last callback. A
  * reading costs half a percent of a small message, so a batch shares one where it can. */
 static inline gyre_ns gyre__loop_completion_time(gyre_loop *loop) {
@@ -128,6 +143,11 @@ static inline bool gyre__loop_settling_is_behind(const gyre_loop *loop) {
 /* Charges heavy work to this turn's budget for settling, in which one handle is one item. */
 static inline void gyre__loop_spend(gyre_loop *loop, size_t items) {
     loop->unsettled.spent += items;
+}
+
+/* Whether the caller is in a callback, rather than between runs. */
+static inline bool gyre__loop_is_running(const gyre_loop *loop) {
+    return loop->running;
 }
 
 static inline bool gyre__loop_is_virtual(const gyre_loop *loop) {
@@ -195,7 +215,7 @@ static inline void gyre__loop_after_each_turn(gyre_loop *loop, struct gyre__mess
 /* For work that will end in a message, such as a job. It enlarges the next batch of messages, so
  * that such work cannot be started faster than it is finished. */
 static inline void gyre__loop_expect_message(gyre_loop *loop) {
-    loop->mailbox.credit += loop->running;
+    gyre__budget_earn(&loop->mailbox.budget, loop->running);
 }
 
 /* These two keep the loop alive for something that is no handle, and stop doing so; counted. */

@@ -98,8 +98,7 @@ void gyre__mailbox_send(struct gyre__mailbox *mailbox, struct gyre__message *mes
 
 size_t gyre__mailbox_deliver(gyre_loop *loop) {
     struct gyre__mailbox *mailbox = &loop->mailbox;
-    size_t budget = MESSAGE_BUDGET + mailbox->credit;
-    mailbox->credit = 0;
+    size_t budget = gyre__budget_begin(&mailbox->budget, MESSAGE_BUDGET);
     if (mailbox->messages == 0) {
         return 0;
     }
@@ -166,7 +165,7 @@ int gyre_loop_post(gyre_loop *loop, gyre_loop_fn *fn, void *data) {
     } else {
         mailbox->posts++;
         if (credited) {
-            mailbox->credit++;
+            gyre__budget_earn(&mailbox->budget, 1);
         }
         enqueue(mailbox, &post->message);
     }

@@ -3,6 +3,7 @@
 #ifndef GYRE_LOOP_MAILBOX_H
 #define GYRE_LOOP_MAILBOX_H
 
+#include "base/budget.h"
 #include "loop/backend/handle.h"
 
 #include <gyre/inspect.h>
@@ -24,7 +25,7 @@ struct gyre__mailbox {
     atomic_size_t arrivals;     /* of messages, ever; written under the lock, after `messages` */
     bool refuses_posts;         /* under the lock */
     atomic_uintptr_t runner;    /* the thread that is taking turns, or 0 */
-    size_t credit;              /* messages that callbacks have caused since the last batch */
+    struct gyre__budget budget; /* messages that callbacks cause earn credit */
     bool in_foreign_post;       /* what such a one posts earns no credit */
     atomic_bool stop;
     atomic_uint stoppers; /* threads inside gyre_loop_stop, which cannot take the lock */

@@ -19,11 +19,10 @@ static size_t lesser(size_t a, size_t b) {
 /* Starts between runs count only when they recur, as from a loop that embeds this one. A program
  * that loads a million timers once has its turns stay short. */
 static size_t take_started(struct gyre__timer_budget *budget) {
-    size_t by_host = budget->started[false];
-    size_t started = budget->started[true] + lesser(by_host, 2 * budget->host_started);
+    size_t by_host = gyre__budget_begin(&budget->started[false], 0);
+    size_t started =
+        gyre__budget_begin(&budget->started[true], lesser(by_host, 2 * budget->host_started));
     budget->host_started = by_host > 0 ? by_host : budget->host_started;
-    budget->started[false] = 0;
-    budget->started[true] = 0;
     return lesser(started, SIZE_MAX / 16);
 }
 
@@ -42,14 +41,16 @@ void gyre__timer_budget_begin(struct gyre__timer_budget *budget, const struct gy
     budget->firings = BATCH + started + FIRINGS_PER_US * microseconds;
     budget->follow_ups = FOLLOW_UPS * started;
     budget->moves = BATCH + MOVES * started + MOVES_PER_US * microseconds;
+    budget->short_moves = budget->moves;
 }
 
 void gyre__timer_budget_end(struct gyre__timer_budget *budget, const struct gyre__clock *clock,
                             size_t fired) {
-    budget->is_behind = !clock->is_virtual && (fired >= budget->firings || budget->moves == 0);
+    budget->is_behind = !clock->is_virtual && (fired >= budget->firings || budget->moves == 0 ||
+                                               budget->short_moves == 0);
     if (budget->is_behind) {
         budget->ended = gyre__clock_read(clock);
     }
     /* What the callbacks started counts towards the next batch only if they added to the whole. */
-    budget->started[true] -= lesser(budget->started[true], fired);
+    gyre__budget_forfeit(&budget->started[true], fired);
 }

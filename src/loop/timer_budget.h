@@ -1,20 +1,19 @@
-/* How much one turn may do for the timers.
- *
- * A fixed batch keeps a crowd that comes due from holding up I/O, but on its own would let input
- * start timers faster than they fire. So the batch grows by the timers that were started since the
- * last one, and, while work is left over, with the time that the rest of the loop takes. Either way
- * a turn that is long for its timers was long already. */
+/* How much one turn may do for the timers: a batch, credit for each timer that was started, and,
+ * while work is left over, more for the time that the rest of the loop takes. */
 #ifndef GYRE_LOOP_TIMER_BUDGET_H
 #define GYRE_LOOP_TIMER_BUDGET_H
+
+#include "base/budget.h"
 
 #include <gyre/base.h>
 
 /* A zeroed one is ready. */
 struct gyre__timer_budget {
-    size_t started[2]; /* since the batch began: [true] while the loop ran, [false] between runs */
-    size_t firings;    /* in the batch under way; see gyre__timer_budget_allows */
+    struct gyre__budget started[2]; /* [true] while the loop ran, [false] between runs */
+    size_t firings;                 /* in the batch under way; see gyre__timer_budget_allows */
     size_t follow_ups;
     size_t moves;
+    size_t short_moves;  /* the same for the wheel of short timers, so that neither starves */
     size_t host_started; /* the last `started[false]` that was not 0 */
     bool is_behind;      /* the last batch used up its firings or its moves */
     gyre_ns ended;       /* when that was */
@@ -23,7 +22,7 @@ struct gyre__timer_budget {
 
 static inline void gyre__timer_budget_note_start(struct gyre__timer_budget *budget,
                                                  bool loop_is_running) {
-    budget->started[loop_is_running]++;
+    gyre__budget_earn(&budget->started[loop_is_running], 1);
 }
 
 /* These go around a batch. */
@@ -36,7 +35,7 @@ void gyre__timer_budget_end(struct gyre__timer_budget *budget, const struct gyre
  * those are not counted. */
 static inline bool gyre__timer_budget_allows(const struct gyre__timer_budget *budget,
                                              size_t fired) {
-    return fired < budget->firings || (fired - budget->firings < budget->started[true] &&
+    return fired < budget->firings || (fired - budget->firings < budget->started[true].credit &&
                                        fired - budget->firings < budget->follow_ups);
 }
 

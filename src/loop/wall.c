@@ -9,6 +9,9 @@
 /* How often to look at the clock while there is no descriptor for its alarm. */
 #define POLL_INTERVAL GYRE_SEC(1)
 
+/* And while time() lags. No alarm can be set on its clock. */
+#define LAG_INTERVAL GYRE_US(500)
+
 gyre_ns gyre_loop_wall_time(const gyre_loop *loop) {
     return gyre__clock_read_wall(&loop->clock);
 }
@@ -30,9 +33,10 @@ int gyre_loop_set_wall_time(gyre_loop *loop, gyre_ns time) {
     return 0;
 }
 
-/* `wall_time` was read just before, so the offset errs on the side of no timer being early. */
-static void note_offset(gyre_loop *loop, gyre_ns wall_time) {
+/* The wall clock is read first, so the offset errs on the side of no timer being early. */
+static void note_offset(gyre_loop *loop) {
     struct gyre__wall *wall = &loop->timers.wall;
+    gyre_ns wall_time = gyre_loop_wall_time(loop);
     gyre_ns offset = wall_time - gyre__clock_read(&loop->clock);
     if (offset > wall->offset && (uint64_t)offset - (uint64_t)wall->offset >= LEAST_STEP) {
         wall->stepped = loop->now;
@@ -40,14 +44,14 @@ static void note_offset(gyre_loop *loop, gyre_ns wall_time) {
     wall->offset = offset;
 }
 
-void gyre__wall_add(gyre_loop *loop, struct gyre__wheel_entry *entry, gyre_ns now) {
+void gyre__wall_add(gyre_loop *loop, struct gyre__wheel_entry *entry, gyre_ns reached) {
     struct gyre__wall *wall = &loop->timers.wall;
-    note_offset(loop, now);
+    note_offset(loop);
     if (!wall->has_calendar) {
-        gyre__calendar_init(&wall->calendar, loop->options.tick, now);
+        gyre__calendar_init(&wall->calendar, loop->options.tick, reached);
         wall->has_calendar = true;
     }
-    gyre__calendar_add(&wall->calendar, entry, now);
+    gyre__calendar_add(&wall->calendar, entry, reached);
     wall->may_have_timers = true;
     ask_calendar_again(loop);
 }
@@ -59,11 +63,12 @@ void gyre__wall_remove(struct gyre__wall *wall, struct gyre__wheel_entry *entry)
 
 void gyre__wall_collect(gyre_loop *loop, struct gyre__link *list, size_t most, size_t *moves) {
     struct gyre__wall *wall = &loop->timers.wall;
-    note_offset(loop, gyre_loop_wall_time(loop));
+    note_offset(loop);
     gyre_ns now = gyre__ns_max(loop->now + wall->offset, 0);
-    if (wall->next <= now) {
+    gyre_ns reached = gyre__clock_wall_reached(&loop->clock, now);
+    if (wall->next <= reached) {
         struct gyre__wheel_entry *entry;
-        for (; most > 0 && (entry = gyre__calendar_take(&wall->calendar, now, moves)); most--) {
+        for (; most > 0 && (entry = gyre__calendar_take(&wall->calendar, reached, moves)); most--) {
             /* What a step passes over becomes due with the step: the loop was not late for it. */
             entry->deadline = gyre__ns_max(loop->now - (now - entry->deadline), wall->stepped);
             gyre__list_append(list, &entry->link);
@@ -71,6 +76,7 @@ void gyre__wall_collect(gyre_loop *loop, struct gyre__link *list, size_t most, s
         wall->next = gyre__calendar_next(&wall->calendar);
         wall->may_have_timers = wall->next < GYRE_NEVER;
     }
+    wall->awaits_second = reached < wall->next && wall->next <= now;
     if (wall->next > now) {
         gyre__clock_wake_by_wall(loop, wall->next);
     }
@@ -83,6 +89,9 @@ gyre_ns gyre__wall_next(const gyre_loop *loop) {
     }
     if (wall->next == 0) {
         return loop->now;
+    }
+    if (wall->awaits_second) {
+        return loop->now + LAG_INTERVAL;
     }
     if (gyre__alarm_rings_by(&loop->clock.wall_alarm, wall->next)) {
         return GYRE_NEVER;

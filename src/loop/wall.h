@@ -10,14 +10,15 @@
 struct gyre__wall {
     bool may_have_timers;
     bool has_calendar;
-    gyre_ns next;    /* the wall time of the calendar's next work; 0 if it has to be asked */
-    gyre_ns offset;  /* of the wall clock from the loop's, at the last look */
-    gyre_ns stepped; /* the loop's time when that was last seen to grow */
+    bool awaits_second; /* a timer is due but for time(), which has yet to show the new second */
+    gyre_ns next;       /* the wall time of the calendar's next work; 0 if it has to be asked */
+    gyre_ns offset;     /* of the wall clock from the loop's, at the last look */
+    gyre_ns stepped;    /* the loop's time when that was last seen to grow */
     struct gyre__calendar calendar;
 };
 
-/* `now` is the wall time, and the entry's deadline is later. */
-void gyre__wall_add(gyre_loop *loop, struct gyre__wheel_entry *entry, gyre_ns now);
+/* `reached` is from gyre__loop_wall_reached, and the entry's deadline is later. */
+void gyre__wall_add(gyre_loop *loop, struct gyre__wheel_entry *entry, gyre_ns reached);
 
 void gyre__wall_remove(struct gyre__wall *wall, struct gyre__wheel_entry *entry);
 

@@ -11,6 +11,8 @@ enum {
     /* A slot is crowded if its cascade would have less time than this for each entry. */
     NS_PER_MOVE = 256,
     MOVES_PER_UNMAP = 256,
+    /* A slot with no more entries than this is quicker to search than to wake up for. */
+    FEW_ENTRIES = 8,
 };
 
 _Static_assert(SLOTS == 2 * BLOCK, "a level covers two slots of the level above");
@@ -188,8 +190,7 @@ static bool step(struct gyre__hierarchy *wheel, uint64_t target, size_t *moves) 
     return true;
 }
 
-/* The wheel is empty. */
-static void begin_at(struct gyre__hierarchy *wheel, gyre_ns now) {
+void gyre__hierarchy_begin_at(struct gyre__hierarchy *wheel, gyre_ns now) {
     memset(wheel->occupied, 0, sizeof wheel->occupied);
     wheel->pinned_until = 0;
     set_cursor(wheel, gyre__tick_at(now, wheel->tick));
@@ -201,7 +202,7 @@ void gyre__hierarchy_init(struct gyre__hierarchy *wheel, gyre_ns tick, gyre_ns n
     wheel->removals.count = 0;
     init_levels_up_to(wheel, 1);
     gyre__tray_pool_init(&wheel->trays);
-    begin_at(wheel, now);
+    gyre__hierarchy_begin_at(wheel, now);
 }
 
 void gyre__hierarchy_add(struct gyre__hierarchy *wheel, struct gyre__wheel_entry *entry) {
@@ -238,7 +239,21 @@ void gyre__hierarchy_prepare(struct gyre__hierarchy *wheel, size_t *moves) {
     }
 }
 
-gyre_ns gyre__hierarchy_next(struct gyre__hierarchy *wheel) {
+/* The first tick of a slot's entries, or `otherwise` if they are more than a few. */
+static uint64_t first_of_few(const struct gyre__hierarchy *wheel, const struct gyre__slot *slot,
+                             uint64_t otherwise) {
+    gyre_ns first = GYRE_NEVER;
+    unsigned count = 0;
+    for (struct gyre__link *link = slot->list.next; link != &slot->list; link = link->next) {
+        first = gyre__ns_min(first, gyre__entry_of(link)->deadline);
+        if (first == GYRE__TRAY_MARK || ++count > FEW_ENTRIES) {
+            return otherwise;
+        }
+    }
+    return gyre__tick_of(first, wheel->tick);
+}
+
+static inline gyre_ns next_work(struct gyre__hierarchy *wheel, bool searches) {
     gyre__removals_flush(&wheel->removals);
     if (gyre__tray_pool_has_surplus(&wheel->trays)) {
         return time_of(wheel, wheel->cursor);
@@ -247,10 +262,22 @@ gyre_ns gyre__hierarchy_next(struct gyre__hierarchy *wheel) {
     for (unsigned level = 1; level < wheel->levels; level++) {
         uint64_t number = first_occupied(wheel, level, number_of(tick, level) + 1);
         if (number != NO_SLOT) {
-            tick = lesser(tick, first_tick_of(number - 1, level));
+            uint64_t work = first_tick_of(number - 1, level);
+            if (searches) {
+                work = first_of_few(wheel, slot_at(wheel, level, number), work);
+            }
+            tick = lesser(tick, work);
         }
     }
     return time_of(wheel, tick);
+}
+
+gyre_ns gyre__hierarchy_next(struct gyre__hierarchy *wheel) {
+    return next_work(wheel, false);
+}
+
+gyre_ns gyre__hierarchy_next_due(struct gyre__hierarchy *wheel) {
+    return next_work(wheel, true);
 }
 
 void gyre__hierarchy_restart(struct gyre__hierarchy *wheel, gyre_ns now,
@@ -261,7 +288,7 @@ void gyre__hierarchy_restart(struct gyre__hierarchy *wheel, gyre_ns now,
             gyre__slot_splice(evicted, slot_at(wheel, level, number));
         }
     }
-    begin_at(wheel, now);
+    gyre__hierarchy_begin_at(wheel, now);
 }
 
 void gyre__hierarchy_visit(struct gyre__hierarchy *wheel, gyre__entry_visitor *visit,

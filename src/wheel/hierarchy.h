@@ -107,6 +107,13 @@ void gyre__hierarchy_prepare(struct gyre__hierarchy *wheel, size_t *moves);
  * future if there is work already. GYRE_NEVER if there will be none. */
 gyre_ns gyre__hierarchy_next(struct gyre__hierarchy *wheel);
 
+/* The same for a wheel whose entries are never extended. It does not ask to be called early just to
+ * cascade a few of them, which take can do when they are due. */
+gyre_ns gyre__hierarchy_next_due(struct gyre__hierarchy *wheel);
+
+/* Moves the cursor of an empty wheel to `now`. */
+void gyre__hierarchy_begin_at(struct gyre__hierarchy *wheel, gyre_ns now);
+
 /* Begins again at `now`, which may be earlier than before. The entries go to `evicted`, those of
  * one tick in their order, at a cost that does not depend on their number. They hold memory of the
  * wheel's until they are taken from there. */

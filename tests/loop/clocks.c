@@ -60,7 +60,8 @@ static void an_earlier_timer_brings_the_alarm_forward(void **state) {
 
 static void only_advance_moves_the_virtual_clock(void **state) {
     (void)state;
-    gyre_loop *loop = new_loop(GYRE_CLOCK_VIRTUAL);
+    gyre_loop *loop =
+        new_loop_with((gyre_loop_options){.clock = GYRE_CLOCK_VIRTUAL, .tick = GYRE_MS(1)});
     struct probe probe;
     gyre_timer_start(loop, probe_timer(&probe, NULL, NULL), 1);
     require_ok(gyre_loop_step(loop, GYRE_MS(2)));

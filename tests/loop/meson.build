@@ -1,7 +1,7 @@
 loop_programs = {
   'timers': {},
-  'stalls': {'link_args': '-Wl,--wrap=clock_gettime'},
-  'timer_load': {'link_args': '-Wl,--wrap=clock_gettime'},
+  'stalls': {'link_args': '-Wl,--wrap=clock_gettime,--wrap=gyre__counter_window'},
+  'timer_load': {'link_args': '-Wl,--wrap=clock_gettime,--wrap=gyre__counter_window'},
   'wall': {},
   'cron': {},
   'clocks': {},

@@ -8,6 +8,13 @@
 static gyre_ns clock_now;
 static clockid_t clock_last_read;
 
+/* The processor's counter knows nothing of this clock. */
+uint64_t no_counter_window(void) __asm__("__wrap_gyre__counter_window");
+
+uint64_t no_counter_window(void) {
+    return 0;
+}
+
 int staged_clock_gettime(clockid_t id, struct timespec *out) __asm__("__wrap_clock_gettime");
 
 int staged_clock_gettime(clockid_t id, struct timespec *out) {

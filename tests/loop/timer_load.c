@@ -12,6 +12,13 @@ enum {
 
 static gyre_ns clock_now;
 
+/* The processor's counter knows nothing of this clock. */
+uint64_t no_counter_window(void) __asm__("__wrap_gyre__counter_window");
+
+uint64_t no_counter_window(void) {
+    return 0;
+}
+
 int staged_clock_gettime(clockid_t id, struct timespec *out) __asm__("__wrap_clock_gettime");
 
 int staged_clock_gettime(clockid_t id, struct timespec *out) {
