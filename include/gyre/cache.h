@@ -52,6 +52,7 @@ typedef struct gyre_cache_options {
     double jitter;      /* from 0 to 1: 0.05 changes each stored value's TTL at random within 5% */
     size_t max_entries; /* one more evicts the least recently used; default no limit */
     size_t max_takes;   /* takes that await their answer; default no limit */
+    uint64_t seed;      /* makes jitter repeat from run to run, for tests; default random */
 } gyre_cache_options;
 
 /* All but `entries` count from the cache's creation. */

@@ -1,6 +1,11 @@
 #include "base/jitter.h"
 #include "base/ns.h"
 
+int gyre__jitter_init(struct gyre__jitter *jitter, uint64_t seed) {
+    *jitter = (struct gyre__jitter){.key.words = {seed}};
+    return seed ? 0 : gyre__siphash_random_key(&jitter->key);
+}
+
 gyre_ns gyre__jitter_apply(struct gyre__jitter *jitter, gyre_ns length, double fraction) {
     if (fraction == 0 || length <= 0 || length == GYRE_NEVER) {
         return length;

@@ -6,11 +6,14 @@
 
 #include <gyre/base.h>
 
-/* A source of randomness. Zero it and give it a random key. */
+/* A source of randomness. */
 struct gyre__jitter {
     struct gyre__siphash_key key;
     uint64_t draws;
 };
+
+/* A seed of 0 asks for a random one, and then it may fail with getrandom's error. */
+int gyre__jitter_init(struct gyre__jitter *jitter, uint64_t seed);
 
 /* False for NaN too. */
 static inline bool gyre__jitter_valid(double fraction) {

@@ -4,6 +4,7 @@
 #ifndef GYRE_CACHE_CACHE_H
 #define GYRE_CACHE_CACHE_H
 
+#include "base/budget.h"
 #include "base/jitter.h"
 #include "loop/loop.h"
 #include "table/table.h"
@@ -43,7 +44,7 @@ struct gyre_cache {
     size_t takes;
 
     struct gyre__link chores;
-    size_t credit; /* chores that have been asked for lately, and so are done over the budget */
+    struct gyre__budget budget; /* every chore that is asked for earns credit */
     bool in_callback;
     bool closed; /* it takes nothing more, and goes when its last load has ended */
 };
@@ -58,7 +59,7 @@ static inline bool gyre__cache_refuses(const gyre_cache *cache) {
 
 /* A chore has been asked for. If it does not come due in this turn, the credit goes to others. */
 static inline void gyre__cache_add_credit(gyre_cache *cache) {
-    cache->credit++;
+    gyre__budget_earn(&cache->budget, 1);
     gyre__handle_unsettle(cache->loop, &cache->handle);
 }
 

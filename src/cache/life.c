@@ -20,14 +20,16 @@ static void do_batch(gyre_cache *cache) {
     struct gyre__link batch;
     gyre__list_init(&batch);
     gyre__list_splice(&batch, &cache->chores);
-    for (size_t left = CHORE_BUDGET + cache->credit; left > 0 && !gyre__list_empty(&batch);
-         left--) {
+    size_t left = gyre__budget_begin(&cache->budget, CHORE_BUDGET);
+    for (; left > 0 && !gyre__list_empty(&batch); left--) {
         struct gyre__chore *chore = GYRE__OWNER(gyre__list_pop(&batch), struct gyre__chore, link);
-        cache->credit -= cache->credit > 0;
         chore->run(cache, chore);
     }
     gyre__list_splice(&batch, &cache->chores);
     gyre__list_splice(&cache->chores, &batch);
+    if (!gyre__list_empty(&cache->chores)) { /* such as the answers of loads that ended at once */
+        gyre__budget_carry(&cache->budget, CHORE_BUDGET, left);
+    }
 }
 
 /* One batch, or all of them if the cache is closed. */
@@ -61,9 +63,7 @@ static void destroy(struct gyre__handle *handle) {
 static void settle(struct gyre__handle *handle) {
     gyre_cache *cache = cache_of(handle);
     do_chores(cache);
-    if (gyre__list_empty(&cache->chores)) {
-        cache->credit = 0;
-    } else {
+    if (!gyre__list_empty(&cache->chores)) {
         gyre__handle_unsettle(cache->loop, handle);
     }
     if (cache->closed && gyre__list_empty(&cache->loads) && !handle->unsettled) {
@@ -85,7 +85,7 @@ static int open_cache(gyre_cache *cache) {
     struct gyre__siphash_key secret;
     int error = gyre__siphash_random_key(&secret);
     if (error == 0) {
-        error = gyre__siphash_random_key(&cache->jitter.key);
+        error = gyre__jitter_init(&cache->jitter, cache->options.seed);
     }
     if (error == 0) {
         error = gyre__table_init(&cache->stored, &secret, entry_offset, key_offset);

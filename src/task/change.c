@@ -1,6 +1,6 @@
 /* The calls on tasks that work from any thread. */
 #include "base/invalid.h"
-#include "base/ns.h"
+#include "base/lesser.h"
 #include "task/set.h"
 
 #include <errno.h>
@@ -24,23 +24,53 @@ static int hash_id(struct gyre__key *key, const gyre_tasks *tasks, const char *i
     return 0;
 }
 
-static gyre_ns deadline_after(gyre_ns now, gyre_ns delay) {
-    return delay > 0 ? gyre__ns_after(now, delay) : 0;
+/* The time to count `delay` from. */
+static gyre_ns start_time(const gyre_tasks *tasks, gyre_ns delay) {
+    return gyre__tasks_on_loop(tasks) ? gyre__timers_start_time(tasks->loop, delay)
+                                      : gyre__loop_clock(tasks->loop);
 }
 
 static struct gyre__task *find_pending(const gyre_tasks *tasks, struct gyre__key key) {
     return gyre__task_of(gyre__table_find(&tasks->table, key));
 }
 
+/* ---- Calls that are made during a callback ---- */
+
+static bool is_caller(const struct gyre__task_call *call) {
+    return pthread_equal(call->thread, pthread_self());
+}
+
+static bool is_for(const gyre_tasks *tasks, const struct gyre__task_call *call,
+                   struct gyre__key key) {
+    return gyre__table_matches(&tasks->table, &call->task->entry, key);
+}
+
 /* The task with this id whose callback is the caller. */
 static struct gyre__task *find_own(const gyre_tasks *tasks, struct gyre__key key) {
-    struct gyre__task *task = tasks->call.task;
-    bool own = task && pthread_equal(tasks->call.thread, pthread_self()) &&
-               gyre__table_matches(&tasks->table, &task->entry, key);
-    return own ? task : NULL;
+    const struct gyre__task_call *call = tasks->call;
+    return call && is_caller(call) && is_for(tasks, call, key) ? call->task : NULL;
+}
+
+/* Keeps another thread's callback for this id from undoing what the caller does to it. */
+static void overrule(gyre_tasks *tasks, struct gyre__key key) {
+    for (struct gyre__task_call *call = tasks->call; call; call = call->outer) {
+        call->overruled |= !is_caller(call) && is_for(tasks, call, key);
+    }
+}
+
+static bool is_overruled(const gyre_tasks *tasks, struct gyre__key key) {
+    for (const struct gyre__task_call *call = tasks->call; call; call = call->outer) {
+        if (call->overruled && is_caller(call) && is_for(tasks, call, key)) {
+            return true;
+        }
+    }
+    return false;
 }
 
 static struct gyre__task *find_changeable(const gyre_tasks *tasks, struct gyre__key key) {
+    if (is_overruled(tasks, key)) {
+        return NULL;
+    }
     struct gyre__task *task = find_pending(tasks, key);
     if (task) {
         return task;
@@ -48,6 +78,22 @@ static struct gyre__task *find_changeable(const gyre_tasks *tasks, struct gyre__
     task = find_own(tasks, key);
     return task && task->last_run ? task : NULL;
 }
+
+int gyre_task_this_run(gyre_task_run *out, gyre_tasks *tasks) {
+    pthread_mutex_lock(&tasks->lock);
+    const struct gyre__task_call *call = tasks->call;
+    while (call && !call->run) {
+        call = call->outer;
+    }
+    bool found = call && is_caller(call);
+    if (found) {
+        *out = *call->run;
+    }
+    pthread_mutex_unlock(&tasks->lock);
+    return found ? 0 : -ENOENT;
+}
+
+/* ---- Adding ---- */
 
 static int check_room(const gyre_tasks *tasks, size_t newcomers) {
     if (tasks->closed || gyre__loop_is_freeing(tasks->loop)) {
@@ -70,24 +116,21 @@ static void end(gyre_tasks *tasks, struct gyre__task *task) {
 
 static struct gyre__task *new_task(gyre_tasks *tasks, struct gyre__key key,
                                    const gyre_task_options *options) {
-    struct gyre__task *task = malloc(offsetof(struct gyre__task, id) + key.len + 1);
+    bool repeats = options->times != 0 && options->times != 1;
+    struct gyre__task *task =
+        malloc(repeats ? gyre__repetition_offset(key.len) + sizeof(struct gyre__repetition)
+                       : (size_t)gyre__greater(offsetof(struct gyre__task, id) + key.len + 1,
+                                               sizeof *task));
     if (!task) {
         return NULL;
     }
-    gyre_ns period = options->period ? options->period : options->delay;
     *task = (struct gyre__task){
-        .fn = options->fn,
-        .data = options->data,
-        .release = options->release,
-        .period = gyre__ns_max(period, gyre__loop_options(tasks->loop)->tick),
-        .runs_left = options->times ? options->times : 1,
-        .jitter = (uint16_t)(options->jitter * GYRE__TASK_FULL_JITTER),
-        .on_wall_clock = options->wall_time > 0,
-    };
-    gyre__timer_init_internal(&task->timer, gyre__task_fire, tasks);
-    gyre_timer_set_background(tasks->loop, &task->timer, true); /* not started, so any thread may */
+        .fn = options->fn, .data = options->data, .release = options->release, .repeats = repeats};
     gyre__table_set_key(&tasks->table, &task->entry, key);
     task->id[key.len] = '\0';
+    if (repeats) {
+        gyre__task_init_repetition(tasks, task);
+    }
     return task;
 }
 
@@ -95,10 +138,14 @@ static struct gyre__task *new_task(gyre_tasks *tasks, struct gyre__key key,
 static int admit(gyre_tasks *tasks, const struct gyre__task *task, struct gyre__key key,
                  bool replace) {
     struct gyre__task *old = find_pending(tasks, key);
-    int error = old && !replace ? -EEXIST : check_room(tasks, old ? 0 : 1);
+    if (old && !replace) {
+        return -EEXIST;
+    }
+    int error = is_overruled(tasks, key) ? -ECANCELED : check_room(tasks, old ? 0 : 1);
     if (error < 0) {
         return error;
     }
+    overrule(tasks, key);
     if (old) {
         end(tasks, old);
     }
@@ -112,20 +159,9 @@ static int admit(gyre_tasks *tasks, const struct gyre__task *task, struct gyre__
     return 0;
 }
 
-static int check(const gyre_task_options *options) {
-    return GYRE__CHECK({options->fn != NULL, "fn must be set"},
-                       {options->times >= GYRE_TASK_FOREVER,
-                        "times must not be negative, unless it is GYRE_TASK_FOREVER"},
-                       {options->period >= 0, "period must not be negative"},
-                       {options->wall_time >= 0, "wall_time must not be negative"},
-                       {options->wall_time == 0 || options->delay == 0,
-                        "wall_time and delay must not both be set"},
-                       {gyre__jitter_valid(options->jitter), "jitter must be from 0 to 1"});
-}
-
 static int put(gyre_tasks *tasks, const char *id, const gyre_task_options *given, bool replace) {
     gyre_task_options options = given ? *given : (gyre_task_options){0};
-    int error = check(&options);
+    int error = gyre__schedule_check(&options);
     if (error < 0) {
         return error;
     }
@@ -136,12 +172,14 @@ static int put(gyre_tasks *tasks, const char *id, const gyre_task_options *given
     }
     pthread_mutex_lock(&tasks->lock);
     gyre__table_prefetch(&tasks->table, key);
-    gyre_ns now = gyre__loop_clock(tasks->loop);
+    gyre_ns now =
+        options.wall_time > 0 ? gyre_loop_wall_time(tasks->loop) : start_time(tasks, options.delay);
     struct gyre__task *task = new_task(tasks, key, &options);
     error = task ? admit(tasks, task, key, replace) : -ENOMEM;
     if (error == 0) {
-        gyre_ns delay = gyre__jitter_apply(&tasks->jitter, options.delay, options.jitter);
-        task->deadline = task->on_wall_clock ? options.wall_time : deadline_after(now, delay);
+        gyre__schedule_begin(task, &options, &tasks->jitter, now,
+                             gyre__loop_options(tasks->loop)->tick,
+                             gyre__timers_resolution(tasks->loop));
         gyre__task_make_pending(tasks, task);
         gyre__task_changed(tasks, task);
     }
@@ -160,7 +198,14 @@ int gyre_task_set(gyre_tasks *tasks, const char *id, const gyre_task_options *op
     return put(tasks, id, options, true);
 }
 
-static int move(gyre_tasks *tasks, struct gyre__task *task, gyre_ns deadline) {
+/* ---- Changing ---- */
+
+/* Finds a task that is about to get a new deadline, and revives it if it is on its last run. */
+static int take_up(struct gyre__task **out, gyre_tasks *tasks, struct gyre__key key) {
+    struct gyre__task *task = find_changeable(tasks, key);
+    if (!task) {
+        return -ENOENT;
+    }
     if (!task->pending) {
         int error = check_room(tasks, 1);
         if (error < 0) {
@@ -168,13 +213,13 @@ static int move(gyre_tasks *tasks, struct gyre__task *task, gyre_ns deadline) {
         }
         gyre__task_make_pending(tasks, task);
     }
-    task->deadline = deadline;
-    task->on_wall_clock = false;
-    gyre__task_changed(tasks, task);
+    gyre__task_leave_backlog(tasks, task);
+    *out = task;
     return 0;
 }
 
-int gyre_task_move(gyre_tasks *tasks, const char *id, gyre_ns delay) {
+/* `when` is a wall time or a delay. */
+static int move(gyre_tasks *tasks, const char *id, gyre_ns when, bool on_wall_clock) {
     struct gyre__key key;
     int error = hash_id(&key, tasks, id);
     if (error < 0) {
@@ -182,11 +227,23 @@ int gyre_task_move(gyre_tasks *tasks, const char *id, gyre_ns delay) {
     }
     pthread_mutex_lock(&tasks->lock);
     gyre__table_prefetch(&tasks->table, key);
-    gyre_ns deadline = deadline_after(gyre__loop_clock(tasks->loop), delay);
-    struct gyre__task *task = find_changeable(tasks, key);
-    error = task ? move(tasks, task, deadline) : -ENOENT;
+    gyre_ns now = on_wall_clock ? gyre_loop_wall_time(tasks->loop) : start_time(tasks, when);
+    struct gyre__task *task;
+    error = take_up(&task, tasks, key);
+    if (error == 0) {
+        (on_wall_clock ? gyre__schedule_at_wall : gyre__schedule_after)(task, when, now);
+        gyre__task_changed(tasks, task);
+    }
     pthread_mutex_unlock(&tasks->lock);
     return error;
+}
+
+int gyre_task_move(gyre_tasks *tasks, const char *id, gyre_ns delay) {
+    return move(tasks, id, delay, false);
+}
+
+int gyre_task_move_wall(gyre_tasks *tasks, const char *id, gyre_ns time) {
+    return move(tasks, id, time, true);
 }
 
 int gyre_task_remove(gyre_tasks *tasks, const char *id) {
@@ -197,6 +254,7 @@ int gyre_task_remove(gyre_tasks *tasks, const char *id) {
     }
     pthread_mutex_lock(&tasks->lock);
     struct gyre__task *task = find_changeable(tasks, key);
+    overrule(tasks, key);
     if (task) {
         end(tasks, task);
     } else {
@@ -227,6 +285,38 @@ int gyre_task_set_background(gyre_tasks *tasks, const char *id, bool background)
     struct gyre__task *task = find_changeable(tasks, key);
     if (task) {
         set_background(tasks, task, background);
+    }
+    pthread_mutex_unlock(&tasks->lock);
+    return task ? 0 : -ENOENT;
+}
+
+void gyre_tasks_pause(gyre_tasks *tasks) {
+    pthread_mutex_lock(&tasks->lock);
+    tasks->paused = true;
+    pthread_mutex_unlock(&tasks->lock);
+}
+
+void gyre_tasks_resume(gyre_tasks *tasks) {
+    pthread_mutex_lock(&tasks->lock);
+    if (tasks->paused && gyre__tasks_have_backlog(tasks)) {
+        gyre__tasks_wake(tasks);
+    }
+    tasks->paused = false;
+    pthread_mutex_unlock(&tasks->lock);
+}
+
+/* ---- Looking ---- */
+
+int gyre_task_get(gyre_task_options *out, gyre_tasks *tasks, const char *id) {
+    struct gyre__key key;
+    int error = hash_id(&key, tasks, id);
+    if (error < 0) {
+        return error;
+    }
+    pthread_mutex_lock(&tasks->lock);
+    struct gyre__task *task = find_pending(tasks, key);
+    if (task) {
+        *out = gyre__schedule_describe(task, gyre__task_now(tasks, task));
     }
     pthread_mutex_unlock(&tasks->lock);
     return task ? 0 : -ENOENT;

@@ -1,5 +1,7 @@
 gyre_sources += files(
+  'backlog.c',
   'change.c',
   'run.c',
+  'schedule.c',
   'set.c',
 )

@@ -5,9 +5,9 @@
 #include <errno.h>
 #include <stdlib.h>
 
-/* Of other threads' changes, for each of a turn's few settling passes. */
 enum {
-    CHANGE_BUDGET = 256,
+    /* Of changes, and of runs from the backlog, for each of a turn's few settling passes. */
+    BATCH = 256,
     MOST_TO_CATCH_UP = 65536,
 };
 
@@ -19,26 +19,11 @@ static gyre_tasks *tasks_of(struct gyre__handle *handle) {
 
 static void show(gyre_tasks *tasks, struct gyre__task *task, gyre_tasks_walk_fn *fn,
                  void *context) {
-    /* A caller built against later headers finds the options that it knows of besides unset. */
-    struct {
-        gyre_task_options options;
-        uint8_t later_options[128];
-    } shown = {
-        .options.fn = task->fn,
-        .options.data = task->data,
-        .options.release = task->release,
-        .options.delay = task->on_wall_clock ? 0 : gyre__task_remaining(tasks, task),
-        .options.period = task->period,
-        .options.jitter = task->jitter / GYRE__TASK_FULL_JITTER,
-        .options.times = task->runs_left,
-        .options.wall_time = task->on_wall_clock ? task->deadline : 0,
-    };
-    struct gyre__task_call outer = tasks->call;
-    tasks->call = (struct gyre__task_call){task, pthread_self()};
-    pthread_mutex_unlock(&tasks->lock);
-    GYRE__TIMED(tasks->loop, "tasks_walk", fn, fn(tasks, task->id, &shown.options, context));
-    pthread_mutex_lock(&tasks->lock);
-    tasks->call = outer;
+    gyre_task_options shown = gyre__schedule_describe(task, gyre__task_now(tasks, task));
+    struct gyre__task_call call;
+    gyre__task_begin_call(tasks, &call, task, NULL);
+    GYRE__TIMED(tasks->loop, "tasks_walk", fn, fn(tasks, task->id, &shown, context));
+    gyre__task_end_call(tasks, &call);
 }
 
 void gyre_tasks_walk(gyre_tasks *tasks, gyre_tasks_walk_fn *fn, void *context) {
@@ -68,21 +53,21 @@ static size_t hand_back_all(gyre_tasks *tasks, gyre_tasks_drain_fn *fn, void *co
     struct gyre__task *first = gyre__task_of(gyre__table_take_all(&tasks->table));
     for (struct gyre__task *task = first; task; task = gyre__task_of(task->entry.next)) {
         task->pending = false;
+        task->in_backlog = false;
         task->handing_back = true;
     }
+    tasks->backlogs[false].first = tasks->backlogs[true].first = NULL;
     tasks->in_background = 0;
     gyre__tasks_update_active(tasks);
-    struct gyre__task_call outer = tasks->call;
     for (struct gyre__task *task = first, *next; task; task = next) {
         next = gyre__task_of(task->entry.next);
         if (fn) {
             gyre_ns remaining = gyre__task_remaining(tasks, task);
-            tasks->call = (struct gyre__task_call){task, pthread_self()};
-            pthread_mutex_unlock(&tasks->lock);
+            struct gyre__task_call call;
+            gyre__task_begin_call(tasks, &call, task, NULL);
             GYRE__TIMED(tasks->loop, "tasks_drain", fn,
                         fn(tasks, task->id, task->data, remaining, context));
-            pthread_mutex_lock(&tasks->lock);
-            tasks->call = outer;
+            gyre__task_end_call(tasks, &call);
         }
         task->handing_back = false;
         gyre__task_pass_data_back(tasks, task);
@@ -138,24 +123,22 @@ static void destroy(struct gyre__handle *handle) {
     free(tasks);
 }
 
-/* The loop pays for its own changes in full, or they could pile up from turn to turn. A burst from
- * other threads is spread over turns, but while some of it is left the loop also takes as many
- * changes as have come since, so that the queue gets shorter. */
-static size_t take_budget(gyre_tasks *tasks) {
+/* A burst from other threads is spread over turns. But while some of it is left, the loop also
+ * takes as many changes as have come since, so that the queue gets shorter. */
+static void apply_batch(gyre_tasks *tasks) {
     size_t others = tasks->behind ? tasks->queued_by_others : 0;
-    size_t budget = CHANGE_BUDGET + tasks->queued_by_loop +
-                    (others < MOST_TO_CATCH_UP ? others : MOST_TO_CATCH_UP);
-    tasks->queued_by_loop = 0;
     tasks->queued_by_others = 0;
-    return budget;
+    gyre__budget_earn(&tasks->queue_budget, others < MOST_TO_CATCH_UP ? others : MOST_TO_CATCH_UP);
+    gyre__tasks_apply_changes(tasks, gyre__budget_begin(&tasks->queue_budget, BATCH));
+    tasks->behind = tasks->queue != NULL;
 }
 
 static void settle(struct gyre__handle *handle) {
     gyre_tasks *tasks = tasks_of(handle);
     pthread_mutex_lock(&tasks->lock);
-    gyre__tasks_apply_changes(tasks, take_budget(tasks));
-    tasks->behind = tasks->queue != NULL;
-    if (tasks->behind) {
+    apply_batch(tasks);
+    gyre__tasks_run_backlog(tasks, gyre__budget_begin(&tasks->backlog_budget, BATCH));
+    if (tasks->queue || (!tasks->paused && gyre__tasks_have_backlog(tasks))) {
         gyre__handle_unsettle(tasks->loop, handle);
     }
     bool unused = tasks->closed && !tasks->message_sent && !handle->unsettled;
@@ -173,11 +156,11 @@ static const struct gyre__handle_type tasks_type = {
     .discard = destroy,
 };
 
-static int open_set(gyre_tasks *tasks) {
+static int open_set(gyre_tasks *tasks, uint64_t seed) {
     struct gyre__siphash_key secret;
     int error = gyre__siphash_random_key(&secret);
     if (error == 0) {
-        error = gyre__siphash_random_key(&tasks->jitter.key);
+        error = gyre__jitter_init(&tasks->jitter, seed);
     }
     if (error == 0) {
         error = gyre__table_init(&tasks->table, &secret, offsetof(struct gyre__task, entry),
@@ -198,12 +181,13 @@ int gyre_tasks_new(gyre_tasks **out, gyre_loop *loop, const gyre_tasks_options *
     *tasks = (gyre_tasks){
         .loop = loop,
         .max_tasks = chosen.max_tasks ? chosen.max_tasks : SIZE_MAX,
+        .context = chosen.context,
         .queue_end = &tasks->queue,
         .message.deliver = message_arrived,
         .owner_message.deliver = owner_arrived,
     };
     pthread_mutex_init(&tasks->lock, NULL);
-    int error = open_set(tasks);
+    int error = open_set(tasks, chosen.seed);
     if (error < 0) {
         destroy(&tasks->handle);
         return error;
@@ -224,4 +208,8 @@ void gyre_tasks_free(gyre_tasks *tasks) {
 
 gyre_loop *gyre_tasks_loop(const gyre_tasks *tasks) {
     return tasks->loop;
+}
+
+void *gyre_tasks_context(const gyre_tasks *tasks) {
+    return tasks->context;
 }

@@ -184,7 +184,7 @@ static void jitter_spreads_delays_and_periods_within_its_bounds(void **state) {
     for (size_t run = 0; run < 2; run++) {
         size_t early = 0, late = 0;
         for (size_t i = 0; i < COUNT_OF(probes); i++) {
-            gyre_ns wait = probes[i].ran_at[run] - (run ? probes[i].ran_at[0] : 0);
+            gyre_ns wait = probes[i].ran_at[run] - GYRE_SEC(10 * run); /* from the nominal time */
             assert_in_range(wait, GYRE_MS(8999), GYRE_MS(11001));
             early += wait < GYRE_MS(9500);
             late += wait > GYRE_MS(10500);

@@ -157,9 +157,11 @@ static void a_task_is_shown_with_the_options_that_would_add_it_again(void **stat
     require_ok(gyre_loop_advance(loop, GYRE_SEC(14)));
     gyre_task_options saved = {0};
     gyre_tasks_walk(tasks, save, &saved);
-    task.delay = GYRE_SEC(7);
-    task.times = 3;
-    assert_memory_equal(&saved, &task, sizeof task);
+    assert_true(saved.fn == do_nothing && saved.data == keys && !saved.release);
+    assert_true(saved.delay == GYRE_SEC(7) && saved.period == GYRE_SEC(10) && !saved.wall_time);
+    assert_true(saved.times == 3 && saved.next_run == 3);
+    assert_true(saved.jitter == 0 && saved.backoff == 0 && !saved.max_period &&
+                !saved.jitter_offset);
     assert_int_equal(gyre_tasks_count(tasks), 1);
     finish();
 }
