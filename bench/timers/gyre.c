@@ -3,16 +3,16 @@
 #include <gyre/gyre.h>
 
 enum {
-    START_AT,
-    START
+    START,
+    START_AT
 };
 
-const char *const contender_variants[] = {[START_AT] = "start_at", [START] = "start", NULL};
-const char contender_variants_help[] = "start_at, or start, which reads the clock";
+const char *const contender_variants[] = {[START] = "start", [START_AT] = "start_at", NULL};
+const char contender_variants_help[] = "start, or start_at, which counts from the turn's time";
 
 static gyre_loop *loop;
 static gyre_timer *timers;
-static bool reads_clock;
+static bool counts_from_call;
 
 static void on_timer(gyre_loop *owner, gyre_timer *timer) {
     (void)owner;
@@ -21,7 +21,7 @@ static void on_timer(gyre_loop *owner, gyre_timer *timer) {
 
 void contender_open(size_t variant, bool will_sleep) {
     (void)will_sleep;
-    reads_clock = variant == START;
+    counts_from_call = variant == START;
     bench_check(gyre_loop_new(&loop, NULL), "gyre_loop_new");
 }
 
@@ -33,7 +33,7 @@ void contender_make_timers(size_t count) {
 }
 
 void contender_start(const struct batch *batch) {
-    if (reads_clock) {
+    if (counts_from_call) {
         for (size_t i = 0; i < batch->count; i++) {
             gyre_timer_start(loop, &timers[batch->timers[i]], GYRE_US(batch->delays_us[i]));
         }
@@ -60,7 +60,7 @@ void contender_replace(const struct batch *batch) {
     for (size_t i = 0; i < batch->count; i++) {
         gyre_timer *timer = &timers[batch->timers[i]];
         gyre_timer_stop(loop, timer);
-        if (reads_clock) {
+        if (counts_from_call) {
             gyre_timer_start(loop, timer, GYRE_US(batch->delays_us[i]));
         } else {
             gyre_timer_start_at(loop, timer, now + GYRE_US(batch->delays_us[i]));

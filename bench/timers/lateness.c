@@ -1,6 +1,8 @@
-/* How long after its deadline a timer fires on an otherwise idle loop, or on a bare timerfd. */
+/* How long after its deadline a timer fires on an otherwise idle loop, or on a bare timerfd. Each
+ * timer is started by the callback of the one before. */
 #include "common/bench.h"
 
+#include <ev.h>
 #include <gyre/gyre.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -8,18 +10,21 @@
 #include <unistd.h>
 
 enum {
+    GYRE,
     IO_URING,
     EPOLL,
+    LIBEV,
     TIMERFD
 };
 
 static int64_t count = 1000;
+static int64_t delay_us = 1000;
 static int64_t *lateness;
 static int64_t deadline;
 static size_t taken;
 
-static void draw_deadline(void) {
-    deadline = bench_now() + 200 * NS_PER_US + bench_random_below(NS_PER_MS);
+static void note_deadline(void) {
+    deadline = bench_now() + delay_us * NS_PER_US;
 }
 
 /* Returns whether more samples are wanted. */
@@ -31,7 +36,7 @@ static bool take_sample(void) {
 static void sample_timerfd(void) {
     int fd = bench_check_errno(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC), "timerfd_create");
     do {
-        draw_deadline();
+        note_deadline();
         struct itimerspec when = {.it_value = {deadline / NS_PER_SEC, deadline % NS_PER_SEC}};
         bench_check_errno(timerfd_settime(fd, TFD_TIMER_ABSTIME, &when, NULL), "timerfd_settime");
         uint64_t expiries;
@@ -41,8 +46,8 @@ static void sample_timerfd(void) {
 }
 
 static void start_next(gyre_loop *loop, gyre_timer *timer) {
-    draw_deadline();
-    gyre_timer_start_at(loop, timer, deadline);
+    note_deadline();
+    gyre_timer_start(loop, timer, GYRE_US(delay_us));
 }
 
 static void on_timer(gyre_loop *loop, gyre_timer *timer) {
@@ -62,14 +67,44 @@ static void sample_loop(gyre_backend backend, gyre_ns tick) {
     gyre_loop_free(loop);
 }
 
+/* libev counts from its cached time, so it would fire early without the update. */
+static void start_next_in_libev(struct ev_loop *loop, ev_timer *timer) {
+    note_deadline();
+    ev_now_update(loop);
+    ev_timer_set(timer, (double)delay_us * 1e-6, 0);
+    ev_timer_start(loop, timer);
+}
+
+static void on_libev_timer(struct ev_loop *loop, ev_timer *timer, int events) {
+    (void)events;
+    if (take_sample()) {
+        start_next_in_libev(loop, timer);
+    }
+}
+
+static void sample_libev(void) {
+    struct ev_loop *loop = ev_loop_new(EVBACKEND_EPOLL);
+    if (!loop) {
+        bench_fail("ev_loop_new failed");
+    }
+    ev_timer timer;
+    ev_init(&timer, on_libev_timer);
+    start_next_in_libev(loop, &timer);
+    ev_run(loop, 0);
+    ev_loop_destroy(loop);
+}
+
 int main(int argc, char **argv) {
     static const char *const variants[] = {
-        [IO_URING] = "io_uring", [EPOLL] = "epoll", [TIMERFD] = "timerfd", NULL};
+        [GYRE] = "gyre",   [IO_URING] = "io_uring", [EPOLL] = "epoll",
+        [LIBEV] = "libev", [TIMERFD] = "timerfd",   NULL};
     const char *variant = variants[0];
-    int64_t tick_us = 1000;
+    int64_t tick_us = 0;
     const struct bench_option options[] = {
-        {"variant", "io_uring, epoll, or timerfd for no loop at all", .text = &variant},
-        {"tick-us", "the loop's tick", &tick_us, 10, 1000000, NULL},
+        {"variant", "gyre, gyre on io_uring or epoll, libev, or timerfd for no loop",
+         .text = &variant},
+        {"delay-us", "each timer's delay", &delay_us, 1, 1000000, NULL},
+        {"tick-us", "gyre's tick, or 0 to set none", &tick_us, 0, 1000000, NULL},
         {"count", "timers, one after another", &count, 1, 1000000, NULL},
         {0},
     };
@@ -78,8 +113,13 @@ int main(int argc, char **argv) {
     lateness = bench_allocate((size_t)count, sizeof *lateness);
     if (chosen == TIMERFD) {
         sample_timerfd();
+    } else if (chosen == LIBEV) {
+        sample_libev();
     } else {
-        sample_loop(chosen == EPOLL ? GYRE_BACKEND_EPOLL : GYRE_BACKEND_IO_URING, GYRE_US(tick_us));
+        static const gyre_backend backends[] = {[GYRE] = GYRE_BACKEND_AUTO,
+                                                [IO_URING] = GYRE_BACKEND_IO_URING,
+                                                [EPOLL] = GYRE_BACKEND_EPOLL};
+        sample_loop(backends[chosen], GYRE_US(tick_us));
     }
 
     bench_sort(lateness, taken);

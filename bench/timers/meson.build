@@ -10,5 +10,5 @@ foreach name, library : contenders
 endforeach
 
 executable('operations-wheel', operations, 'wheel.c', dependencies: [common, gyre_dep, dl])
-executable('lateness', 'lateness.c', dependencies: [common, gyre_dep])
+executable('lateness', 'lateness.c', dependencies: [common, gyre_dep, contenders['libev']])
 executable('tasks', 'tasks.c', dependencies: [common, gyre_dep])
