@@ -4,13 +4,15 @@ docs_env = {
   'PYTHONPATH': meson.project_source_root() / 'tests/examples',
 }
 
-test(
-  'docs/listings',
-  docs_python,
-  args: [files('test_listings.py'), cc.cmd_array()],
-  env: docs_env,
-  timeout: 300,
-)
+foreach language, compiler : {'c': cc.cmd_array(), 'c++': ['c++']}
+  test(
+    'docs/listings ' + language,
+    docs_python,
+    args: [files('test_listings.py'), language, compiler],
+    env: docs_env,
+    timeout: 300,
+  )
+endforeach
 
 test('docs/links', docs_python, args: files('test_links.py'), env: docs_env)
 
