@@ -9,7 +9,7 @@ readonly BUILD_PACKAGES=(gcc libc6-dev meson ninja-build pkgconf liburing-dev)
 readonly TEST_PACKAGES=(
     libcmocka-dev python3 curl wrk redis-server redis-tools
     libcurl4-openssl-dev libhiredis-dev libhttp-parser-dev
-    libssl-dev openssl tzdata
+    libssl-dev openssl tzdata g++
 )
 readonly RECIPE_PACKAGES=(libpq-dev libsystemd-dev libnghttp2-dev libwslay-dev)
 # Other projects' programs and libraries, which only tests/interop needs.
@@ -91,16 +91,21 @@ quietly() {
 }
 
 # configure FOLDER [MESON_OPTION...]
-# Configures again each time, so that a package installed since the last run is found.
+# Configures again if the options or Debian's packages have changed, so that a new package is found.
 configure() {
-    local folder=$1 again=()
+    local folder=$1 stamp=$1/configured-with packages=/var/lib/dpkg/status again=()
     shift
+    if [[ -e $packages && $stamp -nt $packages && $(<"$stamp") == "$*" &&
+        ! $folder/meson-private/cmd_line.txt -nt $stamp ]]; then
+        return
+    fi
     [[ ! -e $folder/build.ninja ]] || again=(--reconfigure)
     quietly meson setup "${again[@]}" "$folder" "$@"
     # Meson never looks again for a header that it once missed. Only a wipe makes it forget.
     if grep -qE '^(Has|Check usable) header .* NO \(cached\)' "$folder/meson-logs/meson-log.txt"; then
         quietly meson setup --wipe "$folder" "$@"
     fi
+    echo "$*" >"$stamp"
 }
 
 # build FOLDER [TARGET...]
@@ -108,6 +113,13 @@ configure() {
 build() {
     say "Building in $1"
     quietly ninja -C "$@"
+}
+
+# build_libraries_only FOLDER
+# Builds both libraries as quickly as can be, for a check that only reads their symbols.
+build_libraries_only() {
+    configure "$1" --buildtype plain --auto-features disabled -Dtls=enabled
+    build "$1"
 }
 
 # run_tests FOLDER [MESON_TEST_ARGUMENT...]
@@ -119,6 +131,11 @@ run_tests() {
     meson test -C "$folder" --no-rebuild --print-errorlogs "$@" || status=$?
     [[ -s $log ]] || die "no test ran"
     python3 scripts/count_cases.py ${GYRE_NO_SKIPS:+--no-skips} "$log" && return "$status"
+}
+
+# need_commit COMMIT
+need_commit() {
+    git cat-file -e "$1^{commit}" 2>/dev/null || die "this needs the history: git fetch --unshallow"
 }
 
 # project_files PATTERN...
