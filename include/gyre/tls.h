@@ -108,6 +108,18 @@ GYRE_API const gyre_filter *gyre_tls_filter(gyre_tls *tls);
  * One that has expired loads all the same, so that a server can still start. */
 GYRE_API int64_t gyre_tls_expiry(gyre_tls *tls);
 
+/* ---- One connection's name. Loop thread only. ---- */
+
+/* Sets the host name or IP address that this client connection asks for (SNI) and verifies, in
+ * place of `name` and of the host that was dialled. Call it right after gyre_connect,
+ * gyre_conn_adopt or gyre_conn_add_filter, or in on_open. The name is copied. Letter case, a final
+ * dot, brackets and a port do not matter. Sessions are kept apart by this name.
+ *
+ * After a failure the handshake would go on under the other name, so abort the connection.
+ * -EINVAL: `name` is no host name or address. -ENOPROTOOPT: the connection has no TLS client.
+ * -EALREADY: its handshake has begun. */
+GYRE_API GYRE_MUST_CHECK int gyre_tls_conn_set_name(gyre_conn *conn, const char *name);
+
 /* ---- A connection's facts. Loop thread only, and valid until on_close returns. ---- */
 
 /* All text is printable ASCII, with other bytes as \XX. Later releases may add fields. */

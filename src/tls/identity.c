@@ -71,7 +71,7 @@ static void sort_chain(const struct gyre__tls_identity *identity) {
 static int assemble(struct gyre__tls_identity *identity, SSL_CTX *ssl_ctx,
                     struct gyre__tls_contents *cert, struct gyre__tls_contents *key, char *why) {
     if (sk_X509_num(cert->certs) == 0) {
-        return GYRE__TLS_REFUSE(-EBADMSG, why, "%s has a key, but no certificate", cert->label);
+        return GYRE__TLS_REFUSE(-EBADMSG, why, "%s has no certificate", cert->label);
     }
     const int once_each = X509_ADD_FLAG_UP_REF | X509_ADD_FLAG_NO_DUP;
     identity->chain = sk_X509_new_null();
@@ -256,13 +256,30 @@ bool gyre__tls_identities_choose(const struct gyre__tls_identities *identities, 
     return true;
 }
 
-int64_t gyre__tls_cert_expiry(const X509 *cert) {
+int64_t gyre__tls_seconds_of(const ASN1_TIME *moment) {
     const struct tm epoch = {.tm_year = 70, .tm_mday = 1};
     struct tm end;
     int days, seconds; /* since time_t may have 32 bits */
-    if (!ASN1_TIME_to_tm(X509_get0_notAfter(cert), &end) ||
-        !OPENSSL_gmtime_diff(&days, &seconds, &epoch, &end)) {
+    if (!ASN1_TIME_to_tm(moment, &end) || !OPENSSL_gmtime_diff(&days, &seconds, &epoch, &end)) {
         return 0;
     }
     return (int64_t)days * 24 * 60 * 60 + seconds;
+}
+
+int64_t gyre__tls_first_expiry(const STACK_OF(X509) * certs, int64_t latest) {
+    for (int i = 0; i < sk_X509_num(certs); i++) {
+        int64_t expiry = gyre__tls_seconds_of(X509_get0_notAfter(sk_X509_value(certs, i)));
+        latest = expiry < latest ? expiry : latest;
+    }
+    return latest;
+}
+
+int64_t gyre__tls_identities_expiry(const struct gyre__tls_identities *identities) {
+    int64_t first = INT64_MAX;
+    for (size_t i = 0; i < identities->count; i++) {
+        const struct gyre__tls_identity *identity = &identities->all[i];
+        int64_t of_leaf = gyre__tls_seconds_of(X509_get0_notAfter(identity->leaf));
+        first = gyre__tls_first_expiry(identity->chain, of_leaf < first ? of_leaf : first);
+    }
+    return first;
 }

@@ -29,7 +29,13 @@ void gyre__tls_identities_clear(struct gyre__tls_identities *identities);
 bool gyre__tls_identities_choose(const struct gyre__tls_identities *identities, SSL *ssl,
                                  const char *name);
 
-/* In seconds since 1970. */
-int64_t gyre__tls_cert_expiry(const X509 *cert);
+/* These three give seconds since 1970. A date that cannot be read is 0. */
+int64_t gyre__tls_seconds_of(const ASN1_TIME *moment);
+
+/* When the first of `certs` expires, or `latest` if that is earlier. */
+int64_t gyre__tls_first_expiry(const STACK_OF(X509) * certs, int64_t latest);
+
+/* The same for all leaves and their chains; INT64_MAX without any. */
+int64_t gyre__tls_identities_expiry(const struct gyre__tls_identities *identities);
 
 #endif

@@ -1,4 +1,5 @@
 #include "layer.h"
+#include "failure.h"
 #include "info.h"
 #include "why.h"
 
@@ -20,7 +21,8 @@ enum phase {
     SHUT_DOWN, /* close_notify has been sent; reading goes on */
 };
 
-/* A layer's state. A server has none until the client's first record is whole. */
+/* A layer's state. A server has none until the client's first record is whole. A client that
+ * was given a name has one before it starts, with nothing else in it. */
 struct stream {
     gyre_layer *layer;
     struct gyre__tls_settings *settings;
@@ -32,7 +34,26 @@ struct stream {
      * such as a ticket that spans several records. */
     BIO *held;
     gyre_tls_info *info;
+    size_t tickets_owed;          /* by a server; see send_tickets */
+    char *name;                   /* from gyre_tls_conn_set_name, or NULL */
+    struct gyre__tls_offer offer; /* by a client */
 };
+
+static gyre_tls *tls_of(const gyre_layer *layer) {
+    return layer->filter->context;
+}
+
+/* NULL without memory. */
+static struct stream *need_stream(gyre_layer *layer) {
+    if (!layer->state) {
+        struct stream *stream = malloc(sizeof *stream);
+        if (stream) {
+            *stream = (struct stream){.layer = layer, .phase = AWAITING_PEER};
+        }
+        layer->state = stream;
+    }
+    return layer->state;
+}
 
 /* ---- The wire: OpenSSL reads the loop's buffers, and no write is refused ---- */
 
@@ -86,64 +107,20 @@ static void forget_errors(void) {
     }
 }
 
-static int explain_refusal(SSL *ssl, char *why) {
-    long result = SSL_get_verify_result(ssl);
-    const char *peer = SSL_is_server(ssl) ? "client" : "server";
-    const char *expected = X509_VERIFY_PARAM_get0_host(SSL_get0_param(ssl), 0);
-    if (result == X509_V_ERR_HOSTNAME_MISMATCH && expected) {
-        return GYRE__TLS_REFUSE(-EACCES, why,
-                                "the %s's certificate was refused: hostname mismatch; its subject "
-                                "alternative names do not include %s",
-                                peer, expected);
+/* Only the first outcome counts. */
+static void settle_offer(struct stream *stream, enum gyre__tls_outcome outcome) {
+    if (stream->offer.is_pending) {
+        gyre__tls_sessions_settle(&tls_of(stream->layer)->sessions, &stream->offer, outcome);
     }
-    return GYRE__TLS_REFUSE(-EACCES, why, "the %s's certificate was refused: %s", peer,
-                            X509_verify_cert_error_string(result));
-}
-
-static bool lacks_memory(unsigned long entry) {
-    return ERR_GET_REASON(entry) == ERR_R_MALLOC_FAILURE;
-}
-
-/* Empties the queue, and returns its most telling entry: a lack of memory, or else the first from
- * the protocol's own code, or else the first. */
-static unsigned long take_cause(void) {
-    unsigned long cause = ERR_get_error();
-    for (unsigned long next; (next = ERR_get_error()) != 0;) {
-        bool is_better = ERR_GET_LIB(next) == ERR_LIB_SSL && ERR_GET_LIB(cause) != ERR_LIB_SSL;
-        if (lacks_memory(next) || (is_better && !lacks_memory(cause))) {
-            cause = next;
-        }
-    }
-    return cause;
-}
-
-static int explain(SSL *ssl, char *why) {
-    unsigned long cause = take_cause();
-    int reason = ERR_GET_LIB(cause) == ERR_LIB_SSL ? ERR_GET_REASON(cause) : 0;
-    const char *words = ERR_reason_error_string(cause);
-    words = words ? words : "for no known reason";
-    if (lacks_memory(cause)) {
-        return GYRE__TLS_REFUSE(-ENOMEM, why, "out of memory");
-    }
-    if (reason == SSL_R_CERTIFICATE_VERIFY_FAILED) {
-        return explain_refusal(ssl, why);
-    }
-    if (reason == SSL_R_PEER_DID_NOT_RETURN_A_CERTIFICATE) {
-        return GYRE__TLS_REFUSE(-EACCES, why, "the client showed no certificate");
-    }
-    if (reason >= SSL_AD_REASON_OFFSET && reason <= SSL_AD_REASON_OFFSET + UINT8_MAX) {
-        return GYRE__TLS_REFUSE(-ECONNREFUSED, why, "the peer sent an alert: %s", words);
-    }
-    if ((SSL_get_shutdown(ssl) & SSL_RECEIVED_SHUTDOWN) && cause == 0) {
-        return GYRE__TLS_REFUSE(-ECONNABORTED, why, "the peer closed during the TLS handshake");
-    }
-    return GYRE__TLS_REFUSE(-EPROTO, why, "TLS failed: %s", words);
 }
 
 /* OpenSSL has written its alert by now, and the connection sends that before it ends. */
-static void fail(const struct stream *stream) {
+static void fail(struct stream *stream) {
     char why[GYRE_TLS_WHY_SIZE];
-    int error = explain(stream->ssl, why);
+    int error = gyre__tls_explain_failure(stream->ssl, why);
+    if (error == -ECONNREFUSED || error == -EPROTO) {
+        settle_offer(stream, GYRE__TLS_OFFER_REFUSED);
+    }
     gyre_layer_fail(stream->layer, error, why);
 }
 
@@ -156,14 +133,13 @@ static void fail_for_memory(gyre_layer *layer) {
 
 /* Returns NULL after failing the layer. */
 static struct stream *begin(gyre_layer *layer) {
-    gyre_tls *tls = layer->filter->context;
-    struct stream *stream = malloc(sizeof *stream);
+    gyre_tls *tls = tls_of(layer);
+    struct stream *stream = need_stream(layer);
     if (!stream) {
         fail_for_memory(layer);
         return NULL;
     }
-    *stream = (struct stream){layer, gyre__tls_retain_settings(tls), .phase = AWAITING_PEER};
-    layer->state = stream;
+    stream->settings = gyre__tls_retain_settings(tls);
     stream->ssl = SSL_new(stream->settings->ssl_ctx);
     BIO *wire =
         stream->ssl && SSL_set_app_data(stream->ssl, layer->conn) ? BIO_new(tls->wire) : NULL;
@@ -173,7 +149,13 @@ static struct stream *begin(gyre_layer *layer) {
     }
     BIO_set_data(wire, stream);
     SSL_set_bio(stream->ssl, wire, wire);
-    (tls->client ? SSL_set_connect_state : SSL_set_accept_state)(stream->ssl);
+    if (tls->client) {
+        SSL_set_connect_state(stream->ssl);
+    } else {
+        SSL_set_accept_state(stream->ssl);
+        stream->tickets_owed = SSL_get_num_tickets(stream->ssl);
+        (void)SSL_set_num_tickets(stream->ssl, 0);
+    }
     return stream;
 }
 
@@ -181,15 +163,38 @@ static void shake_hands(struct stream *stream) {
     int result = SSL_do_handshake(stream->ssl);
     if (result == 1) {
         stream->phase = OPEN;
+        if (SSL_version(stream->ssl) < TLS1_3_VERSION) {
+            stream->tickets_owed = 0; /* it was part of the handshake */
+        }
+        /* A server may still refuse a resumed session, until it sends data. */
+        if (!SSL_session_reused(stream->ssl)) {
+            settle_offer(stream, GYRE__TLS_OFFER_HARMLESS);
+        }
         gyre_layer_ready(stream->layer);
     } else if (SSL_get_error(stream->ssl, result) != SSL_ERROR_WANT_READ) {
         fail(stream);
     }
 }
 
+/* An address is verified, but never sent as a server name (RFC 6066, section 3). */
+static bool expect_name(SSL *ssl, char *name) {
+    X509_VERIFY_PARAM *checks = SSL_get0_param(ssl);
+    if (gyre__tls_name_is_ip(name)) {
+        return X509_VERIFY_PARAM_set1_ip_asc(checks, name);
+    }
+    return X509_VERIFY_PARAM_set1_host(checks, name, 0) && SSL_set_tlsext_host_name(ssl, name);
+}
+
+static bool offer_session(struct stream *stream, const char *name) {
+    gyre_address peer = {0};
+    (void)gyre_conn_peer_address(&peer, stream->layer->conn); /* without one, the port is 0 */
+    const struct gyre__tls_target target = {name, stream->layer->host, gyre_address_port(&peer)};
+    return gyre__tls_sessions_offer(&stream->offer, &tls_of(stream->layer)->sessions, stream->ssl,
+                                    &stream->settings->trust.digest, &target);
+}
+
 static void on_start(gyre_layer *layer) {
-    const gyre_tls *tls = layer->filter->context;
-    if (!tls->client) {
+    if (!tls_of(layer)->client) {
         return;
     }
     forget_errors();
@@ -197,13 +202,18 @@ static void on_start(gyre_layer *layer) {
     if (!stream) {
         return;
     }
-    gyre_address peer = {0};
-    (void)gyre_conn_peer_address(&peer, layer->conn); /* only for choosing a session */
-    char why[GYRE_TLS_WHY_SIZE];
-    int error = gyre__tls_settings_aim(stream->settings, stream->ssl, layer->host, &peer, why);
-    if (error < 0) {
-        ERR_clear_error();
-        gyre_layer_fail(layer, error, why);
+    char dialled[GYRE__TLS_NAME_SIZE] = "";
+    char *name = stream->name ? stream->name : stream->settings->name;
+    if (name[0] == '\0' && layer->host && gyre__tls_name_of_host(dialled, layer->host)) {
+        name = dialled;
+    }
+    if (name[0] == '\0' && SSL_get_verify_mode(stream->ssl) != SSL_VERIFY_NONE) {
+        gyre_layer_fail(layer, -EINVAL,
+                        "there is no host name to verify the server by; set `name`, or call "
+                        "gyre_tls_conn_set_name");
+    } else if ((name[0] != '\0' && !expect_name(stream->ssl, name)) ||
+               !offer_session(stream, name)) {
+        fail_for_memory(layer);
     } else {
         shake_hands(stream);
     }
@@ -222,9 +232,25 @@ static void hold(struct stream *stream, const void *bytes, size_t len) {
     }
 }
 
-static void seal(const struct stream *stream, const void *bytes, size_t len) {
+/* A client that never reads, such as a log shipper, would leave a TLS 1.3 ticket unread. Its close
+ * would then be a reset, which destroys what it has sent and we have yet to read. So tickets wait
+ * for something that we send anyway. Returns false if OpenSSL fails. */
+static bool send_tickets(struct stream *stream) {
+    if (stream->tickets_owed == 0) {
+        return true;
+    }
+    if (SSL_do_handshake(stream->ssl) != 1) { /* OpenSSL wants a key update that we owe first */
+        return false;
+    }
+    for (; stream->tickets_owed > 0; stream->tickets_owed--) {
+        (void)SSL_new_session_ticket(stream->ssl);
+    }
+    return SSL_do_handshake(stream->ssl) == 1;
+}
+
+static void seal(struct stream *stream, const void *bytes, size_t len) {
     size_t written;
-    if (!SSL_write_ex(stream->ssl, bytes, len, &written)) {
+    if (!send_tickets(stream) || !SSL_write_ex(stream->ssl, bytes, len, &written)) {
         fail(stream);
     }
 }
@@ -260,6 +286,11 @@ static void on_shutdown(gyre_layer *layer) {
     struct stream *stream = layer->state;
     if (stream->held) {
         gyre_layer_fail(layer, -EPROTO, stalled);
+        return;
+    }
+    forget_errors();
+    if (can_write(stream) && !send_tickets(stream)) {
+        fail(stream);
         return;
     }
     (void)SSL_shutdown(stream->ssl);
@@ -298,6 +329,9 @@ static void open_record(struct stream *stream) {
         status != SSL_ERROR_ZERO_RETURN) {
         fail(stream);
         return;
+    }
+    if (status != SSL_ERROR_WANT_READ) {
+        settle_offer(stream, GYRE__TLS_OFFER_RESUMED);
     }
     if (stream->held && can_write(stream)) {
         release_held(stream);
@@ -353,10 +387,13 @@ static void on_eof(gyre_layer *layer, size_t left) {
 static void on_stop(gyre_layer *layer) {
     struct stream *stream = layer->state;
     if (stream) {
+        settle_offer(stream,
+                     stream->phase < OPEN ? GYRE__TLS_OFFER_CUT_SHORT : GYRE__TLS_OFFER_RESUMED);
         SSL_free(stream->ssl);
         BIO_free(stream->held);
         gyre__tls_settings_release(stream->settings);
         free(stream->info);
+        free(stream->name);
         free(stream);
     }
 }
@@ -374,11 +411,38 @@ gyre_filter gyre__tls_filter_for(gyre_tls *tls) {
     };
 }
 
-/* ---- Facts ---- */
+/* ---- Calls on a connection ---- */
+
+static gyre_layer *layer_of(const gyre_conn *conn) {
+    gyre_layer *layer = gyre_conn_layer(conn, "tls");
+    return layer && layer->filter->on_stop == on_stop ? layer : NULL;
+}
 
 static struct stream *stream_of(const gyre_conn *conn) {
-    const gyre_layer *layer = gyre_conn_layer(conn, "tls");
-    return layer && layer->filter->on_stop == on_stop ? layer->state : NULL;
+    const gyre_layer *layer = layer_of(conn);
+    return layer ? layer->state : NULL;
+}
+
+int gyre_tls_conn_set_name(gyre_conn *conn, const char *name) {
+    gyre_layer *layer = layer_of(conn);
+    char host[GYRE__TLS_NAME_SIZE];
+    if (!layer || !tls_of(layer)->client) {
+        return -ENOPROTOOPT;
+    }
+    if (!name || !gyre__tls_name_of_host(host, name)) {
+        return -EINVAL;
+    }
+    struct stream *stream = need_stream(layer);
+    if (stream && stream->settings) {
+        return -EALREADY;
+    }
+    char *copy = stream ? malloc(strlen(host) + 1) : NULL;
+    if (!copy) {
+        return -ENOMEM;
+    }
+    free(stream->name);
+    stream->name = memcpy(copy, host, strlen(host) + 1);
+    return 0;
 }
 
 int gyre_tls_conn_info(const gyre_tls_info **out, const gyre_conn *conn) {

@@ -10,8 +10,9 @@ struct gyre_tls {
     gyre_filter filter;
     bool client;
     BIO_METHOD *wire;
-    struct gyre__tls_resumption resumption;
-    pthread_mutex_t lock; /* over the rest */
+    struct gyre__tls_tickets tickets;   /* a server's */
+    struct gyre__tls_sessions sessions; /* a client's */
+    pthread_mutex_t lock;               /* over the rest */
     struct gyre__tls_settings *settings;
     uint64_t loads_begun;
     uint64_t load_in_force; /* which of those made `settings` */

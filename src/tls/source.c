@@ -1,14 +1,16 @@
 #include "source.h"
+#include "decode.h"
 #include "why.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <openssl/err.h>
-#include <openssl/store.h>
-#include <openssl/ui.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
+
+typedef struct gyre__tls_contents contents;
+typedef struct gyre__tls_span span;
 
 enum {
     MAX_SOURCE = 16 * 1024 * 1024,
@@ -37,7 +39,6 @@ static int read_to_end(BIO *into, int fd) {
     return error;
 }
 
-/* OSSL_STORE could open the file itself, but would take its path for a URI. */
 static int read_file(BIO *into, const char *path) {
     /* A pipe is read to its end, but one that has no writer is not waited for. */
     int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
@@ -49,174 +50,163 @@ static int read_file(BIO *into, const char *path) {
     return error;
 }
 
-/* ---- Decoding ---- */
+/* ---- Its parts ---- */
 
-struct password {
-    const char *text;
-    bool asked;
-};
-
-static int give_password(char *out, int size, int writing, void *data) {
-    (void)writing;
-    struct password *password = data;
-    password->asked = true;
-    size_t len = password->text ? strlen(password->text) : 0;
-    if (len == 0 || len > (size_t)size) {
-        return -1;
+/* Puts one of decode.h's errors into words. `part` is such as "the block at line 7". */
+static int explain(int error, const contents *from, const char *part, const char *password,
+                   char *why) {
+    if (error == -EACCES) {
+        return GYRE__TLS_REFUSE(error, why, "%s is encrypted, and %s", from->label,
+                                password ? "the password is wrong" : "no password was given");
     }
-    memcpy(out, password->text, len);
-    return (int)len;
-}
-
-/* Parameters and public keys, which some tools write beside a key, are of no use here. */
-static int keep(struct gyre__tls_contents *contents, const OSSL_STORE_INFO *item) {
-    switch (OSSL_STORE_INFO_get_type(item)) {
-    case OSSL_STORE_INFO_CERT:
-        return X509_add_cert(contents->certs, OSSL_STORE_INFO_get0_CERT(item), X509_ADD_FLAG_UP_REF)
-                   ? 0
-                   : -ENOMEM;
-    case OSSL_STORE_INFO_CRL: {
-        X509_CRL *crl = OSSL_STORE_INFO_get0_CRL(item);
-        return sk_X509_CRL_push(contents->crls, crl) > 0 && X509_CRL_up_ref(crl) ? 0 : -ENOMEM;
-    }
-    case OSSL_STORE_INFO_PKEY:
-        if (contents->key_count++ == 0) {
-            contents->key = OSSL_STORE_INFO_get1_PKEY(item);
-        }
-        return 0;
-    default:
-        return 0;
-    }
-}
-
-/* Goes on past what it cannot read, which check_whole then judges. The bytes of each item are taken
- * off `*unread`. */
-static int keep_all(struct gyre__tls_contents *contents, OSSL_STORE_CTX *store, BIO *input,
-                    size_t *unread) {
-    int error = 0;
-    while (error == 0 && !OSSL_STORE_eof(store)) {
-        size_t before = BIO_ctrl_pending(input);
-        OSSL_STORE_INFO *item = OSSL_STORE_load(store);
-        if (item) {
-            *unread -= before - BIO_ctrl_pending(input);
-            error = keep(contents, item);
-            OSSL_STORE_INFO_free(item);
-        } else if (BIO_ctrl_pending(input) >= before) {
-            break;
-        }
-    }
-    return error;
-}
-
-static int decode(struct gyre__tls_contents *contents, const void *bytes, size_t len,
-                  struct password *password, size_t *unread) {
-    BIO *input = BIO_new_mem_buf(bytes, (int)len);
-    UI_METHOD *asker = UI_UTIL_wrap_read_pem_callback(give_password, 0);
-    OSSL_STORE_CTX *store = NULL;
-    if (input && asker) {
-        store = OSSL_STORE_attach(input, "file", NULL, NULL, asker, password, NULL, NULL, NULL);
-    }
-    int error = store ? keep_all(contents, store, input, unread) : -ENOMEM;
-    OSSL_STORE_close(store);
-    UI_destroy_method(asker);
-    BIO_free(input);
-    return error;
-}
-
-/* ---- Checking that nothing was passed over ---- */
-
-static size_t count_text(const char *bytes, size_t len, const char *text) {
-    size_t count = 0;
-    const char *end = bytes + len;
-    while ((bytes = memmem(bytes, (size_t)(end - bytes), text, strlen(text)))) {
-        bytes++;
-        count++;
-    }
-    return count;
-}
-
-/* OSSL_STORE takes a damaged block for text between blocks, or for the end of the file. Either of
- * a block's two marker lines gives it away. */
-static size_t count_blocks(const char *bytes, size_t len, const char *kind) {
-    char line[32];
-    (void)snprintf(line, sizeof line, "%s--", kind);
-    return (count_text(bytes, len, line) + 1) / 2;
-}
-
-static int check_whole(const struct gyre__tls_contents *contents, const char *bytes, size_t len,
-                       char *why) {
-    const struct {
-        const char *kind;
-        size_t found;
-    } kinds[] = {
-        {"CERTIFICATE", (size_t)sk_X509_num(contents->certs)},
-        {"PRIVATE KEY", contents->key_count},
-        {"X509 CRL", (size_t)sk_X509_CRL_num(contents->crls)},
-    };
-    for (size_t i = 0; i < sizeof kinds / sizeof *kinds; i++) {
-        size_t blocks = count_blocks(bytes, len, kinds[i].kind);
-        if (kinds[i].found < blocks) {
-            return GYRE__TLS_REFUSE(-EBADMSG, why,
-                                    "%s: could read only %zu of its %zu %s blocks; look for one "
-                                    "that is indented, cut short or lacks line breaks (LF or CRLF)",
-                                    contents->label, kinds[i].found, blocks, kinds[i].kind);
-        }
-    }
-    return 0;
-}
-
-static int read_bytes(struct gyre__tls_contents *contents, const void *bytes, size_t len,
-                      const char *password_text, char *why) {
-    const char *label = contents->label;
-    if (len == 0) {
-        return GYRE__TLS_REFUSE(-EBADMSG, why, "%s is empty", label);
-    }
-    struct password password = {.text = password_text};
-    size_t unread = len;
-    int error = decode(contents, bytes, len, &password, &unread);
-    if (error < 0) {
+    if (error == 0 || error == -ENOMEM) {
         return error;
     }
-    if (password.asked && contents->key_count == 0 &&
-        (sk_X509_num(contents->certs) == 0 || count_blocks(bytes, len, "PRIVATE KEY") > 0)) {
-        return GYRE__TLS_REFUSE(-EACCES, why, "%s is encrypted, and %s", label,
-                                password_text ? "the password is wrong or the cipher obsolete"
-                                              : "no password was given");
+    return GYRE__TLS_REFUSE(
+        -EBADMSG, why, "%s: OpenSSL cannot read %s: %s%s", from->label, part,
+        gyre__tls_openssl_reason(),
+        error == -ENOTSUP ? "; old ciphers need its legacy provider, which is not installed" : "");
+}
+
+/* Windows pads PKCS#12 files with zeros, and editors add a line break. */
+static bool is_padding(span rest) {
+    for (size_t i = 0; i < rest.len; i++) {
+        if (rest.bytes[i] != '\0' && rest.bytes[i] != '\r' && rest.bytes[i] != '\n') {
+            return false;
+        }
     }
-    if (check_whole(contents, bytes, len, why) < 0) {
-        return -EBADMSG;
+    return true;
+}
+
+static int read_der(contents *out, span all, const char *password, char *why) {
+    span rest = all;
+    int error;
+    do {
+        error = gyre__tls_decode_der(out, &rest, password);
+    } while (error == 0 && !is_padding(rest));
+    if (error == -ENOMSG && rest.len == all.len) {
+        return GYRE__TLS_REFUSE(-EBADMSG, why,
+                                "%s is damaged, or has no certificate or private key as PEM (in "
+                                "ASCII or UTF-8, not UTF-16), DER, PKCS#7 or PKCS#12",
+                                out->label);
     }
-    if ((sk_X509_num(contents->certs) == 0 && contents->key_count == 0) ||
-        count_blocks(bytes, len, "PKCS7") > 0) {
-        return GYRE__TLS_REFUSE(
-            -EBADMSG, why,
-            "%s: expected certificates or a private key as PEM (in ASCII or "
-            "UTF-8, not UTF-16), DER or PKCS#12 (not with RC2, as old tools write it)",
-            label);
+    if (error == -ENOMSG) {
+        return GYRE__TLS_REFUSE(-EBADMSG, why, "%s: its last %zu bytes are damaged or cut short",
+                                out->label, rest.len);
     }
-    if (count_text(bytes, len, "-----BEGIN") == 0 && unread > strlen("\r\n")) {
-        return GYRE__TLS_REFUSE(-EBADMSG, why, "%s: %zu of its bytes are damaged or cut short",
-                                label, unread);
+    return explain(error, out, "it", password, why);
+}
+
+struct lines {
+    span rest;
+    span line;     /* the latest, with its line break and without a byte order mark */
+    size_t number; /* of that line */
+};
+
+static bool next_line(struct lines *lines) {
+    const unsigned char *bytes = lines->rest.bytes;
+    size_t len = 0, most = lines->rest.len;
+    while (len < most && bytes[len] != '\n' && bytes[len] != '\r') {
+        len++;
     }
-    return 0;
+    len += len < most && bytes[len] == '\r';
+    len += len < most && bytes[len] == '\n';
+    size_t mark = len >= 3 && memcmp(bytes, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
+    lines->line = (span){bytes + mark, len - mark};
+    lines->rest = (span){bytes + len, most - len};
+    lines->number++;
+    return len > 0;
+}
+
+static bool has_text(span bytes, const char *text) {
+    return memmem(bytes.bytes, bytes.len, text, strlen(text)) != NULL;
+}
+
+/* OpenSSL takes a damaged block for text between blocks, so they are found here, where either of a
+ * block's two marker lines gives it away. Others, such as EC PARAMETERS, are of no use to gyre. */
+static bool has_marker(span line) {
+    static const char *const labels[] = {
+        "CERTIFICATE--", "PRIVATE KEY--", "CRL--", "PKCS7--", "SIGNED DATA--", "CMS--",
+    };
+    for (size_t i = 0; i < sizeof labels / sizeof *labels; i++) {
+        if (has_text(line, labels[i])) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool has_two_markers(span line) {
+    return has_text(line, "-BEGIN") && has_text(line, "-END");
+}
+
+static size_t indentation(span line) {
+    size_t len = 0;
+    while (len < line.len && (line.bytes[len] == ' ' || line.bytes[len] == '\t')) {
+        len++;
+    }
+    return len;
+}
+
+/* Passes over lines that are commented out. */
+static bool next_marker(struct lines *lines) {
+    while (next_line(lines)) {
+        if (has_marker(lines->line) && lines->line.bytes[indentation(lines->line)] != '#') {
+            return true;
+        }
+    }
+    return false;
+}
+
+static int read_pem(contents *out, span all, const char *password, char *why) {
+    const unsigned char *zero = memchr(all.bytes, '\0', all.len);
+    if (zero && !is_padding((span){zero, all.len - (size_t)(zero - all.bytes)})) {
+        return GYRE__TLS_REFUSE(-EBADMSG, why, "%s mixes PEM with UTF-16 or binary data",
+                                out->label);
+    }
+    int error = 0;
+    for (struct lines lines = {.rest = all}; error == 0 && next_marker(&lines);) {
+        char part[48];
+        (void)snprintf(part, sizeof part, "the block at line %zu", lines.number);
+        if (indentation(lines.line) > 0) {
+            return GYRE__TLS_REFUSE(-EBADMSG, why, "%s: %s is indented", out->label, part);
+        }
+        span block = lines.line;
+        (void)next_marker(&lines);
+        if (has_two_markers(block) || has_two_markers(lines.line)) {
+            return GYRE__TLS_REFUSE(-EBADMSG, why, "%s: %s lacks line breaks", out->label, part);
+        }
+        block.len = (size_t)(lines.rest.bytes - block.bytes);
+        error = explain(gyre__tls_decode_pem(out, block, password), out, part, password, why);
+    }
+    return error;
+}
+
+static int read_bytes(contents *out, const void *bytes, size_t len, const char *password,
+                      char *why) {
+    if (len == 0) {
+        return GYRE__TLS_REFUSE(-EBADMSG, why, "%s is empty", out->label);
+    }
+    const span all = {bytes, len};
+    return (has_marker(all) ? read_pem : read_der)(out, all, password, why);
 }
 
 /* ---- Sources ---- */
 
 /* A long path is cut at its start, so that the file's name and the cause both fit. */
-static void make_label(struct gyre__tls_contents *contents, const char *path, const char *role) {
+static void make_label(contents *out, const char *path, const char *role) {
     if (!path) {
-        (void)snprintf(contents->label, sizeof contents->label, "the %s in memory", role);
+        (void)snprintf(out->label, sizeof out->label, "the %s in memory", role);
         return;
     }
     size_t len = strlen(path), cut = len > MAX_PATH_SHOWN ? len - MAX_PATH_SHOWN : 0;
-    (void)snprintf(contents->label, sizeof contents->label, "the %s file '%s%s'", role,
-                   cut > 0 ? "..." : "", path + cut);
+    (void)snprintf(out->label, sizeof out->label, "the %s file '%s%s'", role, cut > 0 ? "..." : "",
+                   path + cut);
 }
 
-int gyre__tls_source_read(struct gyre__tls_contents *out, const gyre_tls_source *source,
-                          const char *role, char *why) {
-    *out = (struct gyre__tls_contents){.certs = sk_X509_new_null(), .crls = sk_X509_CRL_new_null()};
+int gyre__tls_source_read(contents *out, const gyre_tls_source *source, const char *role,
+                          char *why) {
+    *out = (contents){.certs = sk_X509_new_null(), .crls = sk_X509_CRL_new_null()};
     make_label(out, source->path, role);
     if (!out->certs || !out->crls) {
         return -ENOMEM;
@@ -243,8 +233,8 @@ int gyre__tls_source_read(struct gyre__tls_contents *out, const gyre_tls_source 
     return error;
 }
 
-void gyre__tls_contents_clear(struct gyre__tls_contents *contents) {
-    sk_X509_pop_free(contents->certs, X509_free);
-    sk_X509_CRL_pop_free(contents->crls, X509_CRL_free);
-    EVP_PKEY_free(contents->key);
+void gyre__tls_contents_clear(contents *all) {
+    sk_X509_pop_free(all->certs, X509_free);
+    sk_X509_CRL_pop_free(all->crls, X509_CRL_free);
+    EVP_PKEY_free(all->key);
 }

@@ -5,6 +5,11 @@
 #include <gyre/tls.h>
 #include <openssl/x509.h>
 
+struct gyre__tls_span {
+    const unsigned char *bytes;
+    size_t len;
+};
+
 struct gyre__tls_contents {
     char label[200]; /* the source, for messages */
     STACK_OF(X509) * certs;
@@ -22,6 +27,6 @@ static inline bool gyre__tls_source_given(const gyre_tls_source *source) {
 int gyre__tls_source_read(struct gyre__tls_contents *out, const gyre_tls_source *source,
                           const char *role, char *why);
 
-void gyre__tls_contents_clear(struct gyre__tls_contents *contents);
+void gyre__tls_contents_clear(struct gyre__tls_contents *all);
 
 #endif

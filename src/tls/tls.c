@@ -12,7 +12,7 @@ static int load(gyre_tls *tls, const gyre_tls_options *options, char *why) {
     uint64_t number = ++tls->loads_begun;
     pthread_mutex_unlock(&tls->lock);
     struct gyre__tls_settings *fresh;
-    int error = gyre__tls_settings_new(&fresh, options, &tls->resumption, why);
+    int error = gyre__tls_settings_new(&fresh, options, &tls->tickets, &tls->sessions, why);
     if (error < 0) {
         return error;
     }
@@ -37,9 +37,10 @@ static int make(gyre_tls **out, const gyre_tls_options *options, char *why) {
         .filter = gyre__tls_filter_for(tls),
         .client = options->client,
         .wire = gyre__tls_wire_new(),
+        .sessions.lock = PTHREAD_MUTEX_INITIALIZER,
         .lock = PTHREAD_MUTEX_INITIALIZER,
     };
-    int error = gyre__tls_resumption_init(&tls->resumption);
+    int error = gyre__tls_tickets_init(&tls->tickets);
     if (error == 0) {
         error = tls->wire ? load(tls, options, why) : -ENOMEM;
     }
@@ -83,7 +84,8 @@ void gyre_tls_free(gyre_tls *tls) {
         return;
     }
     gyre__tls_settings_release(tls->settings);
-    gyre__tls_resumption_clear(&tls->resumption);
+    gyre__tls_tickets_clear(&tls->tickets);
+    gyre__tls_sessions_clear(&tls->sessions);
     BIO_meth_free(tls->wire);
     pthread_mutex_destroy(&tls->lock);
     free(tls);
@@ -96,11 +98,7 @@ const gyre_filter *gyre_tls_filter(gyre_tls *tls) {
 
 int64_t gyre_tls_expiry(gyre_tls *tls) {
     struct gyre__tls_settings *settings = gyre__tls_retain_settings(tls);
-    int64_t first = INT64_MAX;
-    for (size_t i = 0; i < settings->identities.count; i++) {
-        int64_t expiry = gyre__tls_cert_expiry(settings->identities.all[i].leaf);
-        first = expiry < first ? expiry : first;
-    }
+    int64_t first = gyre__tls_identities_expiry(&settings->identities);
     gyre__tls_settings_release(settings);
     return first;
 }

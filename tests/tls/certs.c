@@ -8,7 +8,7 @@
 
 enum {
     DAY = 24 * 60 * 60,
-    MAX_LASTING = 4096,
+    MAX_LASTING = 1 << 18,
 };
 
 /* Zeroed, and never reported as a leak. */
@@ -59,6 +59,9 @@ const struct cert *make_cert(struct cert_plan plan) {
     set_subject(x509, plan.subject ? plan.subject : "test");
     require(X509_set_issuer_name(x509, X509_get_subject_name(issuer->x509)));
     extend(x509, NID_basic_constraints, plan.is_ca ? "critical,CA:TRUE" : "CA:FALSE");
+    if (plan.states_key_usage) {
+        extend(x509, NID_key_usage, "critical,keyCertSign,cRLSign");
+    }
     if (plan.names) {
         extend(x509, NID_subject_alt_name, plan.names);
     }
@@ -91,9 +94,28 @@ const struct cert *test_leaf(void) {
     return leaf;
 }
 
-const char *make_crl(const struct cert *issuer, const struct cert *revoked) {
+static void add_number(X509_CRL *crl, int nid, long value) {
+    ASN1_INTEGER *number = ASN1_INTEGER_new();
+    require(ASN1_INTEGER_set(number, value) &&
+            X509_CRL_add1_ext_i2d(crl, nid, number, nid == NID_delta_crl, 0));
+    ASN1_INTEGER_free(number);
+}
+
+const char *make_list(struct crl_plan plan) {
+    const struct cert *issuer = plan.issuer, *revoked = plan.revoked;
     X509_CRL *crl = X509_CRL_new();
-    ASN1_TIME *past = X509_gmtime_adj(NULL, -DAY), *future = X509_gmtime_adj(NULL, DAY);
+    require(X509_CRL_set_version(crl, X509_CRL_VERSION_2));
+    add_number(crl, NID_crl_number, plan.number);
+    if (plan.base_number != 0) {
+        add_number(crl, NID_delta_crl, plan.base_number);
+    }
+    if (plan.has_deltas) {
+        X509_EXTENSION *where = X509V3_EXT_conf_nid(NULL, NULL, NID_freshest_crl, "URI:file:delta");
+        require(where && X509_CRL_add_ext(crl, where, -1));
+        X509_EXTENSION_free(where);
+    }
+    ASN1_TIME *past = X509_gmtime_adj(NULL, (long)plan.start);
+    ASN1_TIME *future = X509_gmtime_adj(NULL, (long)plan.end);
     require(X509_CRL_set_issuer_name(crl, X509_get_subject_name(issuer->x509)) &&
             X509_CRL_set1_lastUpdate(crl, past) && X509_CRL_set1_nextUpdate(crl, future));
     if (revoked) {
@@ -109,6 +131,10 @@ const char *make_crl(const struct cert *issuer, const struct cert *revoked) {
     ASN1_TIME_free(future);
     X509_CRL_free(crl);
     return pem;
+}
+
+const char *make_crl(const struct cert *issuer, const struct cert *revoked) {
+    return make_list((struct crl_plan){issuer, revoked, .start = -DAY, .end = DAY});
 }
 
 const char *join_texts(const char *const *texts) {

@@ -22,8 +22,9 @@ struct cert_plan {
     const struct cert *issuer; /* default itself */
     const struct cert *same_key_as;
     bool is_ca;
-    int64_t life;      /* seconds from now, which may be negative; default a day */
-    unsigned rsa_bits; /* default P-256 instead */
+    bool states_key_usage; /* as real CAs do */
+    int64_t life;          /* seconds from now, which may be negative; default a day */
+    unsigned rsa_bits;     /* default P-256 instead */
 };
 
 /* It lasts until the program exits. */
@@ -33,7 +34,19 @@ const struct cert *make_cert(struct cert_plan plan);
 const struct cert *test_root(void);
 const struct cert *test_leaf(void);
 
-/* A revocation list as PEM, which also lasts. `revoked` may be NULL. */
+struct crl_plan {
+    const struct cert *issuer;
+    const struct cert *revoked; /* default nobody */
+    int64_t start, end;         /* seconds from now */
+    long number;
+    long base_number; /* makes it a delta list */
+    bool has_deltas;
+};
+
+/* A revocation list as PEM, which also lasts. */
+const char *make_list(struct crl_plan plan);
+
+/* One that is current. `revoked` may be NULL. */
 const char *make_crl(const struct cert *issuer, const struct cert *revoked);
 
 /* The texts, up to a NULL, as one that lasts. */

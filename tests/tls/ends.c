@@ -131,6 +131,7 @@ bool link_call(struct link *link, gyre_tls *client, const char *host) {
     (void)snprintf(address, sizeof address, "%s:%d", host, link->port);
     gyre_conn_options options = end_options(&link->client, client, (gyre_conn_options){0});
     require_ok(gyre_connect(&link->client.conn, link->loop, address, &options));
+    require(!link->name || gyre_tls_conn_set_name(link->client.conn, link->name) == 0);
     end_say(&link->client, "hello");
     STEP_UNTIL(link->loop, strcmp(link->client.text, "hello") == 0 ||
                                (link->client.closes > 0 && link->server.closes > 0));

@@ -40,6 +40,7 @@ void expect_failure(gyre_loop *loop, const struct end *end, int error, const cha
 struct link {
     gyre_loop *loop;
     int port;
+    const char *name; /* for gyre_tls_conn_set_name, unless NULL */
     struct end server, client;
 };
 

@@ -4,12 +4,12 @@
  * GYRE_SWEEP=N tries one in N; with 1 it takes some minutes. */
 #include "faults/scarcity.h"
 #include "faults/wrap.h"
+#include "tls/decode.h"
 #include "tls/ends.h"
 #include "tls/shared.h"
 
 #include <errno.h>
 #include <openssl/err.h>
-#include <openssl/store.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -56,12 +56,13 @@ static void *openssl_malloc(size_t size, const char *file, int line) {
 }
 
 /* OpenSSL 3.0's decoders crash if memory fails within them, so they are spared. */
-WRAP(OSSL_STORE_INFO *, OSSL_STORE_load, OSSL_STORE_CTX *store) {
+WRAP(int, gyre__tls_decode_pem, struct gyre__tls_contents *out, struct gyre__tls_span block,
+     const char *password) {
     bool was_scarce = openssl_is_scarce;
     openssl_is_scarce = false;
-    OSSL_STORE_INFO *item = REAL(OSSL_STORE_load)(store);
+    int error = REAL(gyre__tls_decode_pem)(out, block, password);
     openssl_is_scarce = was_scarce;
-    return item;
+    return error;
 }
 
 /* ---- Workloads, which return whether all went well ---- */
@@ -109,8 +110,9 @@ static bool call(gyre_loop *loop) {
     bool has_callee = join(&callee, loop, fds[0], server);
     bool has_caller = join(&caller, loop, fds[1], client);
     if (has_caller) {
-        (gyre_conn_write(caller.conn, "hello", 5) < 0 ? gyre_conn_abort
-                                                      : gyre_conn_shutdown)(caller.conn);
+        bool sent = gyre_tls_conn_set_name(caller.conn, "localhost") == 0 &&
+                    gyre_conn_write(caller.conn, "hello", 5) == 0;
+        (sent ? gyre_conn_shutdown : gyre_conn_abort)(caller.conn);
     }
     require_ok(gyre_loop_advance(loop, GYRE_SEC(600)));
     require(callee.closes == has_callee && caller.closes == has_caller);
@@ -121,9 +123,10 @@ static bool call(gyre_loop *loop) {
 }
 
 static void forget_sessions(void) {
-    while (client->resumption.session_count > 0) {
-        SSL_SESSION_free(client->resumption.sessions[--client->resumption.session_count]);
+    while (client->sessions.count > 0) {
+        SSL_SESSION_free(client->sessions.all[--client->sessions.count]);
     }
+    client->sessions.history_count = 0;
 }
 
 static bool call_and_resume(void) {
@@ -196,6 +199,21 @@ static void memory_may_run_out_while_connected(void **state) {
     exhaust(call_and_resume, 400);
 }
 
+static void a_name_is_freed_though_its_handshake_never_began(void **state) {
+    (void)state;
+    size_t blocks = live_allocations();
+    gyre_loop *loop = new_loop(GYRE_CLOCK_VIRTUAL);
+    int fds[2];
+    socket_pair(fds, UNIX);
+    struct end caller;
+    require(join(&caller, loop, fds[0], client));
+    require_ok(gyre_tls_conn_set_name(caller.conn, "localhost"));
+    gyre_conn_abort(caller.conn);
+    gyre_loop_free(loop);
+    require_ok(close(fds[1]));
+    assert_int_equal(live_allocations(), blocks);
+}
+
 int main(void) {
     require(CRYPTO_set_mem_functions(openssl_malloc, openssl_realloc, openssl_free));
     gyre_tls_source pair = text_source(JOIN(test_leaf()->both_pem, test_root()->pem));
@@ -206,12 +224,13 @@ int main(void) {
         .more_count = 1,
         .alpn = "h2",
     };
-    calling = (gyre_tls_options){pair, .name = "localhost", .alpn = "h2", .configure = use_x25519};
+    calling = (gyre_tls_options){pair, .alpn = "h2", .configure = use_x25519};
     server = new_server(serving);
     client = new_client(calling);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_teardown(memory_may_run_out_while_loading, end_scarcity),
         cmocka_unit_test_teardown(memory_may_run_out_while_connected, end_scarcity),
+        cmocka_unit_test(a_name_is_freed_though_its_handshake_never_began),
     };
     int status = RUN_SUITE(tests);
     gyre_tls_free(server);

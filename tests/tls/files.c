@@ -112,6 +112,9 @@ static void pem_loads_as_editors_and_tools_save_it(void **state) {
     gyre_tls_options without_last_newline = cert_text(all);
     without_last_newline.cert.len--;
     expect_loaded(without_last_newline, 1);
+    gyre_tls_options with_terminator = cert_text(all);
+    with_terminator.cert.len++;
+    expect_loaded(with_terminator, 1);
 }
 
 static void der_loads(void **state) {
@@ -191,15 +194,46 @@ static void no_damaged_certificate_is_passed_over(void **state) {
         replaced(lower->pem, "\nMII", "\n*II"),
     };
     for (size_t i = 0; i < COUNT_OF(damaged); i++) {
-        const char *cause = "CERTIFICATE blocks";
+        const char *cause = "the block at line";
         expect_refused(cert_text(JOIN(leaf->both_pem, damaged[i])), -EBADMSG, cause);
         expect_refused(cert_text(JOIN(damaged[i], "\n", leaf->both_pem)), -EBADMSG, cause);
         expect_refused(ca_text(JOIN(upper->pem, damaged[i], "\n", leaf->pem)), -EBADMSG, cause);
     }
     expect_refused(cert_text(replaced(JOIN(leaf->both_pem, lower->pem), "-\n-", "--")), -EBADMSG,
                    "line breaks");
-    expect_refused(cert_text(JOIN(leaf->pem, indented(leaf->key_pem))), -EBADMSG, "PRIVATE KEY");
-    expect_refused(ca_text(JOIN(upper->pem, indented(make_crl(upper, lower)))), -EBADMSG, "CRL");
+    expect_refused(cert_text(JOIN(leaf->pem, indented(leaf->key_pem))), -EBADMSG, "is indented");
+    expect_refused(ca_text(JOIN(upper->pem, indented(make_crl(upper, lower)))), -EBADMSG,
+                   "is indented");
+}
+
+static void a_damaged_block_is_told_by_its_line_and_its_real_cause(void **state) {
+    (void)state;
+    const char *start = "# ours\r\n\n";
+    expect_refused(ca_text(JOIN(start, indented(lower->pem))), -EBADMSG, "line 3 is indented");
+    expect_refused(ca_text(JOIN(start, replaced(lower->pem, "\n", " "))), -EBADMSG,
+                   "line 3 lacks line breaks");
+    expect_refused(ca_text(JOIN(start, replaced(lower->pem, "\nMII", "\n*II"))), -EBADMSG,
+                   "line 3: bad base64 decode");
+    expect_refused(ca_text(JOIN(start, replaced(lower->pem, "\nMII", "\nAII"))), -EBADMSG,
+                   "line 3: wrong tag");
+    expect_refused(
+        cert_text(JOIN(replaced(leaf->key_pem, "PRIVATE", "OPENSSH PRIVATE"), leaf->pem)), -EBADMSG,
+        "OpenSSL cannot read the block at line 1");
+}
+
+static void a_certificate_may_be_commented_out(void **state) {
+    (void)state;
+    const struct cert *old = make_cert((struct cert_plan){"old", .same_key_as = leaf});
+    const char *const marks[] = {"#", "# ", "\t## "};
+    for (size_t i = 0; i < COUNT_OF(marks); i++) {
+        const char *gone =
+            JOIN(marks[i], replaced(old->both_pem, "\n", JOIN("\n", marks[i])), "\n");
+        expect_loaded(cert_text(JOIN(gone, leaf->both_pem, gone, lower->pem, gone)), 1);
+        expect_loaded(cert_text(JOIN("\xef\xbb\xbf", gone, leaf->both_pem)), 0);
+        expect_refused(ca_text(gone), -EBADMSG, "has no certificate");
+    }
+    const char *half = replaced(old->pem, "-----BEGIN", "#-----BEGIN");
+    expect_refused(cert_text(JOIN(half, leaf->both_pem)), -EBADMSG, "the block at line");
 }
 
 static void other_formats_are_told_the_ones_that_work(void **state) {
@@ -210,7 +244,13 @@ static void other_formats_are_told_the_ones_that_work(void **state) {
         utf16[2 + 2 * i] = leaf->both_pem[i];
     }
     expect_refused((gyre_tls_options){.cert = {.bytes = utf16, .len = 2 + 2 * len}}, -EBADMSG,
-                   "not UTF-16), DER or PKCS#12");
+                   "not UTF-16), DER, PKCS#7 or PKCS#12");
+    size_t plain = strlen(lower->pem); /* PowerShell's >> appends UTF-16 */
+    memmove(utf16 + plain, utf16 + 2, 2 * len);
+    memcpy(utf16, lower->pem, plain);
+    expect_refused(
+        (gyre_tls_options){.client = true, .ca = {.bytes = utf16, .len = plain + 2 * len}},
+        -EBADMSG, "mixes PEM with UTF-16");
     expect_refused(cert_text("site.pem"), -EBADMSG, "PEM");
     expect_refused(cert_text(""), -EBADMSG, "is empty");
 }
@@ -316,6 +356,11 @@ static void the_earliest_expiry_is_told_even_if_past(void **state) {
         .more = &(gyre_tls_pair){.cert = text_source(old->both_pem)}, .more_count = 1});
     assert_in_range(gyre_tls_expiry(tls), before - 100, time(NULL) - 99);
     gyre_tls_free(tls);
+    const struct cert *issuer = make_cert((struct cert_plan){"old", .is_ca = true, .life = 100});
+    const struct cert *below = make_cert((struct cert_plan){.issuer = issuer});
+    tls = new_server(cert_text(JOIN(below->both_pem, issuer->pem)));
+    assert_in_range(gyre_tls_expiry(tls), before + 100, time(NULL) + 101);
+    gyre_tls_free(tls);
     tls = new_client((gyre_tls_options){0});
     assert_int_equal(gyre_tls_expiry(tls), INT64_MAX);
     gyre_tls_free(tls);
@@ -333,6 +378,8 @@ int main(void) {
         cmocka_unit_test(pkcs12_loads_with_its_password_or_none),
         cmocka_unit_test(an_encrypted_key_needs_its_password_and_never_prompts),
         cmocka_unit_test(no_damaged_certificate_is_passed_over),
+        cmocka_unit_test(a_damaged_block_is_told_by_its_line_and_its_real_cause),
+        cmocka_unit_test(a_certificate_may_be_commented_out),
         cmocka_unit_test(other_formats_are_told_the_ones_that_work),
         cmocka_unit_test(a_pair_that_is_none_is_refused),
         cmocka_unit_test(files_are_named_in_what_is_said),

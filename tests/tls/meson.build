@@ -7,6 +7,7 @@ tls_fixtures = static_library(
   'tls_fixtures',
   'certs.c',
   'ends.c',
+  'tool.c',
   objects: libgyre_tls.extract_all_objects(recursive: true),
   dependencies: [test_dep.partial_dependency(includes: true, compile_args: true), openssl_dep],
 )
@@ -15,13 +16,16 @@ tls_fixtures_dep = declare_dependency(
   dependencies: [conn_fixtures_dep, openssl_dep],
 )
 
-test_programs += {
-  'name': 'tls/files',
-  'sources': files('files.c'),
-  'dependencies': tls_fixtures_dep,
-  'backends': false,
-}
-foreach name : ['resumption', 'storm', 'stream', 'trust']
+# No backend has a say in what these test.
+foreach name : ['files', 'formats', 'oracles', 'policy']
+  test_programs += {
+    'name': 'tls/' + name,
+    'sources': files(name + '.c'),
+    'dependencies': tls_fixtures_dep,
+    'backends': false,
+  }
+endforeach
+foreach name : ['names', 'resumption', 'storm', 'stream', 'tickets', 'trust']
   test_programs += {
     'name': 'tls/' + name,
     'sources': files(name + '.c'),
@@ -33,5 +37,5 @@ test_programs += {
   'name': 'tls/exhaustion',
   'sources': files('exhaustion.c', '../faults/scarcity.c'),
   'dependencies': tls_fixtures_dep,
-  'link_args': '-Wl,--wrap=' + ',--wrap='.join(scarce_calls + 'OSSL_STORE_load'),
+  'link_args': '-Wl,--wrap=' + ',--wrap='.join(scarce_calls + 'gyre__tls_decode_pem'),
 }

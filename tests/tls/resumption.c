@@ -261,8 +261,8 @@ static void a_session_does_not_outlast_the_peers_issuer(void **state) {
 }
 
 static void age_ticket_keys(int64_t seconds) {
-    server->resumption.keys[0].made_at -= seconds;
-    server->resumption.keys[1].made_at -= seconds;
+    server->tickets.keys[0].made_at -= seconds;
+    server->tickets.keys[1].made_at -= seconds;
 }
 
 static void ticket_keys_rotate_and_then_are_forgotten(void **state) {
@@ -270,10 +270,10 @@ static void ticket_keys_rotate_and_then_are_forgotten(void **state) {
     begin((gyre_tls_options){0}, (gyre_tls_options){.configure = version});
     /* Under TLS 1.2, OpenSSL does not tell a client of a renewed ticket. */
     for (int i = 0; i < (version == use_tls12 ? 1 : 3); i++) {
-        struct gyre__tls_ticket_key before = server->resumption.keys[0];
+        struct gyre__tls_ticket_key before = server->tickets.keys[0];
         age_ticket_keys(GYRE__TLS_TICKET_LIFE);
         assert_true(resumes());
-        assert_memory_not_equal(before.random.cipher, server->resumption.keys[0].random.cipher, 32);
+        assert_memory_not_equal(before.random.cipher, server->tickets.keys[0].random.cipher, 32);
     }
     age_ticket_keys(2 * GYRE__TLS_TICKET_LIFE);
     assert_false(resumes());
@@ -289,7 +289,7 @@ static int send_many_tickets(SSL_CTX *ssl_ctx, void *context) {
 static void a_client_keeps_a_bounded_number_of_sessions(void **state) {
     (void)state;
     begin((gyre_tls_options){.configure = send_many_tickets}, (gyre_tls_options){0});
-    assert_int_equal(client->resumption.session_count, GYRE__TLS_MAX_SESSIONS);
+    assert_int_equal(client->sessions.count, GYRE__TLS_MAX_SESSIONS);
     assert_true(resumes());
 }
 

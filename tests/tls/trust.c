@@ -306,6 +306,59 @@ static void a_revoked_intermediate_vouches_for_nobody(void **state) {
     expect_failure(scene.loop, &scene.server, -EACCES, "certificate revoked");
 }
 
+static void a_delta_list_counts_beside_its_base(void **state) {
+    (void)state;
+    const struct cert *good = issue("good", NULL), *early = issue("early", NULL);
+    const struct cert *late = issue("late", NULL);
+    const char *base = make_list(
+        (struct crl_plan){test_root(), early, -2000, 1000, .number = 1, .has_deltas = true});
+    const char *delta =
+        make_list((struct crl_plan){test_root(), late, -1000, 1000, .number = 2, .base_number = 1});
+    gyre_tls_options serving = {.ca = text_source(JOIN(test_root()->pem, base, delta))};
+    require(meet(serving, showing(good)));
+    require(!meet(serving, showing(early)));
+    expect_failure(scene.loop, &scene.server, -EACCES, "certificate revoked");
+    require(!meet(serving, showing(late)));
+    expect_failure(scene.loop, &scene.server, -EACCES, "certificate revoked");
+    serving.ca = text_source(JOIN(test_root()->pem, delta));
+    require(!meet(serving, showing(good)));
+    expect_failure(scene.loop, &scene.server, -EACCES, "unable to get certificate CRL");
+}
+
+/* Checks the issuers' names that a client is sent, each followed by a space. */
+static void expect_hints(const char *ca, const struct cert *shown, const char *expected) {
+    require(meet((gyre_tls_options){.ca = text_source(ca)}, showing(shown)));
+    const STACK_OF(X509_NAME) *hints = SSL_get0_peer_CA_list(gyre_tls_conn_ssl(scene.client.conn));
+    const char *all = "";
+    for (int i = 0; i < sk_X509_NAME_num(hints); i++) {
+        char name[64];
+        all = JOIN(all, X509_NAME_oneline(sk_X509_NAME_value(hints, i), name, sizeof name), " ");
+    }
+    assert_string_equal(all, expected);
+}
+
+static void a_server_hints_at_the_issuers_of_those_it_would_admit(void **state) {
+    (void)state;
+    const struct cert *alice = issue("alice", NULL);
+    expect_hints(test_root()->pem, alice, "/CN=test root ");
+    expect_hints(JOIN(alice->pem, issue("bob", NULL)->pem), alice, "/CN=test root ");
+
+    const struct cert *careless =
+        make_cert((struct cert_plan){"carol", .issuer = test_root(), .is_ca = true});
+    expect_hints(careless->pem, careless, "/CN=carol /CN=test root ");
+    const struct cert *middle = make_cert((struct cert_plan){
+        "middle", .issuer = test_root(), .is_ca = true, .states_key_usage = true});
+    expect_hints(middle->pem, make_cert((struct cert_plan){.issuer = middle}), "/CN=middle ");
+
+    const char *crowd = alice->pem;
+    for (int i = 0; i < 64; i++) {
+        char name[16];
+        (void)snprintf(name, sizeof name, "%d", i);
+        crowd = JOIN(crowd, make_cert((struct cert_plan){name, .same_key_as = alice})->pem);
+    }
+    expect_hints(crowd, alice, "");
+}
+
 /* ---- Old protocols ---- */
 
 static int use_tls11(SSL_CTX *ssl_ctx, void *context) {
@@ -349,6 +402,8 @@ int main(void) {
         MEETING(another_name_does_not_escape_the_demand_for_a_certificate),
         MEETING(a_revocation_list_beside_the_ca_counts),
         MEETING(a_revoked_intermediate_vouches_for_nobody),
+        MEETING(a_delta_list_counts_beside_its_base),
+        MEETING(a_server_hints_at_the_issuers_of_those_it_would_admit),
         MEETING(old_versions_and_ciphers_are_refused),
     };
     return RUN_SUITE(tests);
