@@ -1,14 +1,20 @@
 #include "secure.h"
 #include "flags.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <gyre/tls.h>
 #include <signal.h>
+#include <stdio.h>
 #include <string.h>
 #include <time.h>
+#include <unistd.h>
 
 struct side {
     gyre_tls *tls; /* NULL if this side is plain */
     gyre_tls_options options;
+    const char *password_file; /* or NULL */
+    char password[1024];
 
     /* One reload at a time, so that a slow one cannot undo a later one. */
     bool reloading, asked_again;
@@ -24,28 +30,54 @@ static const char *file_of(const struct side *side) {
 
 static void warn_if_expired(const struct side *side) {
     if (gyre_tls_expiry(side->tls) < time(NULL)) {
-        complain("the certificate in '%s' has expired, so clients will refuse it", file_of(side));
+        complain("a certificate in '%s' has expired, so clients may refuse it", file_of(side));
     }
+}
+
+/* The password is the first line. A pipe gives it only once, so an empty read keeps the old one. */
+static int read_password(struct side *side) {
+    if (!side->password_file) {
+        return 0;
+    }
+    char text[sizeof side->password] = "";
+    int fd = open(side->password_file, O_RDONLY | O_CLOEXEC | O_NONBLOCK); /* awaits no writer */
+    ssize_t got = fd < 0 || fcntl(fd, F_SETFL, 0) < 0 ? -1 : read(fd, text, sizeof text - 1);
+    int error = got < 0 ? -errno : 0;
+    if (error < 0) {
+        (void)snprintf(side->why, sizeof side->why, "cannot read the password file '%s': %s",
+                       side->password_file, strerror(-error));
+    } else if (got > 0) {
+        const char *line = strncmp(text, "\xef\xbb\xbf", 3) == 0 ? text + 3 : text;
+        (void)snprintf(side->password, sizeof side->password, "%.*s", (int)strcspn(line, "\r\n"),
+                       line);
+    }
+    if (fd >= 0) {
+        (void)close(fd);
+    }
+    return error;
 }
 
 static const gyre_filter *load(struct side *side, gyre_tls_options options) {
     side->options = options;
-    if (gyre_tls_new(&side->tls, &options, side->why) < 0) {
+    if (read_password(side) < 0 || gyre_tls_new(&side->tls, &options, side->why) < 0) {
         die("%s", side->why);
     }
     warn_if_expired(side);
     return gyre_tls_filter(side->tls);
 }
 
-const gyre_filter *secure_server(const char *cert, const char *key) {
+const gyre_filter *secure_server(const char *cert, const char *key, const char *password_file) {
     if (!cert) {
-        die("--key needs --cert");
+        die("%s needs --cert", key ? "--key" : "--key-password-file");
     }
-    return load(&server, (gyre_tls_options){.cert.path = cert, .key.path = key});
+    server.password_file = password_file;
+    const char *password = password_file ? server.password : NULL;
+    return load(&server, (gyre_tls_options){.cert = {cert, .password = password},
+                                            .key = {key, .password = password}});
 }
 
-const gyre_filter *secure_client(const char *ca) {
-    return load(&client, (gyre_tls_options){.client = true, .ca.path = ca});
+const gyre_filter *secure_client(const char *ca, const char *name) {
+    return load(&client, (gyre_tls_options){.client = true, .ca.path = ca, .name = name});
 }
 
 void secure_free(void) {
@@ -63,7 +95,10 @@ static void reload(gyre_loop *loop, struct side *side);
 
 static void read_files(void *data) {
     struct side *side = data;
-    side->error = gyre_tls_reload(side->tls, &side->options, side->why);
+    side->error = read_password(side);
+    if (side->error == 0) {
+        side->error = gyre_tls_reload(side->tls, &side->options, side->why);
+    }
 }
 
 static void report_reload(gyre_loop *loop, void *data, int cancelled) {

@@ -5,14 +5,15 @@ void secure_require(const char *flag) {
     die("%s needs TLS, and this program was built without OpenSSL", flag);
 }
 
-const gyre_filter *secure_server(const char *cert, const char *key) {
-    (void)key;
-    secure_require(cert ? "--cert" : "--key");
+const gyre_filter *secure_server(const char *cert, const char *key, const char *password_file) {
+    (void)password_file;
+    secure_require(cert ? "--cert" : key ? "--key" : "--key-password-file");
     return NULL;
 }
 
-const gyre_filter *secure_client(const char *ca) {
+const gyre_filter *secure_client(const char *ca, const char *name) {
     (void)ca;
+    (void)name;
     secure_require("--to-ca");
     return NULL;
 }

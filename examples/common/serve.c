@@ -83,8 +83,9 @@ static void log_and_close(gyre_conn *conn, gyre_close_reason reason, int error) 
 /* The service's options, with TLS if it was asked for, and a log of what its filters refuse. */
 static gyre_conn_options conn_options(const struct service *service) {
     gyre_conn_options conn = service->conn;
-    if (service->cert || service->key) {
-        conn.filters[GYRE_MAX_FILTERS - 1] = secure_server(service->cert, service->key);
+    if (service->cert || service->key || service->key_password_file) {
+        conn.filters[GYRE_MAX_FILTERS - 1] =
+            secure_server(service->cert, service->key, service->key_password_file);
     }
     if (service->handshake_timeout != 0) {
         if (!conn.filters[0]) {

@@ -18,6 +18,7 @@ struct service {
     gyre_ns drain_time;
     bool defer_accept;
     const char *cert, *key; /* for TLS, which goes on top of conn's filters */
+    const char *key_password_file;
     gyre_ns handshake_timeout;
     struct restart_settings restart;
 };
@@ -28,6 +29,8 @@ struct service {
     {"cert", "FILE", "speak TLS with this certificate and chain; SIGHUP reloads", \
      .text = &(service).cert}, \
     {"key", "FILE", "its private key, unless that is in the same file", .text = &(service).key}, \
+    {"key-password-file", "FILE", "has the password of an encrypted key as its first line", \
+     .text = &(service).key_password_file}, \
     {"handshake-timeout", "DURATION", "limit for a handshake (default 10s)", \
      .timeout = &(service).handshake_timeout}
 /* clang-format on */

@@ -68,13 +68,14 @@ static void check_address(const char *address) {
     }
 }
 
-static void secure_target(struct target *target, const char *ca, gyre_ns handshake_timeout) {
-    target->options.filters[0] = secure_client(ca);
+static void secure_target(struct target *target, const char *ca, const char *name,
+                          gyre_ns handshake_timeout) {
+    target->options.filters[0] = secure_client(ca, name);
     target->options.handshake_timeout = handshake_timeout;
     gyre_address address;
-    if (gyre_address_parse(&address, target->address) == 0 &&
+    if (!name && gyre_address_parse(&address, target->address) == 0 &&
         address.storage.ss_family == AF_UNIX) {
-        die("--to-ca needs a host in --to, to verify the certificate against");
+        die("--to-ca needs a host in --to, or --to-name, to verify the certificate against");
     }
 }
 
@@ -91,7 +92,7 @@ int main(int argc, char **argv) {
                  .context = &target},
         .drain_time = GYRE_SEC(3),
     };
-    const char *ca = NULL;
+    const char *ca = NULL, *name = NULL;
     size_t threads;
     const struct flag flags[] = {
         {"listen", "ADDRESS", "where to listen; port 0 picks one", "127.0.0.1:7001",
@@ -99,6 +100,8 @@ int main(int argc, char **argv) {
         {"to", "ADDRESS", "where to connect for each client", .text = &target.address},
         {"to-ca", "FILE", "speak TLS there, and verify it by this CA and the name in --to",
          .text = &ca},
+        {"to-name", "NAME", "ask for this name and verify it, in place of the one in --to",
+         .text = &name},
         {"idle", "DURATION", "close a pair that is silent this long", "5m",
          .timeout = &service.conn.idle_timeout},
         {"connect-timeout", "DURATION", "give up connecting after this long", "10s",
@@ -116,7 +119,9 @@ int main(int argc, char **argv) {
     }
     check_address(target.address);
     if (ca) {
-        secure_target(&target, ca, service.handshake_timeout);
+        secure_target(&target, ca, name, service.handshake_timeout);
+    } else if (name) {
+        die("--to-name needs --to-ca");
     }
     return serve(make_group(threads), &service);
 }

@@ -30,11 +30,11 @@ struct ssl_st;     /* and its SSL */
 /* One side's settings, for any number of connections and loops. Any thread. */
 typedef struct gyre_tls gyre_tls;
 
-/* A file, or its contents: PEM, DER or PKCS#12, of up to 16 MiB. */
+/* A file, or its contents: PEM, DER, PKCS#7 or PKCS#12, of up to 16 MiB. */
 typedef struct gyre_tls_source {
     const char *path;
-    const void *bytes; /* in place of `path` */
-    size_t len;
+    const void *bytes;    /* in place of `path` */
+    size_t len;           /* of `bytes` */
     const char *password; /* if it is encrypted; there is never a prompt */
 } gyre_tls_source;
 
@@ -43,14 +43,18 @@ typedef struct gyre_tls_pair {
     gyre_tls_source cert, key;
 } gyre_tls_pair;
 
+/* The settings of a server or a client. */
 typedef struct gyre_tls_options {
-    /* Ours, as in gyre_tls_pair. A server needs them; a client shows them if it is asked. */
+    /* Our certificate and key, as in gyre_tls_pair. A server needs them; a client shows them if it
+     * is asked. */
     gyre_tls_source cert, key;
 
     /* Whom to trust: roots, intermediates or the peer's own certificate. A client's default is the
-     * system's roots. A server with `ca` demands a certificate of every client. If there are
-     * revocation lists too, the issuer of the peer's certificate must have one, and an intermediate
-     * that they list is refused. */
+     * system's roots. A server with `ca` demands a certificate of every client.
+     *
+     * It may also have revocation lists, both base and delta. Then the issuer of the peer's
+     * certificate must have a current base list, and a peer is refused if a list names it or one of
+     * its issuers. */
     gyre_tls_source ca;
 
     /* A server's further certificates. A client gets one that lists the name it asks for (SNI), or
@@ -62,18 +66,18 @@ typedef struct gyre_tls_options {
      * only others. A peer that does not use ALPN is accepted. */
     const char *alpn;
 
-    /* The host name or IP address that a client asks for and verifies. By default the one given to
-     * gyre_connect, so Unix and adopted sockets need this. */
+    /* The host name or IP address that a client asks for and verifies. The default is the host
+     * given to gyre_connect, so Unix and adopted sockets need this or gyre_tls_conn_set_name. */
     const char *name;
 
-    /* Runs last in gyre_tls_new and gyre_tls_reload, for what these options leave out. A negative
-     * errno fails that call. The app data of the SSL_CTX is gyre's, as are the callbacks for the
-     * ClientHello, tickets, new sessions and verifying a whole chain. That of each SSL is its
-     * gyre_conn. */
+    /* Runs last in gyre_tls_new and gyre_tls_reload, to set what these options leave out. A
+     * negative errno fails that call. Do not replace the SSL_CTX's app data, or its callbacks for
+     * the ClientHello, tickets, new sessions and verifying a whole chain. The app data of each SSL
+     * is its gyre_conn. A verify callback does not run when a session is resumed. */
     int (*configure)(struct ssl_ctx_st *ssl_ctx, void *context);
-    void *context;
+    void *context; /* for `configure` */
 
-    bool client;
+    bool client;               /* false for a server */
     bool optional_client_cert; /* a server with `ca` also admits clients that show none */
     bool insecure_skip_verify; /* a client accepts any certificate, and so any impostor */
 } gyre_tls_options;
@@ -83,16 +87,18 @@ typedef struct gyre_tls_options {
 
 /* Reads the files, which blocks, and keeps no pointer into `options`. `why` may be NULL.
  * -EINVAL: the options do not fit together. -EBADMSG: a source's contents cannot be used.
- * -EACCES: a password is missing or wrong. Otherwise the error from reading, such as -ENOENT. */
+ * -EACCES: a password is missing or wrong. -EPROTO: the system's openssl.cnf allows no version and
+ * cipher that gyre uses. Otherwise the error from reading, such as -ENOENT. */
 GYRE_API GYRE_MUST_CHECK int gyre_tls_new(gyre_tls **out, const gyre_tls_options *options,
                                           char why[GYRE_TLS_WHY_SIZE]);
 
 /* Replaces the settings for handshakes that have yet to begin; a failure keeps the old ones. It
  * blocks as gyre_tls_new does, so call it from a job. If several overlap and succeed, the one that
- * began last counts. Earlier sessions can still be resumed if the trust is known to be the same:
- * `ca`, the two switches and a client's own certificate. With the system's roots or `configure`
- * that is not known.
- * Errors as for gyre_tls_new, and -EINVAL if `client` differs. */
+ * began last counts.
+ *
+ * Earlier sessions can still be resumed if `ca`, optional_client_cert, insecure_skip_verify and a
+ * client's own chain are unchanged. With the system's roots or `configure`, gyre cannot tell what
+ * changed, so they cannot. Errors as for gyre_tls_new, and -EINVAL if `client` differs. */
 GYRE_API GYRE_MUST_CHECK int gyre_tls_reload(gyre_tls *tls, const gyre_tls_options *options,
                                              char why[GYRE_TLS_WHY_SIZE]);
 
@@ -101,11 +107,12 @@ GYRE_API GYRE_MUST_CHECK int gyre_tls_reload(gyre_tls *tls, const gyre_tls_optio
 GYRE_API void gyre_tls_free(gyre_tls *tls);
 
 /* For a connection's `filters`, or gyre_conn_add_filter. Its name is "tls". With NULL it gives
- * NULL, which `filters` passes over. */
+ * NULL, which `filters` ignores. */
 GYRE_API const gyre_filter *gyre_tls_filter(gyre_tls *tls);
 
-/* When the first of our own certificates expires, in seconds since 1970; INT64_MAX without any.
- * One that has expired loads all the same, so that a server can still start. */
+/* When the first of our own certificates expires, intermediates included, in seconds since 1970;
+ * INT64_MAX without any. One that has expired loads all the same, so that a server can still start.
+ */
 GYRE_API int64_t gyre_tls_expiry(gyre_tls *tls);
 
 /* ---- One connection's name. Loop thread only. ---- */
@@ -122,7 +129,8 @@ GYRE_API GYRE_MUST_CHECK int gyre_tls_conn_set_name(gyre_conn *conn, const char 
 
 /* ---- A connection's facts. Loop thread only, and valid until on_close returns. ---- */
 
-/* All text is printable ASCII, with other bytes as \XX. Later releases may add fields. */
+/* What the handshake agreed on. All text is printable ASCII, with other bytes as \XX. Later
+ * releases may add fields. */
 typedef struct gyre_tls_info {
     const char *version;     /* "TLSv1.2" or "TLSv1.3" */
     const char *cipher;      /* its standard name, such as "TLS_AES_128_GCM_SHA256" */
@@ -134,10 +142,10 @@ typedef struct gyre_tls_info {
     const char *peer_fingerprint;  /* SHA-256, as 64 lower-case hex digits */
     const char *const *peer_names; /* each begins "DNS:", "IP:", "URI:" or "email:"; then NULL */
 
-    bool resumed;
+    bool resumed; /* from an earlier session, in whose handshake the peer was verified */
 } gyre_tls_info;
 
-/* -ENOTCONN: the connection has not finished a TLS handshake. */
+/* Works from on_ready on. -ENOTCONN: the connection has not finished a TLS handshake. */
 GYRE_API int gyre_tls_conn_info(const gyre_tls_info **out, const gyre_conn *conn);
 
 /* For OpenSSL's getters; do not read, write or free it. NULL until the handshake has begun. */

@@ -22,7 +22,7 @@ needs_http = unittest.skipUnless("http" in SERVERS, "gyre-http was not built")
 class WithoutOpenssl(harness.ExampleTest):
     def test_the_flags_are_refused_in_a_build_without_openssl(self):
         for name, flags in SERVERS.items():
-            for flag in "--cert", "--key", "--handshake-timeout":
+            for flag in "--cert", "--key", "--key-password-file", "--handshake-timeout":
                 self.assert_refused(name, [*flags, flag, "1s"], f"{flag} needs TLS")
         self.assert_refused("proxy", [*SERVERS["proxy"], "--to-ca", "x"], "without OpenSSL")
 
@@ -34,7 +34,7 @@ if tls_harness.BUILT:
 class Servers(TlsTest):
     def test_bad_files_get_one_line_that_names_them(self):
         for name, flags in SERVERS.items():
-            self.assert_help(name, "--cert", "--key", "--handshake-timeout")
+            self.assert_help(name, "--cert", "--key", "--key-password-file", "--handshake-timeout")
             self.assert_refused(name, [*flags, "--cert", "/no/such.pem"], "'/no/such.pem': No such")
         self.assert_refused("echo", ["--key", leaf().key], "--key needs --cert")
         self.assert_refused("echo", ["--cert", leaf().cert], "has no private key")
@@ -42,6 +42,28 @@ class Servers(TlsTest):
         locked = self.folder() + "/locked.key"
         tls_harness.openssl("pkey", "-in", leaf().key, "-aes128", "-passout", "pass:x1y2", "-out", locked)
         self.assert_refused("echo", ["--cert", leaf().cert, "--key", locked], "is encrypted")
+
+    def test_a_password_file_opens_an_old_pkcs12_and_is_read_again_on_sighup(self):
+        bundle, secret = Path(self.folder(), "site.pfx"), Path(self.folder(), "secret")
+
+        def export(pair, password):
+            files = ["-in", pair.cert, "-inkey", pair.key, "-out", bundle]
+            tls_harness.openssl("pkcs12", "-export", "-legacy", *files, "-passout", f"pass:{password}")
+
+        flags = ["--cert", bundle, "--key-password-file", secret]
+        export(leaf(), "open sesame ")
+        self.assert_refused("echo", flags, f"the password file '{secret}': No such")
+        self.assert_refused("echo", flags[2:], "--key-password-file needs --cert")
+        secret.write_text("barley\n")
+        self.assert_refused("echo", flags, "the password is wrong")
+        secret.write_bytes(b"\xef\xbb\xbfopen sesame \r\n")
+        server = self.start("echo", *flags)
+        self.assert_echoes(self.connect_securely(server))
+        export(leaf("renewed"), "rye")
+        secret.write_text("rye")
+        server.process.send_signal(signal.SIGHUP)
+        self.await_log(server, "reloaded")
+        self.assertEqual(self.connect_securely(server).getpeercert(True), leaf("renewed").der())
 
     def test_both_versions_echo_resume_on_any_thread_and_end_with_close_notify(self):
         server = self.start("echo", *leaf().flags(), "--threads", "2")
@@ -181,6 +203,13 @@ class Proxy(TlsTest):
         self.assert_upstream_refused(self.start("kv").port, root().cert, "", "--handshake-timeout", "1s")
         self.assert_refused("proxy", ["--to", "unix:/x", "--to-ca", root().cert], "needs a host")
         self.assert_refused("proxy", ["--to", good.address, "--to-ca", "/no/such"], "the CA file")
+
+    def test_an_upstream_that_is_dialled_by_address_is_verified_by_the_name_given(self):
+        other = self.start("echo", *leaf("other", "DNS:other.test").flags())
+        to = ["--to", other.address, "--to-name", "other.test"]
+        self.assert_echoes(self.connect(self.start("proxy", *to, "--to-ca", root().cert)))
+        self.assert_upstream_refused(other.port, root().cert, "include x.test", "--to-name", "x.test")
+        self.assert_refused("proxy", to, "--to-name needs --to-ca")
 
     def test_a_stream_that_may_be_cut_is_not_passed_on_with_close_notify(self):
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)

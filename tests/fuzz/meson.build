@@ -16,6 +16,10 @@ if is_variable('http_request_dep')
   fuzz_targets += {'http_request': []}
   fuzz_dependencies += {'http_request': http_request_dep}
 endif
+if gyre_tls_dep.found()
+  fuzz_targets += {'tls_source': files('../../src/tls/source.c', '../../src/tls/why.c')}
+  fuzz_dependencies += {'tls_source': openssl_dep}
+endif
 
 fuzzers = []
 foreach name, parser : fuzz_targets

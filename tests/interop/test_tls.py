@@ -1,7 +1,10 @@
 """gyre's TLS against OpenSSL's and GnuTLS's command-line tools, and against nginx."""
 
+import contextlib
 import os
+import socketserver
 import subprocess
+import threading
 from pathlib import Path
 
 import harness
@@ -25,6 +28,14 @@ http {{
     }}
 }}
 """
+
+
+class GreetAndEcho(socketserver.BaseRequestHandler):
+    def handle(self):
+        with contextlib.suppress(ConnectionError):
+            self.request.sendall(b"hello\n")
+            while data := self.request.recv(4096):
+                self.request.sendall(data)
 
 
 class Tools(TlsTest):
@@ -69,7 +80,13 @@ class Tools(TlsTest):
         self.assertEqual(server.stderr(), "")
 
     def test_gnutls_cli_verifies_echoes_resumes_and_sees_close_notify(self):
-        server = self.start("echo", *leaf().flags())
+        # It sends nothing before it resumes, so only a server that speaks first gives it a ticket.
+        upstream = socketserver.ThreadingTCPServer(("127.0.0.1", 0), GreetAndEcho)
+        threading.Thread(target=upstream.serve_forever, args=[0.01]).start()
+        self.addCleanup(upstream.server_close)
+        self.addCleanup(upstream.shutdown)
+        to = f"127.0.0.1:{upstream.server_address[1]}"
+        server = self.start("proxy", "--to", to, *leaf().flags())
         client = ["gnutls-cli", "--x509cafile", root().cert, "--resume", "-p", str(server.port)]
         for version in "TLS1.2", "TLS1.3":
             priority = f"NORMAL:-VERS-ALL:+VERS-{version}"
