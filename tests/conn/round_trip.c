@@ -90,7 +90,8 @@ static void a_steady_echo_allocates_nothing_and_holds_nothing(void **state) {
         STEP_UNTIL(rig.loop,
                    (peer_receive(&rig.peer, SIZE_MAX), rig.peer.received == rig.peer.sent));
         pass(&rig, GYRE_SEC(1));
-        assert_in_range(allocations, 0, round == 0 ? 2 : 0); /* what is then reused */
+        /* The first round makes the buffers that are then reused, one of them for a TLS ticket. */
+        assert_in_range(allocations, 0, round == 0 ? 3 : 0);
         assert_int_equal(stats_of(rig.loop).bytes_buffered, 0);
     }
     close_rig(&rig);
