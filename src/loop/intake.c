@@ -208,6 +208,5 @@ size_t gyre__intake_serve(struct gyre__intake *intake, struct gyre__backend *bac
         intake->events++;
     }
     intake->reply_is_alone = intake->events == 1;
-    backend->limits.expects_bulk = intake->bytes >= GYRE__BATCH_BYTES;
     return intake->events;
 }

@@ -26,7 +26,6 @@ enum {
 struct gyre__input_limits {
     size_t events, bytes; /* a wait stops collecting once it has this many of either */
     size_t read_quota;    /* the most to receive from one handle unasked */
-    bool expects_bulk;    /* the receives that have just been armed will probably be large ones */
 };
 
 enum gyre__event_kind {

@@ -130,13 +130,10 @@ static void prepare_to_wait(struct gyre__uring *uring) {
 static int wait_for_completions(struct gyre__backend *backend, gyre_ns timeout) {
     struct gyre__uring *uring = gyre__uring_of(backend);
     prepare_to_wait(uring);
-    bool has_batch = !could_use_more(uring, 0);
-    /* A wait that also submits runs twice as many receives: too many, if they are large ones. */
-    if (has_batch || backend->limits.expects_bulk) {
-        gyre__ring_submit(&uring->ring);
-    }
-    if (!has_batch) {
+    if (could_use_more(uring, 0)) {
         gyre__ring_wait(&uring->ring, timeout);
+    } else {
+        gyre__ring_submit(&uring->ring);
     }
     int error = collect(uring);
     uring->reportable = uring->events.count;
