@@ -21,6 +21,11 @@ subdir('include')
 subdir('src')
 subdir('cmake')
 
+doxygen = find_program('doxygen', required: get_option('reference'))
+if doxygen.found()
+  subdir('reference')
+endif
+
 if get_option('examples').disable_auto_if(meson.is_subproject()).allowed()
   subdir('examples')
 endif

@@ -143,3 +143,9 @@ need_commit() {
 project_files() {
     git ls-files --cached --others --exclude-standard -- "$@"
 }
+
+# declared_functions HEADER_PATTERN...
+declared_functions() {
+    project_files "$@" | xargs cat | tr '\n' ' ' |
+        grep -oP 'GYRE_API [^;(#]*?\b\Kgyre_\w+(?=\()' | sort
+}

@@ -4,14 +4,15 @@
  *            nothing. Any call that creates something can fail with -ENOMEM, and with -ECANCELED
  *            while its loop is being freed. gyre_strerror puts an error into words, and for a bad
  *            option names the option and the rule. gyre never prints, exits or raises SIGPIPE.
- * Results    come back through the first parameter. Only the `_fd` calls return a descriptor in
- *            place of 0.
- * Callbacks  run on the loop's thread and never inside a call, except calls that run or free the
- *            loop and those that say so, such as a walk. A callback may start, stop, close or free
- *            anything but the loop, its own object included.
+ * Results    A call that can fail gives its result through the first parameter. The calls that end
+ *            in `_fd` are the exception: they return a descriptor in place of 0.
+ * Callbacks  Callbacks run on the loop's thread, from the calls that run or free the loop. Other
+ *            calls never run one unless they say so, as gyre_loop_walk does. A callback may start,
+ *            stop, close or free anything but the loop, its own object included.
  * Threads    A loop and everything on it belong to one thread; see loop.h. Calls that work from
  *            any thread say so.
- * Options    are structs for designated initialisers, copied by the call; zero means the default.
+ * Options    Options are structs for designated initialisers. A field that is left zero gets its
+ *            default. The call copies the struct, so it may be a local variable.
  */
 #ifndef GYRE_BASE_H
 #define GYRE_BASE_H
@@ -20,9 +21,9 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* Private: marks for the declarations in these headers. */
 #define GYRE_API __attribute__((visibility("default")))
 #define GYRE_MUST_CHECK __attribute__((warn_unused_result))
-
 #ifdef __cplusplus
 #define GYRE_BEGIN_DECLS extern "C" {
 #define GYRE_END_DECLS }
@@ -34,16 +35,17 @@
 /* A length of time or a point in time, in nanoseconds. A negative delay means "due now". */
 typedef int64_t gyre_ns;
 
-/* Fractions work: GYRE_SEC(0.5). A length that does not fit, about 292 years or more, becomes
- * GYRE_NEVER or its negative, and NaN becomes 0. `n` is evaluated once, and a constant gives a
- * constant. */
+/* Turns microseconds, milliseconds or seconds into a gyre_ns. Fractions work: GYRE_SEC(0.5). A
+ * length that does not fit, about 292 years or more, becomes GYRE_NEVER or its negative, and NaN
+ * becomes 0. `n` is evaluated once, and a constant gives a constant. */
 #define GYRE_US(n) GYRE__SCALE(n, INT64_C(1000))
 #define GYRE_MS(n) GYRE__SCALE(n, INT64_C(1000000))
 #define GYRE_SEC(n) GYRE__SCALE(n, INT64_C(1000000000))
 
-/* As a delay or deadline, never comes. As a timeout, turns it off. */
+/* A delay or deadline that never comes. Use it to turn a timeout off. */
 #define GYRE_NEVER INT64_MAX
 
+/* An event loop; see loop.h. */
 typedef struct gyre_loop gyre_loop;
 
 /* Disposes of data that was handed to gyre. `free` fits. */
@@ -60,12 +62,14 @@ GYRE_BEGIN_DECLS
  * then too. For an error that was passed to a callback, use strerror(-error). Any thread. */
 GYRE_API const char *gyre_strerror(int error);
 
-/* Private: sets the sentence of gyre_strerror, or with NULL clears it. libgyre-tls needs it. */
+/* ---- Private ---- */
+
+/* Sets the sentence of gyre_strerror, or with NULL clears it. libgyre-tls needs it. */
 GYRE_API void gyre__explain(const char *sentence);
 
 GYRE_END_DECLS
 
-/* Private. These two are visible only so that timers can be embedded in your structs. */
+/* These two are visible only so that timers can be embedded in your structs. */
 struct gyre__link {
     struct gyre__link *next, *prev;
 };
@@ -75,7 +79,7 @@ struct gyre__wheel_entry {
     gyre_ns deadline;
 };
 
-/* Private: how GYRE_SEC and its kin multiply. Each formula is a macro, for constants, and a
+/* How GYRE_SEC and its kin multiply. Each formula is a macro, for constants, and a
  * function, for an argument with side effects. */
 #if defined(__cplusplus) && __cplusplus >= 201103L
 #define GYRE__PURE constexpr

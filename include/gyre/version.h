@@ -2,6 +2,7 @@
 #ifndef GYRE_VERSION_H
 #define GYRE_VERSION_H
 
+/* One of the three numbers of the version, as in MAJOR.MINOR.PATCH. */
 #define GYRE_VERSION_MAJOR 0
 #define GYRE_VERSION_MINOR 3
 #define GYRE_VERSION_PATCH 0
