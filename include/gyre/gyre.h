@@ -17,6 +17,7 @@
 #include <gyre/loop.h>
 #include <gyre/process.h>
 #include <gyre/proxy.h>
+#include <gyre/restart.h>
 #include <gyre/signal.h>
 #include <gyre/stats.h>
 #include <gyre/task.h>

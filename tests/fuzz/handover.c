@@ -1,6 +1,6 @@
 /* The entries of any GYRE_HANDOVER lie inside it, one after the other. */
-#include "io/server/handover.h"
 #include "fuzz.h"
+#include "io/server/passed.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     char *text = text_of(data, size);

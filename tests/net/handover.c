@@ -68,7 +68,8 @@ static void begin(struct pair *pair, const char *address) {
     serve(pair->old_loop);
     require_ok(gyre_listener_hand_over(&pair->handover, pair->old));
     pass(pair->handover);
-    pair->new = inherit(pair->new_loop, "*", &pair->new_record);
+    pair->new = listen_on(pair->new_loop, address, &pair->new_record,
+                          (gyre_listen_options){.inherit = "*"});
     assert_listens_on(pair->new, &pair->address);
 }
 

@@ -4,6 +4,7 @@ gyre_sources += files(
   'bind.c',
   'datagram_quota.c',
   'dial.c',
+  'match.c',
   'reply.c',
   'resolver.c',
   'socket.c',

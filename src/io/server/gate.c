@@ -83,21 +83,46 @@ void gyre__gates_truncate(struct gyre__gates *gates, size_t count) {
     }
     if (count == 0) {
         free(gates->each);
-        gates->each = NULL;
+        *gates = (struct gyre__gates){0};
     }
 }
 
 /* ---- Beginning ---- */
 
+static _Atomic uint32_t
+    ever_owned[(GYRE__MOST_PASSED + 3) / 32 + 1]; /* a bit for each descriptor */
+
+static bool can_have_been_passed(int fd) {
+    return (size_t)fd / 32 < sizeof ever_owned / sizeof *ever_owned;
+}
+
+bool gyre__gates_have_owned(int fd) {
+    return can_have_been_passed(fd) && ever_owned[fd / 32] >> fd % 32 & 1;
+}
+
+static void own_fd(struct gyre__gate *gate) {
+    gate->owns_fd = true;
+    if (can_have_been_passed(gate->fd)) {
+        ever_owned[gate->fd / 32] |= UINT32_C(1) << gate->fd % 32;
+    }
+}
+
 static int make_room(struct gyre__gates *gates, size_t more) {
-    struct gyre__gate **each =
-        realloc(gates->each, (gates->count + more) * sizeof(struct gyre__gate *));
-    gates->each = each ? each : gates->each;
-    return each ? 0 : -ENOMEM;
+    if (gates->count + more <= gates->capacity) {
+        return 0;
+    }
+    size_t capacity = 2 * gates->count + more;
+    struct gyre__gate **each = reallocarray(gates->each, capacity, sizeof(struct gyre__gate *));
+    if (!each) {
+        return -ENOMEM;
+    }
+    gates->each = each;
+    gates->capacity = capacity;
+    return 0;
 }
 
 int gyre__gates_append(struct gyre__gates *gates, const struct gyre__gates *more) {
-    int error = more->count > 0 ? make_room(gates, more->count) : 0;
+    int error = make_room(gates, more->count);
     for (size_t i = 0; i < more->count && error == 0; i++) {
         gates->each[gates->count++] = gyre__gate_retain(more->each[i]);
     }
@@ -128,7 +153,7 @@ static int add_bound(struct gyre__gates *gates, struct gyre__bound_socket *bound
         return -ENOMEM;
     }
     gate->binding = bound->binding;
-    gate->owns_fd = true;
+    own_fd(gate);
     if (gyre__gate_is_tcp(gate)) {
         gyre__socket_set_tcp_defaults(gate->fd);
     }
@@ -213,7 +238,7 @@ static uint32_t count_waiting_clients(int fd) {
 }
 
 static void take(struct gyre__gate *gate) {
-    gate->owns_fd = true;
+    own_fd(gate);
     gyre__socket_take_over(gate->fd);
     if (gyre__gate_is_tcp(gate)) {
         gyre__socket_add_tcp_defaults(gate->fd);

@@ -8,6 +8,10 @@
 #include <gyre/listener.h>
 #include <stdatomic.h>
 
+enum {
+    GYRE__MOST_PASSED = 65536 /* sockets that a process can be started with */
+};
+
 enum gyre__gate_origin {
     GYRE__GATE_BOUND,     /* by this process */
     GYRE__GATE_INHERITED, /* by a predecessor, which has left it to us */
@@ -29,7 +33,7 @@ struct gyre__gate {
 /* Zeroed, it is empty. It holds a reference to each. */
 struct gyre__gates {
     struct gyre__gate **each;
-    size_t count;
+    size_t count, capacity;
 };
 
 /* These three append, and after a failure may have appended some. `name` is for a hand-over. A
@@ -46,6 +50,10 @@ int gyre__gates_multiply(struct gyre__gates *gates, size_t copies, const char *a
                          const gyre_listen_options *options);
 
 void gyre__gates_take(const struct gyre__gates *gates);
+
+/* Whether a gate of this process has ever owned a descriptor with that number, if it is low enough
+ * to have been passed. Any thread. */
+bool gyre__gates_have_owned(int fd);
 
 /* Releases those from `count` on. */
 void gyre__gates_truncate(struct gyre__gates *gates, size_t count);

@@ -51,6 +51,7 @@ struct gyre_group {
     pthread_mutex_t lock;     /* also holds the threads back until all of them exist */
     bool started;             /* what they then find */
     atomic_bool draining;     /* set under the lock */
+    atomic_bool restarting;   /* gyre_restart is under way on some loop */
     size_t threads;           /* not yet joined */
     atomic_uint enders;       /* threads inside gyre_group_stop or gyre_group_drain */
     struct gyre__gates gates; /* under the lock; for a hand-over, until the drain */

@@ -17,41 +17,61 @@ enum {
 struct offer {
     gyre_handover public;
     struct gyre__gates gates;
-    int *fds; /* the variable follows them in the same block */
+    int *fds;
+    size_t fd_capacity;
+    char *variable;
+    size_t variable_len, variable_capacity;
 };
 
 static struct offer *offer_of(gyre_handover *handover) {
     return (struct offer *)(void *)handover;
 }
 
-static size_t write_entry(char *text, size_t size, const struct gyre__gate *gate, bool is_first) {
-    struct stat status = {0};
-    (void)fstat(gate->fd, &status);
-    return (size_t)snprintf(text, size, "%s%c%" PRIu64 "=%s", is_first ? prefix : ":",
-                            gate->origin == GYRE__GATE_ADOPTED ? 'a' : 'b', (uint64_t)status.st_ino,
-                            gate->name);
+static void free_offer(struct offer *offer) {
+    gyre__gates_truncate(&offer->gates, 0);
+    free(offer->fds);
+    free(offer->variable);
+    free(offer);
 }
 
-static int describe(struct offer *offer) {
-    const struct gyre__gates *gates = &offer->gates;
-    size_t size = sizeof prefix;
-    for (size_t i = 0; i < gates->count; i++) {
-        size += LONGEST_ENTRY_BUT_FOR_NAME + strlen(gates->each[i]->name);
+/* Doubles, so that adding listeners one by one takes linear time. The contents stay valid. */
+static int make_room(struct offer *offer, const struct gyre__gates *more) {
+    size_t fd_count = offer->public.fd_count + more->count;
+    if (fd_count > offer->fd_capacity) {
+        int *fds = reallocarray(offer->fds, 2 * fd_count, sizeof *fds);
+        if (!fds) {
+            return -ENOMEM;
+        }
+        offer->public.fds = offer->fds = fds;
+        offer->fd_capacity = 2 * fd_count;
     }
-    int *fds = malloc(gates->count * sizeof *fds + size);
-    if (!fds) {
-        return -ENOMEM;
+    size_t size = offer->variable_len + sizeof prefix;
+    for (size_t i = 0; i < more->count; i++) {
+        size += LONGEST_ENTRY_BUT_FOR_NAME + strlen(more->each[i]->name);
     }
-    char *variable = (char *)(fds + gates->count);
-    memcpy(variable, prefix, sizeof prefix);
-    for (size_t i = 0, len = 0; i < gates->count; i++) {
-        fds[i] = gates->each[i]->fd;
-        len += write_entry(variable + len, size - len, gates->each[i], i == 0);
+    if (size > offer->variable_capacity) {
+        char *variable = realloc(offer->variable, 2 * size);
+        if (!variable) {
+            return -ENOMEM;
+        }
+        offer->public.variable = offer->variable = variable;
+        offer->variable_capacity = 2 * size;
     }
-    free(offer->fds);
-    offer->fds = fds;
-    offer->public = (gyre_handover){.fds = fds, .fd_count = gates->count, .variable = variable};
+    if (offer->variable_len == 0) {
+        memcpy(offer->variable, prefix, sizeof prefix);
+        offer->variable_len = strlen(prefix);
+    }
     return 0;
+}
+
+static void describe(struct offer *offer, const struct gyre__gate *gate) {
+    struct stat status = {0};
+    (void)fstat(gate->fd, &status);
+    offer->variable_len += (size_t)snprintf(
+        offer->variable + offer->variable_len, offer->variable_capacity - offer->variable_len,
+        "%s%c%" PRIu64 "=%s", offer->public.fd_count > 0 ? ":" : "",
+        gate->origin == GYRE__GATE_ADOPTED ? 'a' : 'b', (uint64_t)status.st_ino, gate->name);
+    offer->fds[offer->public.fd_count++] = gate->fd;
 }
 
 int gyre__handover_add(gyre_handover **handover, const struct gyre__gates *gates) {
@@ -59,19 +79,18 @@ int gyre__handover_add(gyre_handover **handover, const struct gyre__gates *gates
     if (!offer) {
         return -ENOMEM;
     }
-    size_t before = offer->gates.count;
-    int error = gyre__gates_append(&offer->gates, gates);
+    int error = make_room(offer, gates);
     if (error == 0) {
-        error = describe(offer);
+        error = gyre__gates_append(&offer->gates, gates);
     }
     if (error < 0) {
-        gyre__gates_truncate(&offer->gates, before);
         if (!*handover) {
-            free(offer);
+            free_offer(offer);
         }
         return error;
     }
     for (size_t i = 0; i < gates->count; i++) {
+        describe(offer, gates->each[i]);
         gates->each[i]->offers++;
     }
     *handover = &offer->public;
@@ -90,7 +109,5 @@ void gyre_handover_end(gyre_handover *handover, bool taken) {
         }
         gate->offers--;
     }
-    gyre__gates_truncate(&offer->gates, 0);
-    free(offer->fds);
-    free(offer);
+    free_offer(offer);
 }

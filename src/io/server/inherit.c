@@ -1,133 +1,152 @@
-/* The receiving side of a hand-over, and socket activation. */
+/* The option `inherit`: which of the sockets that were passed to this process a listener takes. */
+#include "base/invalid.h"
+#include "io/net/match.h"
+#include "io/net/socket.h"
 #include "io/server/handover.h"
+#include "io/server/passed.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 enum {
-    FIRST_PASSED_FD = 3,
-    MOST_PASSED = 65536,
-    LONGEST_NAME = 255,
+    LONGEST_NAME = 255
 };
-
-/* ---- Text ---- */
 
 bool gyre__is_gate_name(const char *name) {
     size_t len = strlen(name);
     return len > 0 && len <= LONGEST_NAME && !strchr(name, ':');
 }
 
-static bool read_number(uint64_t *out, const char **text) {
-    const char *start = *text;
-    for (*out = 0; **text >= '0' && **text <= '9'; (*text)++) {
-        if (__builtin_mul_overflow(*out, 10U, out) ||
-            __builtin_add_overflow(*out, (unsigned)(**text - '0'), out)) {
-            return false;
-        }
-    }
-    return *text > start;
-}
-
-static bool is_number(uint64_t *out, const char *text) {
-    return read_number(out, &text) && *text == '\0';
-}
-
-static void read_name(struct gyre__passed *out, const char **text) {
-    out->name = *text;
-    out->name_len = strcspn(*text, ":");
-    *text += out->name_len;
-    *text += **text == ':';
-}
-
-bool gyre__passed_read(struct gyre__passed *out, const char **text) {
-    char origin = **text;
-    if (origin != 'a' && origin != 'b') {
-        return false;
-    }
-    out->origin = origin == 'a' ? GYRE__GATE_ADOPTED : GYRE__GATE_INHERITED;
-    (*text)++;
-    if (!read_number(&out->inode, text) || **text != '=') {
-        return false;
-    }
-    (*text)++;
-    read_name(out, text);
-    return true;
-}
-
-/* ---- Descriptors ---- */
-
-static bool is_wanted(const struct gyre__passed *passed, const char *name) {
-    return strcmp(name, "*") == 0 ||
-           (strlen(name) == passed->name_len && memcmp(name, passed->name, passed->name_len) == 0);
-}
-
-/* Whatever came through exec is not close-on-exec, until a listener takes it. So the environment
- * can stay as it is, and no socket is taken twice. */
-static bool is_unclaimed(int fd) {
-    int flags = fcntl(fd, F_GETFD);
-    return flags >= 0 && !(flags & FD_CLOEXEC);
-}
-
 /* Passes over what is not a listening stream socket. */
-static int consider(struct gyre__gates *gates, int fd, const struct gyre__passed *passed,
-                    const char *name) {
-    if (!is_wanted(passed, name) || !is_unclaimed(fd)) {
+static int consider(struct gyre__gates *gates, const struct gyre__passed *passed) {
+    if (!gyre__passed_is_unclaimed(passed)) {
         return 0;
     }
-    int error = gyre__gates_borrow(gates, fd, passed->origin, passed->name, passed->name_len);
+    int error =
+        gyre__gates_borrow(gates, passed->fd, passed->origin, passed->name, passed->name_len);
+    gyre__explain(NULL);
     return error == -ENOMEM ? error : 0;
 }
 
-static const char *variable(const char *name) {
-    const char *value = secure_getenv(name);
-    return value ? value : "";
+static int bind_copies(struct gyre__gates *gates, size_t copies, const char *address,
+                       const gyre_listen_options *options) {
+    int error = gyre__gates_bind(gates, address, options);
+    return error < 0 ? error : gyre__gates_multiply(gates, copies, address, options);
 }
 
-static int borrow_from_predecessor(struct gyre__gates *gates, const char *name) {
-    const char *text = variable("GYRE_HANDOVER");
-    struct gyre__passed passed;
+/* ---- From a predecessor ---- */
+
+static bool has_host(const struct gyre__gates *gates, const gyre_address *address) {
+    for (size_t i = 0; i < gates->count; i++) {
+        if (gyre__same_host(&gates->each[i]->binding.address, address)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* For all_addresses, where the name has more of them than the predecessor served. */
+static int bind_the_rest(struct gyre__gates *gates, size_t copies,
+                         const struct gyre__address_pattern *pattern,
+                         const gyre_listen_options *options) {
     int error = 0;
-    for (int fd = FIRST_PASSED_FD; error == 0 && gyre__passed_read(&passed, &text); fd++) {
-        struct stat status;
-        if (fstat(fd, &status) == 0 && status.st_ino == passed.inode) {
-            error = consider(gates, fd, &passed, name);
+    for (const struct addrinfo *each = pattern->found; each && error == 0; each = each->ai_next) {
+        gyre_address address = gyre__address_from(each->ai_addr, each->ai_addrlen);
+        if (has_host(gates, &address)) {
+            continue;
+        }
+        char text[GYRE_ADDRESS_TEXT_SIZE];
+        struct gyre__gates more = {0};
+        gyre__address_set_port(&address, pattern->endpoint.port);
+        error = bind_copies(&more, copies, gyre_address_format(text, &address), options);
+        if (error == 0) {
+            error = gyre__gates_append(gates, &more);
+        } else if (error == -EAFNOSUPPORT || error == -EADDRNOTAVAIL) {
+            error = 0; /* this host does not have it */
+        }
+        gyre__gates_truncate(&more, 0);
+    }
+    return error;
+}
+
+/* Takes those that the predecessor had bound, if they are where this process is told to listen. */
+static int borrow_matching(struct gyre__gates *gates, size_t copies, const char *address,
+                           const gyre_listen_options *options, const struct gyre__passed *passed,
+                           const struct gyre__passed *end) {
+    struct gyre__address_pattern pattern;
+    int error = gyre__address_pattern_open(&pattern, address);
+    for (; passed < end && error == 0; passed++) {
+        if (passed->origin == GYRE__GATE_INHERITED &&
+            gyre__address_pattern_matches(&pattern, &passed->address, passed->fd)) {
+            error = consider(gates, passed);
+        }
+        if (gates->count > 0) { /* port 0 stands for one port, and not for all */
+            pattern.endpoint.port = (uint16_t)gyre_address_port(&gates->each[0]->binding.address);
+        }
+    }
+    if (error == 0 && gates->count > 0 && options->all_addresses) {
+        error = bind_the_rest(gates, copies, &pattern, options);
+    }
+    gyre__address_pattern_close(&pattern);
+    return error;
+}
+
+static int borrow_from_predecessor(struct gyre__gates *gates, size_t copies, const char *address,
+                                   const gyre_listen_options *options) {
+    const struct gyre__passed *passed;
+    int count = gyre__passed_find(&passed, GYRE__PREDECESSOR, options->inherit);
+    int error = count < 0 ? count : 0;
+    bool has_bound = false;
+    for (int i = 0; i < count; i++) {
+        has_bound |= passed[i].origin == GYRE__GATE_INHERITED;
+    }
+    if (has_bound && address) {
+        error = borrow_matching(gates, copies, address, options, passed, passed + count);
+    }
+    /* Where a supervisor's socket listens is the supervisor's choice. */
+    for (int i = 0; i < count && error == 0; i++) {
+        if (passed[i].origin == GYRE__GATE_ADOPTED || !address) {
+            error = consider(gates, &passed[i]);
         }
     }
     return error;
 }
 
+/* ---- From a supervisor ---- */
+
+static bool has_connection(const char *name) {
+    const struct gyre__passed *passed;
+    int count = gyre__passed_find(&passed, GYRE__SUPERVISOR, name);
+    for (int i = 0; i < count; i++) {
+        gyre_address address;
+        if (gyre__socket_inspect_stream(&address, passed[i].fd) == 0 &&
+            gyre__socket_peer_address(&address, passed[i].fd) == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static int borrow_from_supervisor(struct gyre__gates *gates, const char *name) {
-    uint64_t pid;
-    if (!is_number(&pid, variable("LISTEN_PID")) || pid != (uint64_t)getpid()) {
-        return 0;
+    const struct gyre__passed *passed;
+    int count = gyre__passed_find(&passed, GYRE__SUPERVISOR, name);
+    int error = count < 0 ? count : 0;
+    for (int i = 0; i < count && error == 0; i++) {
+        error = consider(gates, &passed[i]);
     }
-    uint64_t count;
-    if (!is_number(&count, variable("LISTEN_FDS")) || count > MOST_PASSED) {
-        return -EBADMSG;
-    }
-    const char *names = variable("LISTEN_FDNAMES");
-    struct gyre__passed passed = {.origin = GYRE__GATE_ADOPTED};
-    int error = 0;
-    for (int i = 0; i < (int)count && error == 0; i++) {
-        read_name(&passed, &names);
-        error = consider(gates, FIRST_PASSED_FD + i, &passed, name);
+    /* Unless told otherwise, systemd gives such a socket the name "connection". */
+    if (error == 0 && gates->count == 0 && (has_connection(name) || has_connection("connection"))) {
+        error = gyre__invalid("the supervisor passed a connection in place of a listening socket; "
+                              "set Accept=no in the socket unit");
     }
     return error;
 }
 
 int gyre__gates_inherit_or_bind(struct gyre__gates *gates, size_t copies, const char *address,
                                 const gyre_listen_options *options) {
-    int error = options->inherit ? borrow_from_predecessor(gates, options->inherit) : 0;
+    int error = options->inherit ? borrow_from_predecessor(gates, copies, address, options) : 0;
     if (error == 0 && gates->count == 0 && options->inherit) {
         error = borrow_from_supervisor(gates, options->inherit);
     }
-    if (error < 0 || gates->count > 0) {
-        return error;
-    }
-    error = gyre__gates_bind(gates, address, options);
-    return error < 0 ? error : gyre__gates_multiply(gates, copies, address, options);
+    return error < 0 || gates->count > 0 ? error : bind_copies(gates, copies, address, options);
 }

@@ -407,7 +407,7 @@ int gyre_listener_hand_over(gyre_handover **handover, gyre_listener *listener) {
     struct gyre__gates gates = {0};
     int error = listener->state == GYRE__LISTENER_ACCEPTING ? 0 : -EBADF;
     for (struct gyre__acceptor *each = listener->acceptors; each && error == 0; each = each->next) {
-        error = gyre__gates_append(&gates, &(struct gyre__gates){&each->gate, 1});
+        error = gyre__gates_append(&gates, &(struct gyre__gates){&each->gate, 1, 1});
     }
     if (error == 0) {
         error = gyre__handover_add(handover, &gates);

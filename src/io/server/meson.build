@@ -10,4 +10,7 @@ gyre_sources += files(
   'listener.c',
   'members.c',
   'listener_set.c',
+  'notify.c',
+  'passed.c',
+  'restart.c',
 )
