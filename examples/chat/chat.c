@@ -6,6 +6,7 @@
 #include "serve.h"
 
 #include <errno.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
@@ -197,6 +198,8 @@ static void resume_talkers(gyre_loop *loop, void *context) {
     }
 }
 
+/* ---- The server ---- */
+
 static struct hall *open_halls(gyre_group *group) {
     gyre_broadcast_options options = {.on_message = pass_on, .on_room = resume_talkers};
     struct hall *halls = calloc(gyre_group_size(group), sizeof *halls);
@@ -210,32 +213,64 @@ static struct hall *open_halls(gyre_group *group) {
     return halls;
 }
 
-int main(int argc, char **argv) {
-    struct service service = {
-        .conn = {.on_open = welcome,
-                 .on_data = hear,
-                 .on_eof = hear_last_words,
-                 .on_drain = stop_waiting_for,
-                 .on_close = forget,
-                 .high_mark = MAX_UNSENT,
-                 .notsent_lowat = MAX_UNSENT},
+/* The first signal drains, and a second cuts the drain short. */
+static void shut_down(gyre_loop *loop, int number, void *group) {
+    (void)loop;
+    (void)number;
+    static bool is_draining;
+    if (is_draining) {
+        gyre_group_stop(group);
+    }
+    is_draining = true;
+    gyre_group_drain(group, GYRE_SEC(5));
+}
+
+static void serve(gyre_group *group, const char *address, const gyre_conn_options *conn) {
+    const gyre_listen_options options = {
+        .on_error = log_accept_error,
         .on_draining = dismiss,
-        .drain_time = GYRE_SEC(5),
+        .inherit = "*", /* sockets from a supervisor take the place of the address */
     };
+    gyre_address bound;
+    check_listen(gyre_group_listen(&bound, group, address, conn, &options), address);
+
+    gyre_loop *first = gyre_group_loop(group, 0);
+    check_serving(gyre_signal_start(NULL, first, SIGINT, shut_down, group));
+    check_serving(gyre_signal_start(NULL, first, SIGTERM, shut_down, group));
+    check_serving(gyre_group_start(group));
+    announce(first, &bound);
+    log_notify_error(gyre_notify_ready());
+    check_serving(gyre_group_join(group));
+}
+
+int main(int argc, char **argv) {
+    gyre_conn_options conn = {
+        .on_open = welcome,
+        .on_data = hear,
+        .on_eof = hear_last_words,
+        .on_drain = stop_waiting_for,
+        .on_close = forget,
+        .high_mark = MAX_UNSENT,
+        .notsent_lowat = MAX_UNSENT,
+    };
+    const char *address;
     size_t threads;
     const struct flag flags[] = {
         {"listen", "ADDRESS", "where to listen; port 0 picks one", "127.0.0.1:7001",
-         .text = &service.address},
+         .text = &address},
         {"stall", "DURATION", "drop a reader that takes nothing for this long", "2s",
-         .timeout = &service.conn.write_timeout},
+         .timeout = &conn.write_timeout},
         {"threads", "N", "loops to run; 0 means one for each CPU", "1", .count = &threads},
         {0},
     };
     parse_command_line(argc, argv, &(struct command){summary, .flags = flags});
-    gyre_group *group =
-        make_group_with(threads, &(gyre_loop_options){.receive_buffer_size = RECEIVE_SIZE});
+
+    gyre_group *group = NULL;
+    const gyre_loop_options options = {.receive_buffer_size = RECEIVE_SIZE};
+    check_loop(gyre_group_new(&group, prepare_for_threads(threads), &options));
     struct hall *halls = open_halls(group);
-    int status = serve(group, &service);
+    serve(group, address, &conn);
+    gyre_group_free(group);
     free(halls);
-    return status;
+    return EXIT_SUCCESS;
 }

@@ -4,7 +4,6 @@ example_dep = declare_dependency(
     'duration.c',
     'failures.c',
     'flags.c',
-    'restart.c',
     gyre_tls_dep.found() ? 'secure.c' : 'secure_absent.c',
     'serve.c',
     dependencies: [gyre_dep, gyre_tls_dep, threads_dep],

@@ -1,43 +1,55 @@
-/* The main program that the example servers share. */
+/* The flags and messages that the example servers share. Each has the gyre calls in its own file.
+ */
 #ifndef EXAMPLES_SERVE_H
 #define EXAMPLES_SERVE_H
 
-#include "restart.h"
-
 #include <gyre/gyre.h>
 
-/* These exit with one line if they fail. 0 threads means one for each CPU. */
-gyre_loop *make_loop(gyre_clock clock);
-gyre_group *make_group(size_t threads);
-gyre_group *make_group_with(size_t threads, const gyre_loop_options *options);
+/* ---- Flags ---- */
 
-struct service {
-    const char *address;
-    gyre_conn_options conn;
-    void (*on_draining)(gyre_conn *conn);
-    gyre_ns drain_time;
-    bool defer_accept;
-    const char *cert, *key; /* for TLS, which goes on top of conn's filters */
-    const char *key_password_file;
+/* Where TLS_FLAGS puts its values. */
+struct tls_flags {
+    const char *cert, *key, *key_password_file;
     gyre_ns handshake_timeout;
-    struct restart_settings restart;
 };
 
 /* Entries for a list of flags. */
 /* clang-format off */
-#define TLS_FLAGS(service) \
+#define TLS_FLAGS(values) \
     {"cert", "FILE", "speak TLS with this certificate and chain; SIGHUP reloads", \
-     .text = &(service).cert}, \
-    {"key", "FILE", "its private key, unless that is in the same file", .text = &(service).key}, \
+     .text = &(values).cert}, \
+    {"key", "FILE", "its private key, unless that is in the same file", .text = &(values).key}, \
     {"key-password-file", "FILE", "has the password of an encrypted key as its first line", \
-     .text = &(service).key_password_file}, \
+     .text = &(values).key_password_file}, \
     {"handshake-timeout", "DURATION", "limit for a handshake (default 10s)", \
-     .timeout = &(service).handshake_timeout}
+     .timeout = &(values).handshake_timeout}
 /* clang-format on */
 
-/* Listens, prints where, and serves until SIGINT or SIGTERM has drained the group; a second signal
- * cuts the drain short. Sockets from a supervisor or a restart take the place of the address. Frees
- * the group and returns main's exit status. */
-int serve(gyre_group *group, const struct service *service);
+/* Puts TLS on top of the filters of `conn`, if the flags ask for it. Exits if that fails. */
+void apply_tls_flags(gyre_conn_options *conn, const struct tls_flags *flags);
+
+/* Checks the value of --threads and returns it. It also raises the soft limit on descriptors, which
+ * usually allows only a thousand connections. */
+size_t prepare_for_threads(size_t threads);
+
+/* ---- Messages ---- */
+
+/* Each takes the result of a gyre call, and exits with one line if that is an error: for making a
+ * loop or a group, for listening, and for anything else. */
+void check_loop(int error);
+void check_listen(int error, const char *address);
+void check_serving(int error);
+
+/* gyre_loop_new with check_loop, for the programs that are not about it. */
+gyre_loop *make_loop(gyre_clock clock);
+
+/* Prints where the server is listening, and on which backend. */
+void announce(const gyre_loop *loop, const gyre_address *bound);
+
+/* Fits a listener's on_error. */
+void log_accept_error(gyre_listener *listener, void *context, int error);
+
+/* Takes the result of gyre_notify_ready, and warns of an error. */
+void log_notify_error(int error);
 
 #endif

@@ -1,7 +1,10 @@
 /* gyre-echo: sends back what it receives, at once or after a delay. */
+#include "failures.h"
 #include "flags.h"
+#include "secure.h"
 #include "serve.h"
 
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -39,8 +42,7 @@ static void open_client(gyre_conn *conn) {
 }
 
 static void close_client(gyre_conn *conn, gyre_close_reason reason, int error) {
-    (void)reason;
-    (void)error;
+    log_failure(conn, NULL, reason, error);
     free(gyre_conn_data(conn));
 }
 
@@ -88,32 +90,75 @@ static void finish_replies(gyre_conn *conn) {
     regulate(conn);
 }
 
+/* ---- The server ---- */
+
+static gyre_ns drain_time = GYRE_SEC(5);
+
+/* The first signal drains, and a second cuts the drain short. */
+static void shut_down(gyre_loop *loop, int number, void *group) {
+    (void)loop;
+    (void)number;
+    static bool is_draining;
+    if (is_draining) {
+        gyre_group_stop(group);
+    }
+    is_draining = true;
+    gyre_group_drain(group, drain_time);
+}
+
+static void serve(gyre_group *group, const char *address, const gyre_conn_options *conn,
+                  void (*on_draining)(gyre_conn *conn)) {
+    const gyre_listen_options options = {
+        .on_error = log_accept_error,
+        .on_draining = on_draining,
+        .inherit = "*", /* sockets from a supervisor take the place of the address */
+    };
+    gyre_address bound;
+    check_listen(gyre_group_listen(&bound, group, address, conn, &options), address);
+
+    gyre_loop *first = gyre_group_loop(group, 0);
+    check_serving(gyre_signal_start(NULL, first, SIGINT, shut_down, group));
+    check_serving(gyre_signal_start(NULL, first, SIGTERM, shut_down, group));
+    check_serving(secure_reload_on_sighup(first));
+    check_serving(gyre_group_start(group));
+    announce(first, &bound);
+    log_notify_error(gyre_notify_ready());
+    check_serving(gyre_group_join(group));
+}
+
 int main(int argc, char **argv) {
-    struct service service = {.conn.on_data = echo, .on_draining = gyre_conn_close};
+    gyre_conn_options conn = {.on_data = echo, .on_close = close_client};
+    const char *address;
+    struct tls_flags tls = {0};
     gyre_ns delay;
     size_t threads;
     const struct flag flags[] = {
         {"listen", "ADDRESS", "where to listen; port 0 picks one", "127.0.0.1:7000",
-         .text = &service.address},
+         .text = &address},
         {"idle", "DURATION", "close a client that is silent this long", "60s",
-         .timeout = &service.conn.idle_timeout},
+         .timeout = &conn.idle_timeout},
         {"delay", "DURATION", "wait this long before each reply", "0", .duration = &delay},
         {"threads", "N", "loops to run; 0 means one for each CPU", "1", .count = &threads},
-        TLS_FLAGS(service),
+        TLS_FLAGS(tls),
         {0},
     };
     parse_command_line(argc, argv,
                        &(struct command){"Sends back what it receives. Durations read like 250ms, "
                                          "1.5s, 2m or never.",
                                          .flags = flags});
+    apply_tls_flags(&conn, &tls);
     if (delay > 0) {
-        service.conn.on_open = open_client;
-        service.conn.on_data = echo_later;
-        service.conn.on_drain = regulate;
-        service.conn.on_close = close_client;
-        service.conn.context = &delay;
-        service.on_draining = finish_replies;
+        conn.on_open = open_client;
+        conn.on_data = echo_later;
+        conn.on_drain = regulate;
+        conn.context = &delay;
+        drain_time += delay < GYRE_SEC(60) ? delay : GYRE_SEC(60);
     }
-    service.drain_time = GYRE_SEC(5) + (delay < GYRE_SEC(60) ? delay : GYRE_SEC(60));
-    return serve(make_group(threads), &service);
+
+    gyre_group *group = NULL;
+    check_loop(gyre_group_new(&group, prepare_for_threads(threads), NULL));
+    serve(group, address, &conn, delay > 0 ? finish_replies : gyre_conn_close);
+    gyre_group_free(group);
+    secure_free();
+    return EXIT_SUCCESS;
 }

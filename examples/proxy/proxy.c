@@ -7,6 +7,8 @@
 #include "serve.h"
 
 #include <errno.h>
+#include <signal.h>
+#include <stdlib.h>
 
 struct target {
     const char *address;
@@ -36,12 +38,15 @@ static bool keep_while_forwarding(gyre_conn *client, gyre_timeout which) {
     return which == GYRE_TIMEOUT_IDLE && upstream && gyre_conn_output_size(upstream) > 0;
 }
 
-static void forget(gyre_conn *conn, gyre_close_reason reason, int error) {
-    (void)reason;
-    (void)error;
+static void forget(gyre_conn *conn) {
     if (gyre_conn_data(conn)) {
         gyre_conn_set_data(gyre_conn_data(conn), NULL);
     }
+}
+
+static void close_client(gyre_conn *client, gyre_close_reason reason, int error) {
+    log_failure(client, NULL, reason, error);
+    forget(client);
 }
 
 static void close_upstream(gyre_conn *upstream, gyre_close_reason reason, int error) {
@@ -51,7 +56,7 @@ static void close_upstream(gyre_conn *upstream, gyre_close_reason reason, int er
         complain("cannot connect to '%s': %s", target->address, address_error(error));
     }
     log_failure(upstream, target->address, reason, error);
-    forget(upstream, reason, error);
+    forget(upstream);
 }
 
 /* This loop never runs, so nothing is connected to. */
@@ -79,35 +84,64 @@ static void secure_target(struct target *target, const char *ca, const char *nam
     }
 }
 
+/* The first signal drains, and a second cuts the drain short. */
+static void shut_down(gyre_loop *loop, int number, void *group) {
+    (void)loop;
+    (void)number;
+    static bool is_draining;
+    if (is_draining) {
+        gyre_group_stop(group);
+    }
+    is_draining = true;
+    gyre_group_drain(group, GYRE_SEC(3));
+}
+
+/* A tunnel has no point at which it is safe to close, so there is no on_draining: a drain waits. */
+static void serve(gyre_group *group, const char *address, const gyre_conn_options *conn) {
+    const gyre_listen_options options = {
+        .on_error = log_accept_error,
+        .inherit = "*", /* sockets from a supervisor take the place of the address */
+    };
+    gyre_address bound;
+    check_listen(gyre_group_listen(&bound, group, address, conn, &options), address);
+
+    gyre_loop *first = gyre_group_loop(group, 0);
+    check_serving(gyre_signal_start(NULL, first, SIGINT, shut_down, group));
+    check_serving(gyre_signal_start(NULL, first, SIGTERM, shut_down, group));
+    check_serving(secure_reload_on_sighup(first));
+    check_serving(gyre_group_start(group));
+    announce(first, &bound);
+    log_notify_error(gyre_notify_ready());
+    check_serving(gyre_group_join(group));
+}
+
 int main(int argc, char **argv) {
     /* Every byte passes the client's side too, so its idle timeout serves the pair. */
     struct target target = {
         .options = {.on_close = close_upstream, .idle_timeout = GYRE_NEVER, .context = &target}};
 
-    /* A tunnel has no point at which it is safe to close, so a drain only waits. */
-    struct service service = {
-        .conn = {.on_ready = join,
-                 .on_timeout = keep_while_forwarding,
-                 .on_close = forget,
-                 .context = &target},
-        .drain_time = GYRE_SEC(3),
-    };
+    gyre_conn_options conn = {.on_ready = join,
+                              .on_timeout = keep_while_forwarding,
+                              .on_close = close_client,
+                              .context = &target};
+    const char *address;
+    struct tls_flags tls = {0};
     const char *ca = NULL, *name = NULL;
     size_t threads;
     const struct flag flags[] = {
         {"listen", "ADDRESS", "where to listen; port 0 picks one", "127.0.0.1:7001",
-         .text = &service.address},
+         .text = &address},
         {"to", "ADDRESS", "where to connect for each client", .text = &target.address},
         {"to-ca", "FILE", "speak TLS there, and verify it by this CA and the name in --to",
          .text = &ca},
         {"to-name", "NAME", "ask for this name and verify it, in place of the one in --to",
          .text = &name},
         {"idle", "DURATION", "close a pair that is silent this long", "5m",
-         .timeout = &service.conn.idle_timeout},
+         .timeout = &conn.idle_timeout},
         {"connect-timeout", "DURATION", "give up connecting after this long", "10s",
          .timeout = &target.options.connect_timeout},
         {"threads", "N", "loops to run; 0 means one for each CPU", "1", .count = &threads},
-        TLS_FLAGS(service),
+        TLS_FLAGS(tls),
         {0},
     };
     parse_command_line(argc, argv,
@@ -119,9 +153,16 @@ int main(int argc, char **argv) {
     }
     check_address(target.address);
     if (ca) {
-        secure_target(&target, ca, name, service.handshake_timeout);
+        secure_target(&target, ca, name, tls.handshake_timeout);
     } else if (name) {
         die("--to-name needs --to-ca");
     }
-    return serve(make_group(threads), &service);
+    apply_tls_flags(&conn, &tls);
+
+    gyre_group *group = NULL;
+    check_loop(gyre_group_new(&group, prepare_for_threads(threads), NULL));
+    serve(group, address, &conn);
+    gyre_group_free(group);
+    secure_free();
+    return EXIT_SUCCESS;
 }

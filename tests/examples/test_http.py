@@ -1,14 +1,13 @@
 """gyre-http, from raw sockets, curl and wrk."""
 
 import email.utils
-import os
 import re
 import select
 import signal
 import socket
 import time
 
-from harness import main, run, wait_until
+from harness import listeners_on, main, run, wait_until
 from http_harness import HELLO, MAX_HEAD, HttpTest, head_of_size, pattern, request
 
 
@@ -396,15 +395,13 @@ class Shutdown(HttpTest):
             pass
         self.assertTrue(client.at_eof())
 
-    def test_metrics_are_answered_after_another_thread_has_ended(self):
+    def test_metrics_are_answered_in_a_drain_of_two_threads(self):
         self.serve("--threads", "2")
         client = self.client()
         client.send(request("/") + b"GET /metrics HT")
         client.reply()
-        threads = f"/proc/{self.server.process.pid}/task"
-        before = len(os.listdir(threads))
         self.terminate()
-        wait_until(lambda: len(os.listdir(threads)) < before)
+        wait_until(lambda: not listeners_on(self.server.port))
         client.send(b"TP/1.1\r\nHost: localhost\r\n\r\n")
         metrics = self.parse_metrics(self.assert_last_reply(client, 200).body.decode())
         self.assertEqual(sum(metrics["gyre_connections"].values()), 1)

@@ -37,7 +37,7 @@ class Restart(RestartTest):
 
     def check_change_of_threads(self, before, after):
         self.serve("--threads", before)
-        self.replace_program(f'exec {harness.program("http")} --threads {after}')
+        self.replace_program(f'exec {harness.program("http")} "$@" --threads {after}')
         self.check_restarts(1)
         self.stop()
 
