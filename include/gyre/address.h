@@ -31,9 +31,9 @@ struct gyre__arrival {
 
 /* A socket address, as the kernel takes it. Copy it freely, and zero one that you fill in. */
 typedef struct gyre_address {
-    struct sockaddr_storage storage;
-    socklen_t length;
-    struct gyre__arrival arrival; /* private */
+    struct sockaddr_storage storage; /* a sockaddr_in, sockaddr_in6 or sockaddr_un */
+    socklen_t length;                /* how many bytes of `storage` are in use */
+    struct gyre__arrival arrival;    /* private */
 } gyre_address;
 
 /* Room for any address as text, with its terminator. */

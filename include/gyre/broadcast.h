@@ -10,8 +10,10 @@
 
 GYRE_BEGIN_DECLS
 
+/* Carries messages to every loop of a group. Valid until the group is freed. */
 typedef struct gyre_broadcast gyre_broadcast;
 
+/* The callbacks and the limit of a broadcast. */
 typedef struct gyre_broadcast_options {
     /* Runs on every loop, the sender's too, for up to 256 messages or about 64 KiB a turn. `bytes`
      * is lent. Return false to decline: after gyre_broadcast_resume, that message comes again. */
@@ -20,7 +22,7 @@ typedef struct gyre_broadcast_options {
     /* After -ENOBUFS, runs once on the source when half of its allowance is free. Optional. */
     void (*on_room)(gyre_loop *loop, void *context);
 
-    void *context;
+    void *context; /* passed to both callbacks */
 
     /* In bytes, for each loop; default 256 KiB. A message counts as its length plus 128. The one
      * that goes over is still taken, so any length can be sent. */

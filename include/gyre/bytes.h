@@ -9,8 +9,8 @@ GYRE_BEGIN_DECLS
 
 /* Only gyre_bytes_new makes one. */
 typedef struct gyre_bytes {
-    const void *const data;
-    const size_t len;
+    const void *const data; /* the copy, which never changes */
+    const size_t len;       /* its size in bytes */
 } gyre_bytes;
 
 /* Copies `data`, which may be empty, and gives you one reference to the copy. */

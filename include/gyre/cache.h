@@ -19,6 +19,7 @@
 
 GYRE_BEGIN_DECLS
 
+/* The longest key, in bytes. */
 #define GYRE_CACHE_KEY_MAX 65536
 #define GYRE_CACHE_DEFAULT_TTL INT64_MIN
 
@@ -28,15 +29,17 @@ typedef struct gyre_cache gyre_cache;
 /* A load under way. Valid until you finish or fail it, or the loop has been freed. */
 typedef struct gyre_cache_load gyre_cache_load;
 
+/* Why a value left the cache. */
 typedef enum {
-    GYRE_CACHE_EXPIRED,
-    GYRE_CACHE_EVICTED,
-    GYRE_CACHE_REPLACED,
-    GYRE_CACHE_REMOVED,
+    GYRE_CACHE_EXPIRED,    /* its TTL ran out */
+    GYRE_CACHE_EVICTED,    /* to stay within max_entries */
+    GYRE_CACHE_REPLACED,   /* its key was given another value */
+    GYRE_CACHE_REMOVED,    /* by gyre_cache_remove */
     GYRE_CACHE_SUPERSEDED, /* loaded but never stored: its key was set or removed meanwhile */
     GYRE_CACHE_FREED,      /* with the cache or the loop */
 } gyre_cache_reason;
 
+/* The callbacks and limits of a cache. */
 typedef struct gyre_cache_options {
     /* A value has left. Runs exactly once for each successful set and finished load, from the loop,
      * by when the key may have a new value. */
@@ -57,11 +60,11 @@ typedef struct gyre_cache_options {
 
 /* All but `entries` count from the cache's creation. */
 typedef struct gyre_cache_counts {
-    uint64_t entries; /* now held, with any expired ones that the wheel has yet to reach */
-    uint64_t hits;    /* of gets and takes */
-    uint64_t misses;
-    uint64_t expiries;
-    uint64_t evictions;
+    uint64_t entries;   /* now held, with any expired ones that the wheel has yet to reach */
+    uint64_t hits;      /* of gets and takes */
+    uint64_t misses;    /* gets and takes that found no value */
+    uint64_t expiries;  /* entries whose TTL ran out */
+    uint64_t evictions; /* entries dropped to stay within max_entries */
 } gyre_cache_counts;
 
 /* Makes an empty cache. `options` may be NULL.
@@ -124,8 +127,10 @@ GYRE_API GYRE_MUST_CHECK int gyre_cache_load_finish(gyre_cache_load *load, void 
 /* Ends a load with a negative errno (anything else becomes -EIO). The failure is not cached. */
 GYRE_API void gyre_cache_load_fail(gyre_cache_load *load, int error);
 
+/* Reads the cache's counts. */
 GYRE_API void gyre_cache_stats(gyre_cache_counts *out, const gyre_cache *cache);
 
+/* The loop that the cache is on. */
 GYRE_API gyre_loop *gyre_cache_loop(const gyre_cache *cache);
 GYRE_API void *gyre_cache_context(const gyre_cache *cache);
 

@@ -13,18 +13,20 @@
 
 GYRE_BEGIN_DECLS
 
+/* A connection. Valid until its on_close returns. */
 typedef struct gyre_conn gyre_conn;
 typedef struct gyre_filter gyre_filter; /* see filter.h */
 
+/* Why a connection ended, as on_close is told. */
 typedef enum {
-    GYRE_CLOSE_DONE,         /* a graceful ending: the kernel took all the output */
-    GYRE_CLOSE_ERROR,        /* the socket, the connect or a file failed, or memory ran out */
-    GYRE_CLOSE_LOOP_FREED,   /* error is -ECANCELED */
-    GYRE_CLOSE_IDLE_TIMEOUT, /* error is -ETIMEDOUT, as for the next four */
-    GYRE_CLOSE_READ_TIMEOUT,
-    GYRE_CLOSE_WRITE_TIMEOUT,
-    GYRE_CLOSE_DEADLINE,
-    GYRE_CLOSE_CONNECT_TIMEOUT,
+    GYRE_CLOSE_DONE,              /* a graceful ending: the kernel took all the output */
+    GYRE_CLOSE_ERROR,             /* the socket, the connect or a file failed, or memory ran out */
+    GYRE_CLOSE_LOOP_FREED,        /* error is -ECANCELED */
+    GYRE_CLOSE_IDLE_TIMEOUT,      /* idle_timeout expired; -ETIMEDOUT, as for the next four */
+    GYRE_CLOSE_READ_TIMEOUT,      /* read_timeout expired */
+    GYRE_CLOSE_WRITE_TIMEOUT,     /* write_timeout expired */
+    GYRE_CLOSE_DEADLINE,          /* its deadline came */
+    GYRE_CLOSE_CONNECT_TIMEOUT,   /* connect_timeout expired */
     GYRE_CLOSE_ABORTED,           /* by gyre_conn_abort */
     GYRE_CLOSE_LOOKUP_FAILED,     /* -ENXIO: no such name; for now: -EAGAIN, -EMFILE, -ENOMEM */
     GYRE_CLOSE_INPUT_LIMIT,       /* on_data declined more than max_input; -EMSGSIZE */
@@ -58,6 +60,7 @@ typedef enum {
     GYRE_TIMEOUT_HANDSHAKE,
 } gyre_timeout;
 
+/* How many filters a connection can have. */
 #define GYRE_MAX_FILTERS 4
 
 /* Every callback is optional. */
@@ -138,7 +141,7 @@ typedef struct gyre_conn_options {
  * thread, 128 at a time, and its addresses are tried 250 ms apart, alternating families (RFC 8305).
  * Writing, shutting down and closing work meanwhile, and take effect once connected. `out` may be
  * NULL. -EINVAL: no `conn`, a negative timeout, marks that break low_mark < high_mark <=
- * max_output, a filter without its size, or an address that only suits binding. See also address.h.
+ * max_output, or an address that only suits binding. See also address.h.
  */
 GYRE_API int gyre_connect(gyre_conn **out, gyre_loop *loop, const char *address,
                           const gyre_conn_options *conn);
@@ -202,6 +205,7 @@ GYRE_API GYRE_MUST_CHECK int gyre_conn_write_borrowed(gyre_conn *conn, const voi
                                                       size_t len, gyre_written_fn *done,
                                                       void *data);
 
+/* Where the bytes of a gyre_piece are, and so which of its fields count. */
 typedef enum {
     GYRE_PIECE_COPY,     /* `bytes` and `len`, as in gyre_conn_write */
     GYRE_PIECE_BORROWED, /* `bytes` and `len`, as in gyre_conn_write_borrowed */
@@ -217,14 +221,14 @@ typedef enum {
  * bytes, and what is not in the page cache is first read by one of the loop's job threads. If it
  * turns out too short, the connection is reset with GYRE_CLOSE_ERROR and -ENODATA. */
 typedef struct gyre_piece {
-    gyre_piece_kind kind;
-    int fd;
-    const void *bytes;
-    gyre_bytes *shared;
-    uint64_t offset;
-    uint64_t len;
+    gyre_piece_kind kind;  /* says which of the other fields count */
+    int fd;                /* the file */
+    const void *bytes;     /* to be copied or borrowed */
+    gyre_bytes *shared;    /* to be retained */
+    uint64_t offset;       /* within the file */
+    uint64_t len;          /* in bytes */
     gyre_written_fn *done; /* optional, for any kind; as in gyre_conn_write_borrowed */
-    void *data;
+    void *data;            /* passed to `done` */
 } gyre_piece;
 
 /* Queues all the pieces, in order, or none. Errors as for gyre_conn_write, and
@@ -232,10 +236,11 @@ typedef struct gyre_piece {
 GYRE_API GYRE_MUST_CHECK int gyre_conn_write_pieces(gyre_conn *conn, const gyre_piece *pieces,
                                                     size_t count);
 
+/* Which limit refused a write. */
 typedef enum {
-    GYRE_LIMIT_NONE,
-    GYRE_LIMIT_MAX_OUTPUT,
-    GYRE_LIMIT_MAX_BUFFERED,
+    GYRE_LIMIT_NONE,         /* no limit did */
+    GYRE_LIMIT_MAX_OUTPUT,   /* the connection's max_output */
+    GYRE_LIMIT_MAX_BUFFERED, /* the loop's max_buffered */
 } gyre_limit;
 
 /* The limit behind the latest write's -ENOBUFS or -EMSGSIZE; otherwise GYRE_LIMIT_NONE. */
@@ -275,6 +280,7 @@ GYRE_API void gyre_conn_release(gyre_conn *conn);
  * due by the next tick. */
 GYRE_API void gyre_conn_set_timeout(gyre_conn *conn, gyre_timeout which, gyre_ns length);
 
+/* A delayed call on a connection. */
 typedef void gyre_conn_fn(gyre_conn *conn, void *data);
 
 /* Calls `fn` once, `delay` after this call, unless the connection ends first. Either way
@@ -308,9 +314,12 @@ GYRE_API void gyre_conn_abort(gyre_conn *conn);
 
 /* ---- Facts ---- */
 
+/* The loop that the connection is on. */
 GYRE_API gyre_loop *gyre_conn_loop(const gyre_conn *conn);
 GYRE_API void *gyre_conn_context(const gyre_conn *conn);
-GYRE_API void *gyre_conn_data(const gyre_conn *conn); /* NULL until set */
+
+/* The pointer that gyre_conn_set_data stored; NULL until then. */
+GYRE_API void *gyre_conn_data(const gyre_conn *conn);
 GYRE_API void gyre_conn_set_data(gyre_conn *conn, void *data);
 
 /* Whether its listener's drain has begun. Requests that had arrived by then come before

@@ -15,8 +15,8 @@ GYRE_BEGIN_DECLS
 
 /* Valid until on_stop returns. Later releases may add fields at the end. */
 typedef struct gyre_layer {
-    gyre_conn *const conn;
-    const gyre_filter *const filter;
+    gyre_conn *const conn;           /* the connection that this layer is on */
+    const gyre_filter *const filter; /* the filter that it runs */
     const char *const host; /* as given to gyre_connect, without brackets or port; else NULL */
     void *state;            /* the filter's own; NULL until it is set */
 } gyre_layer;
@@ -27,7 +27,7 @@ typedef struct gyre_layer {
 struct gyre_filter {
     size_t size;      /* ignored; leave it out */
     const char *name; /* for gyre_conn_layer */
-    void *context;
+    void *context;    /* yours; a callback finds it as layer->filter->context */
 
     /* Runs first: once there is a socket, the layers below are ready, and what was written before
      * this filter was added has gone past. Without it, the layer is ready at once. */

@@ -17,8 +17,8 @@ GYRE_BEGIN_DECLS
 
 /* Only gyre makes or changes one. The descriptors stay open until it ends. */
 typedef struct gyre_handover {
-    const int *fds;
-    size_t fd_count;
+    const int *fds;       /* the listening sockets */
+    size_t fd_count;      /* how many `fds` has */
     const char *variable; /* "GYRE_HANDOVER=..." */
 } gyre_handover;
 

@@ -8,6 +8,7 @@
 
 GYRE_BEGIN_DECLS
 
+/* Accepts connections from a listening socket. */
 typedef struct gyre_listener gyre_listener;
 
 /* `context` is that of the connection options. */
@@ -88,6 +89,7 @@ GYRE_API void gyre_listener_set_background(gyre_listener *listener, bool backgro
 GYRE_API const gyre_address *gyre_listener_address(const gyre_listener *listener);
 GYRE_API int gyre_listener_port(const gyre_listener *listener);
 
+/* The loop that the listener is on. */
 GYRE_API gyre_loop *gyre_listener_loop(const gyre_listener *listener);
 
 /* The socket, for its options; do not accept from or close it. -EBADF once a drain has begun. */

@@ -22,6 +22,7 @@ typedef struct gyre_exit {
     int error;
 } gyre_exit;
 
+/* What gyre_spawn starts, and how. Only `arguments` is required. */
 typedef struct gyre_spawn_options {
     const char *const *arguments; /* from argv[0], ending with NULL */
     const char *program;          /* default arguments[0]; without a slash, found on your PATH */
@@ -64,6 +65,7 @@ GYRE_API int gyre_spawn(gyre_process **out, gyre_loop *loop, const gyre_spawn_op
 /* The connection to its descriptor 0, 1 or 2. NULL if that is no pipe, or has ended. */
 GYRE_API gyre_conn *gyre_process_pipe(const gyre_process *process, int fd);
 
+/* The child's process id. */
 GYRE_API pid_t gyre_process_pid(const gyre_process *process);
 
 /* Never reaches a stranger that has the same id. -ESRCH: it has been reaped. -EINVAL, -EPERM. */

@@ -32,7 +32,7 @@ typedef struct gyre_tls gyre_tls;
 
 /* A file, or its contents: PEM, DER, PKCS#7 or PKCS#12, of up to 16 MiB. */
 typedef struct gyre_tls_source {
-    const char *path;
+    const char *path;     /* of the file */
     const void *bytes;    /* in place of `path` */
     size_t len;           /* of `bytes` */
     const char *password; /* if it is encrypted; there is never a prompt */
@@ -40,7 +40,7 @@ typedef struct gyre_tls_source {
 
 /* `cert` has a certificate and its chain, in any order. Leave `key` out if that is there too. */
 typedef struct gyre_tls_pair {
-    gyre_tls_source cert, key;
+    gyre_tls_source cert, key; /* the certificate, and its private key */
 } gyre_tls_pair;
 
 /* The settings of a server or a client. */

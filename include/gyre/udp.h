@@ -12,19 +12,21 @@
 
 GYRE_BEGIN_DECLS
 
+/* A datagram socket on a loop. */
 typedef struct gyre_udp gyre_udp;
 
 /* Lent to on_datagram, bytes and all. Later releases may add fields at the end. */
 typedef struct gyre_datagram {
-    const void *bytes;
-    size_t len;      /* 0 for an empty datagram */
-    size_t full_len; /* as it was sent: more than `len` if max_datagram truncated it */
+    const void *bytes; /* the payload */
+    size_t len;        /* 0 for an empty datagram */
+    size_t full_len;   /* as it was sent: more than `len` if max_datagram truncated it */
 
-    /* On a socket that is bound to every interface, this also notes which address was asked, in the
-     * storage beyond its `length`. So copy it whole, and compare only `length` bytes. */
+    /* On a socket that is bound to every interface, this also notes which address was asked. So
+     * copy it whole, and to compare two peers, compare `length` bytes of `storage`. */
     gyre_address peer;
 } gyre_datagram;
 
+/* The callbacks and settings of a datagram socket. */
 typedef struct gyre_udp_options {
     /* Without it the socket only sends. */
     void (*on_datagram)(gyre_udp *udp, const gyre_datagram *datagram);
@@ -76,6 +78,7 @@ GYRE_API const gyre_address *gyre_udp_address(const gyre_udp *udp);
  * turn on its error queue. */
 GYRE_API int gyre_udp_fd(const gyre_udp *udp);
 
+/* The loop that the socket is on. */
 GYRE_API gyre_loop *gyre_udp_loop(const gyre_udp *udp);
 GYRE_API void *gyre_udp_context(const gyre_udp *udp);
 

@@ -14,8 +14,10 @@
 
 GYRE_BEGIN_DECLS
 
+/* A set of entries, ordered by their deadlines. */
 typedef struct gyre_wheel gyre_wheel;
 
+/* The data structure behind a wheel. */
 typedef enum {
     /* The loop's own. Add, move and remove are O(1), and any range of deadlines suits it. */
     GYRE_WHEEL_HIERARCHICAL,
@@ -27,11 +29,12 @@ typedef enum {
     GYRE_WHEEL_4ARY_HEAP,
 } gyre_wheel_kind;
 
+/* The kind and the dimensions of a wheel. */
 typedef struct gyre_wheel_options {
-    gyre_wheel_kind kind;
-    uint32_t slots; /* of the hashed wheel, up to 16,777,216; default 4096 */
-    gyre_ns tick;   /* of either wheel; default 1 ms */
-    gyre_ns now;    /* the time to begin at */
+    gyre_wheel_kind kind; /* default GYRE_WHEEL_HIERARCHICAL */
+    uint32_t slots;       /* of the hashed wheel, up to 16,777,216; default 4096 */
+    gyre_ns tick;         /* of either wheel; default 1 ms */
+    gyre_ns now;          /* the time to begin at */
 } gyre_wheel_options;
 
 /* Embed it anywhere, zeroed but for `data`. While pending it belongs to one wheel, and its memory
@@ -73,6 +76,7 @@ GYRE_API gyre_wheel_entry *gyre_wheel_take(gyre_wheel *wheel, gyre_ns now);
  * an earlier call, for housekeeping; the hierarchical one does that in small batches if obeyed. */
 GYRE_API gyre_ns gyre_wheel_next(gyre_wheel *wheel);
 
+/* Whether the entry is on a wheel: it has been added, and has not come out or been removed. */
 GYRE_API bool gyre_wheel_pending(const gyre_wheel_entry *entry);
 
 /* How many entries are pending. */
