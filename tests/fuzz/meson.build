@@ -20,6 +20,10 @@ if gyre_tls_dep.found()
   fuzz_targets += {'tls_source': files('../../src/tls/source.c', '../../src/tls/why.c')}
   fuzz_dependencies += {'tls_source': openssl_dep}
 endif
+if 'websocket' in get_variable('examples', {})
+  fuzz_targets += {'websocket_upgrade': []}
+  fuzz_dependencies += {'websocket_upgrade': recipes['websocket']}
+endif
 
 fuzzers = []
 foreach name, parser : fuzz_targets

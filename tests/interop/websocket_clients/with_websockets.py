@@ -11,7 +11,7 @@ MAX_MESSAGE = 1 << 20
 
 
 async def echo(socket):
-    for message in "", "héllo ✓", b"", os.urandom(126), os.urandom(65536), os.urandom(MAX_MESSAGE):
+    for message in "", "héllo ✓", *map(os.urandom, (0, 126, 65536, MAX_MESSAGE)):
         await socket.send(message)
         assert await socket.recv() == message
     await socket.send(["in ", "three ", "fragments"])
