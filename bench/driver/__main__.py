@@ -59,16 +59,23 @@ def parse_arguments() -> argparse.Namespace:
     return parser.parse_args()
 
 
+def check_complete(store: results.Results, section: str) -> None:
+    for row in tables.every_row():
+        if row.figure.section == section and not row.figure.rounds(store, plan.GYRE):
+            raise BenchError(f"nothing gave {row.figure.metric} for the row '{row.title}'")
+
+
 def measure(arguments: argparse.Namespace, store: results.Results, path: Path) -> list[str]:
     """Returns the sections that failed. One failure does not cost the rest of a long run."""
     began, failed = time.monotonic(), []
     rounds = arguments.rounds or (1 if arguments.quick else None)
-    setup = results.describe_setup(TOP, arguments.build)
+    setup = results.describe_setup(arguments.build)
     runner.allow_many_files()
     for name in arguments.only:
         section = plan.SECTIONS[name](arguments.quick)
         try:
             store.replace(name, runner.run_section(arguments.build, name, section, rounds), setup)
+            check_complete(store, name)
         except BenchError as error:
             print(f"{name}: {error}", file=sys.stderr)
             failed.append(name)
@@ -99,7 +106,6 @@ def main() -> None:
     store = run(arguments, arguments.into)
     if arguments.render:
         print(tables.summary(store, arguments.only), end="\n\n")
-    print(tables.missed(store).replace("**", ""))
     print(f"All the figures are in {arguments.into / publish.PAGE}.")
 
 

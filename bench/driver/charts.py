@@ -2,10 +2,8 @@
 
 from html import escape
 
-import plan
-import questions
-from figures import Figure
 from plan import GYRE
+from questions import CHARTS, Row
 from results import Results, number
 
 WIDTH = 860
@@ -47,19 +45,21 @@ def draw_bars(x: int, y: int, room: int, costs: dict[str, float], unit: str) -> 
     return shapes
 
 
-def chart(results: Results, title: str, contenders: list[str], figures: list[Figure]) -> str:
+def chart(results: Results, title: str, rows: list[Row]) -> str:
     """A panel for each figure, in two columns."""
     panel_width = WIDTH // 2 - MARGIN
-    label_width = max(map(len, contenders)) * LETTER_WIDTH + 20
+    label_width = max(len(name) for row in rows for name in (GYRE, *row.question.peers))
+    label_width = label_width * LETTER_WIDTH + 20
     room = panel_width - label_width - VALUE_WIDTH
     panels, y = [], CHART_HEAD
-    for first in range(0, len(figures), 2):
+    for first in range(0, len(rows), 2):
         bars = 0
-        for column, figure in enumerate(figures[first : first + 2]):
-            costs = {name: figure.cost(results, name) for name in contenders}
+        for column, row in enumerate(rows[first : first + 2]):
+            figure = row.figure
+            costs = {name: figure.cost(results, name) for name in (GYRE, *row.question.peers)}
             costs = {name: cost for name, cost in costs.items() if cost is not None}
             x, bars = MARGIN + column * panel_width, max(bars, len(costs))
-            panels.append(text(x, y + PANEL_HEAD - 12, figure.title, "strong"))
+            panels.append(text(x, y + PANEL_HEAD - 12, row.title, "strong"))
             panels += draw_bars(x + label_width, y + PANEL_HEAD, room, costs, figure.unit)
         y += PANEL_HEAD + bars * ROW_HEIGHT
     height = y + MARGIN - 6
@@ -76,25 +76,9 @@ def chart(results: Results, title: str, contenders: list[str], figures: list[Fig
 
 
 def draw(results: Results) -> dict[str, tuple[str, str]]:
-    """The title and SVG for each question that has a chart and has been measured."""
-    layouts = {
-        "servers": (
-            "Server CPU time per request",
-            questions.SERVERS.contenders,
-            questions.SERVER_COSTS,
-        ),
-        "timers": (
-            "CPU time per event, over the timers' whole life",
-            [GYRE, *questions.LIBRARIES],
-            [
-                questions.life(work, size)
-                for work in plan.WORKLOADS
-                for size in plan.POPULATIONS[1:]
-            ],
-        ),
-    }
+    """The title and SVG of each chart that has been measured."""
     drawn = {}
-    for name, (title, contenders, figures) in layouts.items():
-        if measured := [figure for figure in figures if figure.rounds(results, GYRE)]:
-            drawn[name] = title, chart(results, title, contenders, measured)
+    for name, (title, rows) in CHARTS.items():
+        if measured := [row for row in rows if row.figure.rounds(results, GYRE)]:
+            drawn[name] = title, chart(results, title, measured)
     return drawn

@@ -1,13 +1,13 @@
 """What is run: each section's cases and contenders. With `quick`, everything is in miniature.
 
-The sections' seconds add up to under 30 minutes.
+A contender that can do the work in several ways runs as "NAME: WAY" for each, and its best counts.
+The sections' seconds add up to under eight minutes.
 """
 
-import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
-from loads import Program, RedisBenchmark, Wrk
+from loads import H2load, Load, Program, RedisBenchmark, Script, Wrk
 from servers import EchoServer, WholeServer
 
 MILLION = 1_000_000
@@ -16,74 +16,52 @@ MILLION = 1_000_000
 @dataclass(frozen=True)
 class Run:
     contender: str
-    load: Program | Wrk | RedisBenchmark
+    load: Load
     server: EchoServer | WholeServer | None = None
-    rounds: float = math.inf  # it takes part in no more than the first so many
 
 
 @dataclass(frozen=True)
 class Section:
     cases: dict[str, list[Run]]
     rounds: int
-    seconds: int  # on a slow machine, rounds are left out to stay within this
+    seconds: int  # rounds are left out to stay within this
     screen_by: str = ""  # a metric: only gyre and those near the best in it get a second round
-
-
-def only_first(rounds: int, runs: list[Run], *contenders: str) -> list[Run]:
-    """Limits the rounds of the contenders named, or else of all."""
-    return [
-        replace(run, rounds=rounds) if not contenders or run.contender in contenders else run
-        for run in runs
-    ]
+    alternating: tuple[str, ...] = ()  # cases whose contenders run together; see runner.py
 
 
 GYRE = "gyre"
-GYRE_EPOLL = "gyre, epoll"
-GYRE_CLOCK = "gyre, reading the clock"
+GYRE_EPOLL = "gyre on epoll"
+GYRE_AT = "gyre, start_at"
 LIBUV, LIBEV, LIBEVENT = "libuv", "libev", "libevent"
-LAZY = "libev, lazy"
-COMMON = "libevent, common timeouts"
 RING = "bare ring"
 TIMERFD = "bare timerfd"
-NGINX, HAPROXY, REDIS = "nginx", "HAProxy", "Redis"
-NGINX_PUSHING = "nginx without tcp_nopush"
+NGINX, HAPROXY, REDIS, NGHTTPD = "nginx", "HAProxy", "Redis", "nghttpd"
 
 # ---- Timers ----
 
 LOOPS = {
-    GYRE: "gyre --variant=start_at",
-    GYRE_CLOCK: "gyre --variant=start",
+    GYRE: "gyre --variant=start",
+    GYRE_AT: "gyre --variant=start_at",
     LIBUV: "libuv --variant=heap",
     LIBEV: "libev --variant=heap",
-    LAZY: "libev --variant=lazy",
+    f"{LIBEV}: lazy": "libev --variant=lazy",
     LIBEVENT: "libevent --variant=heap",
-    COMMON: "libevent --variant=common",
-}
-STRUCTURES = {
-    "hierarchical wheel": "wheel --variant=hierarchical",
-    "hashed wheel": "wheel --variant=hashed",
-    "binary heap": "wheel --variant=binary-heap",
-    "4-ary heap": "wheel --variant=4-ary-heap",
+    f"{LIBEVENT}: common timeouts": "libevent --variant=common",
 }
 WORKLOADS = ["keep-alive", "request", "delay"]
 POPULATIONS = [1000, 100_000, MILLION]
-HISTORIES = {
-    "10 million in one tick": ("shuffled", 0),
-    "10 million over 10 s": ("shuffled", 10_000),
-    "10 million, extended over 10 s": ("extended", 10_000),
-}
-BURST = "1 million in one tick"
-TICKS_US = {"1 ms tick": 1000, "50 µs tick": 50}
+DELAYS_US = {"250 µs": 250, "1 ms": 1000, "10 ms": 10_000}
+BURST = "1 million due at once"
+CROWD = "1 million pending"
 
 
-def timers_name(count: int, workload: str = "") -> str:
+def timers_name(count: int, workload: str) -> str:
     size = f"{count // MILLION} million" if count >= MILLION else f"{count:,}"
-    return f"{workload.capitalize()}, {size}" if workload else size
+    return f"{workload.capitalize()}, {size}"
 
 
 def timer_runs(job: str, options: str, contenders: Iterable[str]) -> list[Run]:
-    programs = LOOPS | STRUCTURES
-    return [Run(name, Program(f"timers/{job}-{programs[name]} {options}")) for name in contenders]
+    return [Run(name, Program(f"timers/{job}-{LOOPS[name]} {options}")) for name in contenders]
 
 
 def population(count: int, quick: bool) -> str:
@@ -99,70 +77,61 @@ def life(count: int, contenders: Iterable[str], quick: bool) -> dict[str, list[R
     }
 
 
-def thousand(quick: bool) -> Section:
-    each = {timers_name(1000): timer_runs("operations", population(1000, quick), LOOPS)}
-    return Section(life(1000, LOOPS, quick) | each, rounds=5, seconds=20)
-
-
 def timers(quick: bool) -> Section:
-    return Section(life(100_000, LOOPS, quick), rounds=7, seconds=70, screen_by="event_ns")
+    cases = life(1000, LOOPS, quick) | life(100_000, LOOPS, quick)
+    return Section(cases, rounds=7, seconds=45, screen_by="event_ns")
 
 
 def million(quick: bool) -> Section:
-    """The heaps of libuv and libevent are far from the best, and would take three minutes more."""
-    contenders = [name for name in LOOPS if name not in (LIBUV, LIBEVENT)]
-    return Section(life(MILLION, contenders, quick), rounds=5, seconds=255, screen_by="event_ns")
+    """The heaps are far from the best, and would take three minutes more. Lazy libev is its heap
+    in all but keep-alive."""
+    contenders = [name for name in LOOPS if name not in (LIBUV, LIBEV, LIBEVENT)]
+    return Section(life(MILLION, contenders, quick), rounds=5, seconds=115, screen_by="event_ns")
 
 
-def operations(quick: bool) -> Section:
-    runs = timer_runs("operations", population(MILLION, quick), LOOPS | STRUCTURES)
-    runs = only_first(1, runs, GYRE_CLOCK, LIBUV, LIBEVENT, *STRUCTURES)
-    return Section({timers_name(MILLION): runs}, rounds=3, seconds=42)
+def punctuality(quick: bool) -> Section:
+    def runs(delay_us: int) -> list[Run]:
+        count = 5 if quick else min(500, 400_000 // delay_us)
+        program = f"timers/lateness --delay-us={delay_us} --count={count}"
+        variants = {GYRE: "gyre", LIBEV: "libev", TIMERFD: "timerfd"}
+        return [Run(name, Program(f"{program} --variant={way}")) for name, way in variants.items()]
 
-
-def stall(quick: bool) -> Section:
-    shrink = 1000 if quick else 1
-    burst = f"--count={MILLION // shrink} --span-ms=0"
-    cases = {BURST: timer_runs("stall", burst, [GYRE, LIBUV, LIBEV, LIBEVENT])}
-    for case, (history, span_ms) in HISTORIES.items():
-        size = f"--count={10 * MILLION // shrink} --span-ms={span_ms // shrink}"
-        cases[case] = only_first(1, timer_runs("stall", f"{size} --history={history}", [GYRE]))
-    return Section(cases, rounds=3, seconds=55)
-
-
-def lateness(quick: bool) -> Section:
-    program = f"timers/lateness --count={20 if quick else 500}"
-    variants = {GYRE: "io_uring", GYRE_EPOLL: "epoll", TIMERFD: "timerfd"}
-    cases = {
-        case: [
-            Run(name, Program(f"{program} --variant={variant} --tick-us={tick_us}"))
-            for name, variant in variants.items()
-        ]
-        for case, tick_us in TICKS_US.items()
-    }
-    return Section(cases, rounds=3, seconds=10)
+    cases = {case: runs(delay_us) for case, delay_us in DELAYS_US.items()}
+    burst = f"--count={1000 if quick else MILLION} --span-ms=0"
+    cases[BURST] = timer_runs("stall", burst, [GYRE, LIBUV, LIBEV, LIBEVENT])
+    return Section(cases, rounds=5, seconds=30)
 
 
 def tasks(quick: bool) -> Section:
     program = Program(f"timers/tasks --count={10_000 if quick else MILLION}")
-    return Section({timers_name(MILLION): [Run(GYRE, program)]}, rounds=5, seconds=13)
+    return Section({CROWD: [Run(GYRE, program)]}, rounds=3, seconds=8)
+
+
+def jobs(quick: bool) -> Section:
+    script = Script(f"jobs/measure.py @build/examples/jobs/gyre-jobs {'--quick' * quick}")
+    return Section({CROWD: [Run(GYRE, script)]}, rounds=1, seconds=40)
 
 
 # ---- Whole servers ----
 
-KEEP_ALIVE = "HTTP, keep-alive"
-ONE_REQUEST = "HTTP, one request a connection"
-FILE = "HTTP, a 1 MiB file"
-PACED = "HTTP at 20,000 a second"
-MESSAGES = "Proxy, 64 B messages"
-RELAY = "Proxy, a GiB relayed"
+KEEP_ALIVE = "Keep-alive"
+ONE_REQUEST = "One request a connection"
+SMALL_FILE = "A 4 KiB file"
+FILE = "A 1 MiB file"
+PACED = "At 20,000 a second"
+STREAMS = {"One stream a connection": 1, "Ten streams a connection": 10}
+MESSAGES = "64 B messages"
+RELAY = "A GiB relayed"
 
 
-def lengths(quick: bool, run_ms: int = 200) -> str:
-    return "--warm-up-ms=0 --run-ms=10" if quick else f"--warm-up-ms=50 --run-ms={run_ms}"
+def lengths(quick: bool, contenders: int = 1, run_ms: int = 160) -> str:
+    """Loads that alternate share the time that passes."""
+    if quick:
+        return "--warm-up-ms=0 --run-ms=10"
+    return f"--warm-up-ms={30 * contenders} --run-ms={run_ms * contenders}"
 
 
-def against(servers: dict, load: Program | Wrk | RedisBenchmark, *names: str) -> list[Run]:
+def against(servers: dict, load: Load, *names: str) -> list[Run]:
     return [Run(name, load, servers[name]) for name in names or servers]
 
 
@@ -175,46 +144,51 @@ def haproxy(configuration: str, is_proxy: bool = False) -> WholeServer:
     return WholeServer("haproxy -db -f @folder/configuration", configuration, is_proxy)
 
 
-def stream(quick: bool) -> Program:
-    return Program(f"sockets/load-stream --mib={16 if quick else 1024}")
-
-
-def gyre_proxy() -> WholeServer:
-    addresses = "--listen 127.0.0.1:@port --to 127.0.0.1:@upstream"
-    return WholeServer(f"@build/examples/proxy/gyre-proxy {addresses}", is_proxy=True)
-
-
 HTTP_SERVERS = {
     GYRE: WholeServer(
         "@build/examples/http/gyre-http --listen 127.0.0.1:@port --root @folder --defer-accept"
     ),
-    NGINX: nginx("nginx-http.conf", nopush="on"),
+    NGINX: nginx("nginx-http.conf", files=""),
     HAPROXY: haproxy("haproxy-http.cfg"),
+    RING: EchoServer("@build/bench/sockets/hello-liburing"),
 }
 
 
+def file_servers(cache: str) -> dict[str, WholeServer]:
+    ways = {"read": "", "sendfile": "sendfile on;", "tcp_nopush": "sendfile on; tcp_nopush on;"}
+    return {GYRE: HTTP_SERVERS[GYRE]} | {
+        f"{NGINX}: {way}": nginx("nginx-http.conf", files=f"open_file_cache {cache}; {settings}")
+        for way, settings in ways.items()
+    }
+
+
 def http(quick: bool) -> Section:
-    hello = Wrk("/", "hello", connections=100, run_ms=50 if quick else 250)
-    paced = Program(f"servers/load-paced --rate=20000 {lengths(quick, 500)}")
+    hello = Wrk("/", "index.html", connections=100)
+    paced = Program(f"servers/load-paced --rate=20000 {lengths(quick, run_ms=250)}")
     cases = {
         KEEP_ALIVE: against(HTTP_SERVERS, hello),
-        ONE_REQUEST: against(HTTP_SERVERS, replace(hello, keep_alive=False)),
-        PACED: only_first(9, against(HTTP_SERVERS, paced)),
+        ONE_REQUEST: against(HTTP_SERVERS, replace(hello, keep_alive=False), GYRE, NGINX, HAPROXY),
+        SMALL_FILE: against(file_servers("off"), Wrk("/files/small", "small", connections=100)),
+        FILE: against(file_servers("max=16"), Wrk("/files/large", "large", connections=10)),
+        PACED: against(HTTP_SERVERS, paced, GYRE, NGINX, HAPROXY),
     }
-    return Section(cases, rounds=21, seconds=75)
+    alternating = KEEP_ALIVE, ONE_REQUEST, SMALL_FILE, FILE
+    return Section(cases, rounds=15, seconds=58, alternating=alternating)
 
 
-def bulk(quick: bool) -> Section:
-    """Congestion control makes one round differ from the next by a quarter, so there are many.
-    The relays are close, and need the most."""
-    large = Wrk("/files/large", "large", connections=10, run_ms=50 if quick else 250)
-    sending = {**HTTP_SERVERS, NGINX_PUSHING: nginx("nginx-http.conf", nopush="off")}
-    splicing = {GYRE: gyre_proxy(), HAPROXY: haproxy("haproxy-splice.cfg", is_proxy=True)}
+def http2(quick: bool) -> Section:
+    servers = {
+        GYRE: WholeServer("@build/examples/recipes/http2 127.0.0.1:@port @folder/site.pem"),
+        NGHTTPD: WholeServer(
+            "nghttpd --address=127.0.0.1 --htdocs=@folder --no-rfc7540-pri @port "
+            "@folder/site.pem @folder/site.pem"
+        ),
+    }
     cases = {
-        FILE: only_first(81, against(sending, large, GYRE, NGINX, NGINX_PUSHING)),
-        RELAY: against(splicing, stream(quick)),
+        case: against(servers, H2load(streams, 500 if quick else 15_000 + 5000 * streams))
+        for case, streams in STREAMS.items()
     }
-    return Section(cases, rounds=401, seconds=760)
+    return Section(cases, rounds=15, seconds=18, alternating=tuple(cases))
 
 
 def kv(quick: bool) -> Section:
@@ -227,17 +201,23 @@ def kv(quick: bool) -> Section:
         test.upper(): against(servers, RedisBenchmark(test, keys, requests=4 * keys))
         for test in ("set", "get")
     }
-    return Section(cases, rounds=21, seconds=33)
+    return Section(cases, rounds=15, seconds=12, alternating=tuple(cases))
 
 
 def proxy(quick: bool) -> Section:
+    addresses = "--listen 127.0.0.1:@port --to 127.0.0.1:@upstream"
     servers = {
-        GYRE: gyre_proxy(),
+        GYRE: WholeServer(f"@build/examples/proxy/gyre-proxy {addresses}", is_proxy=True),
         NGINX: nginx("nginx-proxy.conf", is_proxy=True),
         HAPROXY: haproxy("haproxy-proxy.cfg", is_proxy=True),
     }
-    cases = {MESSAGES: against(servers, Program(f"sockets/load-echo {lengths(quick)}"))}
-    return Section(cases, rounds=31, seconds=30)
+    splicing = servers | {HAPROXY: haproxy("haproxy-splice.cfg", is_proxy=True)}
+    stream = Program(f"sockets/load-stream --mib={16 if quick else 1024}")
+    cases = {
+        MESSAGES: against(servers, Program(f"sockets/load-echo {lengths(quick, len(servers))}")),
+        RELAY: against(splicing, stream, GYRE, HAPROXY),
+    }
+    return Section(cases, rounds=21, seconds=26, alternating=(MESSAGES,))
 
 
 # ---- Echo ----
@@ -251,16 +231,11 @@ ECHO_SERVERS = {
 ECHOES = {
     "64 B, 1 connection": (64, 1),
     "64 B, 100 connections": (64, 100),
-    "64 B, 1,000 connections": (64, 1000),
     "64 B, 10,000 connections": (64, 10_000),
     "16 KiB, 1,000 connections": (16384, 1000),
 }
-ONE, HUNDRED, THOUSAND, TEN_THOUSAND, LARGE = ECHOES
+ONE, HUNDRED, TEN_THOUSAND, LARGE = ECHOES
 PIPELINED = "64 B, 16 pipelined"
-CHURN = "Connect, echo, close"
-STREAM = "A GiB through one connection"
-COUNTED = "Counted"
-IDLE = "Idle"
 
 
 def echo_load(case: str, quick: bool) -> str:
@@ -269,43 +244,25 @@ def echo_load(case: str, quick: bool) -> str:
 
 
 def echo(quick: bool) -> Section:
-    def runs(load: str, *judged: str, serving: str = "") -> list[Run]:
-        """Those that no target names take part in fewer rounds."""
+    """In the crowds, serving every connection once takes longer than a load's turn would."""
+    alternating = ONE, HUNDRED, PIPELINED
+
+    def runs(case: str, load: str, serving: str = "") -> list[Run]:
+        sharing = len(ECHO_SERVERS) if case in alternating else 1
+        program = Program(f"sockets/{load} {lengths(quick, sharing, run_ms=120)}")
         return [
-            Run(
-                name,
-                Program(f"sockets/{load} {lengths(quick)}"),
-                replace(server, command=f"{server.command} {serving}"),
-                math.inf if name in judged else 3,
-            )
+            Run(name, program, replace(server, command=f"{server.command} {serving}"))
             for name, server in ECHO_SERVERS.items()
         ]
 
-    cases = {
-        case: runs(echo_load(case, quick), GYRE, LIBEV, *[RING] * (case == HUNDRED))
-        for case in ECHOES
-    }
-    cases[PIPELINED] = runs("load-echo --depth=16", serving="--write-size=64")
-    cases[CHURN] = runs("load-churn")
-    return Section(cases, rounds=21, seconds=110)
-
-
-def footprint(quick: bool) -> Section:
-    """Apart from the timed runs, since counting slows a server. How many echoes share a turn, and
-    with it a system call, differs severalfold between rounds."""
-    counting = {name: replace(server, counted=True) for name, server in ECHO_SERVERS.items()}
-    counted = Program(f"sockets/load-echo --counter=@folder/counter {lengths(quick)}")
-    size = "--connections=200 --run-ms=10" if quick else "--connections=10000 --run-ms=1000"
-    idle = Program(f"sockets/load-idle {size}")
-    cases = {
-        COUNTED: only_first(3, against(counting, counted), *(ECHO_SERVERS.keys() - {GYRE, RING})),
-        IDLE: only_first(1, against(ECHO_SERVERS, idle)),
-    }
-    return Section(cases, rounds=21, seconds=26)
+    cases = {case: runs(case, echo_load(case, quick)) for case in ECHOES}
+    cases[PIPELINED] = runs(PIPELINED, "load-echo --depth=16", serving="--write-size=64")
+    return Section(cases, rounds=15, seconds=60, alternating=alternating)
 
 
 # ---- TLS ----
 
+TLS_SERVERS = {name: EchoServer(f"@build/bench/sockets/tls-{name}") for name in (GYRE, LIBEVENT)}
 TLS_COSTS = {
     "Echo, 64 B": "--measure=echo --size=64",
     "Echo, 16 KiB": "--measure=echo --size=16384",
@@ -316,25 +273,39 @@ STORM = "Storm"
 
 
 def tls(quick: bool) -> Section:
-    def runs(load: str, both: str = "", rounds: float = math.inf) -> list[Run]:
-        program = Program(f"sockets/load-tls {load} {both}")
-        return [
-            Run(name, program, EchoServer(f"@build/bench/sockets/tls-{name} {both}"), rounds)
-            for name in (GYRE, LIBEVENT)
-        ]
+    cases = {
+        case: against(TLS_SERVERS, Program(f"sockets/load-tls {load} {lengths(quick, 2)}"))
+        for case, load in TLS_COSTS.items()
+    }
+    turns = "--turns=@folder/turns"
+    crowd = 20 if quick else 500
+    storm = Program(f"sockets/load-tls --measure=storm --connections={crowd} {turns}")
+    cases[STORM] = [
+        Run(name, storm, replace(server, command=f"{server.command} {turns}"))
+        for name, server in TLS_SERVERS.items()
+    ]
+    return Section(cases, rounds=15, seconds=26, alternating=tuple(TLS_COSTS))
 
-    cases = {case: runs(f"{load} {lengths(quick)}") for case, load in TLS_COSTS.items()}
-    cases[IDLE] = runs(f"--measure=idle --connections={64 if quick else 2000}", rounds=1)
-    storm = f"--measure=storm --connections={20 if quick else 500}"
-    cases[STORM] = runs(storm, both="--turns=@folder/turns", rounds=7)
-    return Section(cases, rounds=31, seconds=100)
+
+# ---- Memory ----
+
+IDLE, IDLE_TLS = "TCP", "TLS"
+
+
+def memory(quick: bool) -> Section:
+    plain = Program(f"sockets/load-idle --connections={200 if quick else 10_000} --run-ms=1")
+    secure = Program(f"sockets/load-tls --measure=idle --connections={64 if quick else 1000}")
+    cases = {
+        IDLE: against(ECHO_SERVERS, plain, GYRE, LIBUV, LIBEV, LIBEVENT),
+        IDLE_TLS: against(TLS_SERVERS, secure),
+    }
+    return Section(cases, rounds=1, seconds=6)
 
 
 SECTIONS: dict[str, Callable[[bool], Section]] = {
     section.__name__: section
     for section in (
-        *(kv, proxy, bulk, echo, footprint, tls),
-        *(thousand, timers, million, operations, stall, lateness, tasks),
+        *(http2, kv, proxy, echo, tls, memory, timers, million, punctuality, tasks, jobs),
         http,  # last, since it leaves many sockets in TIME_WAIT
     )
 }

@@ -1,6 +1,7 @@
 """Starts programs on pinned cores, and reads what they print and what they cost."""
 
 import os
+import signal
 import subprocess
 import time
 from collections.abc import Iterator, Sequence
@@ -11,6 +12,7 @@ Metrics = dict[str, float]
 
 START_TIMEOUT_S = 20
 RUN_TIMEOUT_S = 240
+SLICE_S = 0.02
 
 # The contender gets the last core, since the first tends to serve interrupts.
 LOAD_CORE, CONTENDER_CORE = min(os.sched_getaffinity(0)), max(os.sched_getaffinity(0))
@@ -22,7 +24,10 @@ class BenchError(Exception):
 
 @contextmanager
 def spawn(
-    command: Sequence[str | Path], core: int, environment: dict[str, str] | None = None, **more
+    command: Sequence[str | Path],
+    core: int | None,
+    environment: dict[str, str] | None = None,
+    **more,
 ) -> Iterator[subprocess.Popen]:
     # Debian keeps nginx and HAProxy where only root's PATH looks.
     inherited = os.environ | {"PATH": os.environ.get("PATH", os.defpath) + ":/usr/sbin"}
@@ -32,7 +37,7 @@ def spawn(
         stdout=subprocess.PIPE,
         text=True,
         env=inherited | (environment or {}),
-        preexec_fn=lambda: os.sched_setaffinity(0, {core}),
+        preexec_fn=None if core is None else lambda: os.sched_setaffinity(0, {core}),
         **more,
     ) as process:
         try:
@@ -42,7 +47,7 @@ def spawn(
 
 
 def finish(process: subprocess.Popen) -> str:
-    """Returns the last line that it printed."""
+    """Returns what it printed."""
     command = " ".join(process.args)
     try:
         output, _ = process.communicate(timeout=RUN_TIMEOUT_S)
@@ -50,6 +55,27 @@ def finish(process: subprocess.Popen) -> str:
         raise BenchError(f"no result after {RUN_TIMEOUT_S} s: {command}") from None
     if process.returncode != 0 or not output:
         raise BenchError(f"failed with status {process.returncode}: {command}\n{output}".strip())
+    return output
+
+
+def alternate(loads: Sequence[subprocess.Popen]) -> None:
+    """Lets them, which have been stopped, run one at a time until all have ended."""
+    deadline = time.monotonic() + RUN_TIMEOUT_S
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {LOAD_CORE})
+    try:
+        while running := [load for load in loads if load.poll() is None]:
+            if time.monotonic() > deadline:
+                raise BenchError(f"no result after {RUN_TIMEOUT_S} s: {' '.join(running[0].args)}")
+            for load in running:
+                load.send_signal(signal.SIGCONT)
+                time.sleep(SLICE_S)
+                load.send_signal(signal.SIGSTOP)
+    finally:
+        os.sched_setaffinity(0, cores)
+
+
+def last_line(output: str) -> str:
     return output.splitlines()[-1]
 
 

@@ -35,11 +35,10 @@ def write(results: Results, source: Path, target: Path) -> None:
     """Reads the pages under `source`, and writes them under `target`."""
     blocks = {name: tables.answer(results, question) for name, question in QUESTIONS.items()}
     blocks["setup"] = tables.setup(results)
-    blocks["missed"] = tables.missed(results)
     blocks["losses"] = tables.losses(results)
     for name, (title, svg) in charts.draw(results).items():
         save(target / CHARTS / f"{name}.svg", svg)
-        blocks[name] += f"\n\n![{title}]({CHARTS.name}/{name}.svg)"
+        blocks[f"{name}-chart"] = f"![{title}]({CHARTS.name}/{name}.svg)"
     fill(source / PAGE, target / PAGE, blocks)
 
     if headline := tables.headline(results):

@@ -1,6 +1,5 @@
 """The stored results: every sample of every section, and what each section was measured on."""
 
-import datetime
 import json
 import os
 import platform
@@ -29,10 +28,14 @@ class Results:
     def replace(self, section: str, samples: Samples, setup: dict[str, str]) -> None:
         self.sections[section] = {"setup": setup, "samples": samples}
 
-    def values(self, section: str, case: str, contender: str, metric: str) -> list[float]:
-        """Empty if it was not measured."""
+    def ways(self, section: str, case: str, contender: str, metric: str) -> list[list[float]]:
+        """The values for each way in which the contender ran. Empty if it was not measured."""
         samples = self.sections.get(section, {}).get("samples", {})
-        return samples.get(case, {}).get(contender, {}).get(metric, [])
+        return [
+            metrics[metric]
+            for name, metrics in samples.get(case, {}).items()
+            if name.partition(": ")[0] == contender and metric in metrics
+        ]
 
 
 def number(value: float) -> str:
@@ -56,7 +59,7 @@ def packaged_version(package: str) -> str:
     return output_of("dpkg-query", "-Wf", "${source:Upstream-Version}", package)
 
 
-def describe_setup(top: Path, build: Path) -> dict[str, str]:
+def describe_setup(build: Path) -> dict[str, str]:
     def meson_info(name: str):
         return json.loads((build / "meson-info" / f"intro-{name}.json").read_text("utf-8"))
 
@@ -72,6 +75,7 @@ def describe_setup(top: Path, build: Path) -> dict[str, str]:
         "libevent": versions["libevent_core"].removesuffix("-stable"),
         "nginx": packaged_version("nginx"),
         "HAProxy": packaged_version("haproxy"),
+        "nghttp2": packaged_version("nghttp2-server"),
         "Redis": packaged_version("redis-server"),
     }
     return {
@@ -80,6 +84,5 @@ def describe_setup(top: Path, build: Path) -> dict[str, str]:
         f"{output_of(*compiler, '--version').splitlines()[0]}, liburing {versions['liburing']}, "
         f"OpenSSL {packaged_version('libssl-dev')}",
         "peers": ", ".join(f"{name} {version}" for name, version in peers.items()),
-        "gyre": output_of("git", "-C", top, "rev-parse", "--short", "HEAD"),
-        "date": datetime.date.today().isoformat(),
+        "gyre": meson_info("projectinfo")["version"],
     }

@@ -1,20 +1,23 @@
 """Runs a section of the plan in interleaved rounds."""
 
 import resource
+import signal
 import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 
-from plan import GYRE, GYRE_CLOCK, Run, Section
+import processes
+from plan import GYRE, GYRE_AT, Run, Section
 from processes import BenchError, Metrics
 from results import Samples
-from servers import FILES, Serving, Site
+from servers import FILES, Serving, Site, certificate
 
 FILES_NEEDED = 10_100
 NEAR_THE_BEST = 1.2
+CPU_METRICS = ("cpu_us", "with_load_us")
 
 
 def allow_many_files() -> None:
@@ -25,21 +28,56 @@ def allow_many_files() -> None:
 
 
 @contextmanager
-def serving(build: Path, case: str, run: Run) -> Iterator[tuple[Site, Serving | None]]:
+def blaming(case: str, run: Run) -> Iterator[None]:
+    try:
+        yield
+    except (BenchError, OSError) as error:
+        raise BenchError(f"{case}, {run.contender}: {error}") from None
+
+
+@contextmanager
+def serving(build: Path, run: Run) -> Iterator[tuple[Site, Serving | None]]:
     with tempfile.TemporaryDirectory() as folder:
         site = Site(build.resolve(), Path(folder))
-        for name, content in FILES.items():
+        for name, content in (FILES | {"site.pem": certificate()}).items():
             (site.folder / name).write_bytes(content)
-        try:
-            with run.server.start(site) if run.server else nullcontext() as server:
-                yield site, server
-        except (BenchError, OSError) as error:
-            raise BenchError(f"{case}, {run.contender}: {error}") from None
+        with run.server.start(site) if run.server else nullcontext() as server:
+            yield site, server
 
 
-def run_once(build: Path, case: str, run: Run) -> Metrics:
-    with serving(build, case, run) as (site, server):
-        return run.load.measure(site, server)
+def run_together(build: Path, case: str, runs: list[Run]) -> list[Metrics]:
+    """The machine's speed drifts by more within a second than close contenders differ. So here all
+    serve at once, and their loads take turns. With more than one, that leaves no meaning to
+    anything but CPU time."""
+    with ExitStack() as stack:
+        places, loads, results = [], [], []
+        for run in runs:
+            with blaming(case, run):
+                places.append(stack.enter_context(serving(build, run)))
+        for run, place in zip(runs, places):
+            with blaming(case, run):
+                loads.append(stack.enter_context(run.load.start(*place)))
+            if len(runs) > 1:
+                loads[-1][0].send_signal(signal.SIGSTOP)
+        if len(runs) > 1:
+            processes.alternate([process for process, _ in loads])
+        for run, (process, figures) in zip(runs, loads):
+            with blaming(case, run):
+                results.append(figures(processes.finish(process)))
+    if len(runs) == 1:
+        return results
+    return [{name: each[name] for name in CPU_METRICS if name in each} for each in results]
+
+
+def run_round(
+    build: Path, case: str, runs: list[Run], together: bool
+) -> Iterator[tuple[Run, Metrics, float]]:
+    """Gives each run with its figures, and the seconds that it took."""
+    for group in [runs] if together else [[run] for run in runs]:
+        started = time.monotonic()
+        results = run_together(build, case, group)
+        seconds = (time.monotonic() - started) / len(group)
+        yield from ((run, metrics, seconds) for run, metrics in zip(group, results))
 
 
 def screen(runs: list[Run], measured: dict[str, dict[str, list[float]]], metric: str) -> list[Run]:
@@ -47,10 +85,10 @@ def screen(runs: list[Run], measured: dict[str, dict[str, list[float]]], metric:
     others = {
         name: metrics[metric][0]
         for name, metrics in measured.items()
-        if name not in (GYRE, GYRE_CLOCK)
+        if name not in (GYRE, GYRE_AT)
     }
     near = [name for name, cost in others.items() if cost <= min(others.values()) * NEAR_THE_BEST]
-    return [run for run in runs if run.contender in (GYRE, *near)]
+    return [run for run in runs if run.contender in (GYRE, GYRE_AT, *near)]
 
 
 def run_section(build: Path, name: str, section: Section, rounds: int | None) -> Samples:
@@ -67,16 +105,14 @@ def run_section(build: Path, name: str, section: Section, rounds: int | None) ->
             lengths = {}
             # A different one goes first each time.
             order = [runs[(number + place) % len(runs)] for place in range(len(runs))]
-            for run in order:
-                started = time.monotonic()
-                metrics = run_once(build, case, run)
+            for run, metrics, seconds in run_round(build, case, order, case in section.alternating):
                 stored = samples[case].setdefault(run.contender, {})
                 for metric, value in metrics.items():
                     stored.setdefault(metric, []).append(value)
-                lengths[run] = time.monotonic() - started
+                lengths[run] = seconds
             if section.screen_by:
                 runs = screen(runs, samples[case], section.screen_by)
-            remaining[case] = [run for run in runs if number + 1 < run.rounds]
+            remaining[case] = runs
             next_round_s += sum(lengths[run] for run in remaining[case])
         spent = time.monotonic() - began
         print(f"{name}: round {number + 1}, {spent:.0f} s", file=sys.stderr, flush=True)

@@ -7,6 +7,7 @@ import subprocess
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from string import Template
 
@@ -15,7 +16,21 @@ from processes import CONTENDER_CORE, START_TIMEOUT_S, BenchError
 
 HOST = "127.0.0.1"
 CONFIGURATIONS = Path(__file__).resolve().parents[1] / "servers"
-FILES = {"hello": b"hello\n", "large": random.Random(1).randbytes(2**20)}
+FILES = {
+    "index.html": b"hello\n",
+    "small": random.Random(1).randbytes(4096),
+    "large": random.Random(1).randbytes(2**20),
+}
+
+
+@cache
+def certificate() -> bytes:
+    """With its key, as PEM."""
+    command = (
+        "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc "
+        "-subj /CN=localhost -keyout -"
+    )
+    return subprocess.run(command.split(), capture_output=True, check=True).stdout
 
 
 class Form(Template):
@@ -27,7 +42,7 @@ class Site:
     """Where a run takes place."""
 
     build: Path
-    folder: Path  # temporary; it holds FILES
+    folder: Path  # temporary; it holds FILES, and the certificate as site.pem
 
     def fill(self, text: str, **more: object) -> str:
         return Form(text).substitute(build=self.build, folder=self.folder, **more)
@@ -50,17 +65,12 @@ class EchoServer:
 
     command: str
     backend: str = "io_uring"  # named, so that gyre cannot fall back unnoticed
-    counted: bool = False  # its allocations, in @folder/counter
 
     @contextmanager
     def start(self, site: Site) -> Iterator[Serving]:
         environment = {"GYRE_BACKEND": self.backend}
-        if self.counted:
-            # Relative, since LD_PRELOAD cannot hold a path with a space in it.
-            environment["LD_PRELOAD"] = "bench/sockets/count-allocations.so"
-            environment["BENCH_COUNTER"] = str(site.folder / "counter")
         command = site.words(self.command)
-        with processes.spawn(command, CONTENDER_CORE, environment, cwd=site.build) as process:
+        with processes.spawn(command, CONTENDER_CORE, environment) as process:
             ready, _, _ = select.select([process.stdout], [], [], START_TIMEOUT_S)
             announced = processes.parse_line(process.stdout.readline()) if ready else {}
             if not announced:

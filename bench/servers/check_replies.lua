@@ -24,5 +24,6 @@ function done(summary)
     for _, thread in ipairs(threads) do
         failed = failed + thread:get("wrong")
     end
-    print(string.format("requests=%d failed=%d", summary.requests, failed))
+    local line = "requests=%d failed=%d cpu_seconds=%f"
+    print(line:format(summary.requests, failed, os.clock()))
 end

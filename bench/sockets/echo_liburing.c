@@ -1,5 +1,7 @@
 /* The floor: echo on bare liburing. It sends straight from the receive buffer, and has no
- * timeouts, no copy and no back-pressure. It ignores --write-size. */
+ * timeouts, no copy and no back-pressure. It ignores --write-size.
+ *
+ * With ANSWER_HTTP it is the floor for HTTP: each receive gets gyre-http's reply, unparsed. */
 #include "sockets/ring.h"
 #include "sockets/server.h"
 
@@ -47,9 +49,15 @@ static void accept_all(int listener) {
 }
 
 static void send_first(int fd) {
-    uint16_t id = conns[fd].first;
     struct io_uring_sqe *sqe = ring_next_sqe(&ring);
+#ifdef ANSWER_HTTP
+    static const char reply[] = "HTTP/1.1 200 OK\r\nDate: Thu, 01 Jan 1970 00:00:00 GMT\r\n"
+                                "Content-Type: text/plain\r\nContent-Length: 6\r\n\r\nhello\n";
+    io_uring_prep_send(sqe, fd, reply, sizeof reply - 1, MSG_WAITALL);
+#else
+    uint16_t id = conns[fd].first;
     io_uring_prep_send(sqe, fd, ring_buffer(&ring, id), filled[id].size, MSG_WAITALL);
+#endif
     sqe->user_data = tag(SEND, fd);
 }
 

@@ -157,7 +157,6 @@ int main(int argc, char **argv) {
         {"depth", "requests sent together", &depth, 1, 1024, NULL},
         {"warm-up-ms", "not measured", &warm_up_ms, 0, 60000, NULL},
         {"run-ms", "measured", &run_ms, 1, 240000, NULL},
-        METER_OPTION,
         {0},
     };
     bench_parse(argc, argv, "Loads an echo server, checks its replies and measures it.", options);

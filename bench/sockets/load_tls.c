@@ -245,7 +245,6 @@ int main(int argc, char **argv) {
         {"warm-up-ms", "not measured", &warm_up_ms, 0, 60000, NULL},
         {"run-ms", "measured", &run_ms, 1, 240000, NULL},
         {"turns", "the server's file for its longest turn", .text = &turns_path},
-        METER_OPTION,
         {0},
     };
     bench_parse(argc, argv, "Loads a TLS echo server, checks its replies and measures it.",

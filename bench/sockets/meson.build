@@ -11,13 +11,16 @@ foreach name, library : contenders
   executable('echo-' + name, 'echo_' + name + '.c', dependencies: [sockets, library])
 endforeach
 executable('echo-liburing', 'echo_liburing.c', 'ring.c', dependencies: [sockets, liburing_dep])
+executable(
+  'hello-liburing',
+  ['echo_liburing.c', 'ring.c'],
+  c_args: '-DANSWER_HTTP',
+  dependencies: [sockets, liburing_dep],
+)
 
 executable('load-echo', 'load_echo.c', 'ring.c', dependencies: [sockets, liburing_dep])
-executable('load-churn', 'load_churn.c', dependencies: sockets)
 executable('load-idle', 'load_idle.c', dependencies: sockets)
 executable('load-stream', 'load_stream.c', dependencies: sockets)
-
-shared_module('count-allocations', 'count_allocations.c', name_prefix: '')
 
 if gyre_tls_dep.found()
   tls = declare_dependency(
