@@ -1,22 +1,25 @@
 /* The event loop.
  *
- * One turn: wait; run I/O callbacks; run posts; run due timers; send what was written and deliver
- * closes. Each phase has a budget, and what it cuts short goes on in the next turn, in order:
- * - I/O: 256 events or 320 KiB. A connection gets one share, and then waits until all others that
- *   are ready have had theirs. A listener accepts 64 clients at a time.
- * - Posts and timers: about a thousand each, plus as many as the loop's own callbacks have added.
- * - Sending and closing: about a thousand connections. No I/O callback runs until those that a
- *   turn left over have been served, so a loop that is behind reads less.
+ * The loop works in turns. A turn waits for events, runs I/O callbacks, runs posts, runs the timers
+ * that are due, and then sends what was written and delivers closes. Each of these phases has a
+ * budget, so that none can starve the others. Work that does not fit goes on in the next turn, in
+ * order.
+ * - I/O stops after 256 events or 320 KiB. The loop reads at most one read quota (64 KiB by
+ *   default) from a connection, and serves all other ready connections before it reads that one
+ *   again. A listener accepts at most 64 clients at a time.
+ * - Posts and timers get about a thousand each, plus as many as the loop's own callbacks added.
+ * - Sending and closing serve about a thousand connections. If more are waiting, the loop runs no
+ *   I/O callback until it has served them, so a loop that is behind with its output reads less.
  *
- * A loop belongs to the thread that first runs it, which need not be the one that made it. Until
- * then, one thread at a time may set it up.
- *
- * That thread may be in a forked child, unless a job was started before the fork. All other
- * processes must then leave their copies alone, as must the child of a loop that has already run.
- * Forking by itself, as posix_spawn and system do, harms no loop.
- *
- * A callback has to return. After a C++ exception or a longjmp has left one, the loop is stuck in
- * mid-turn: running it gives -EBUSY, and no other call on it is safe, not even gyre_loop_free. */
+ * Threads     A loop belongs to the thread that first runs it, which need not be the one that made
+ *             it. Before that first run any thread may set it up, one thread at a time.
+ * Forking     You can make a loop, fork, and run it in the child, provided that it has not run and
+ *             has started no job. The first process to run a loop gets it, and all others must
+ *             leave their copies alone. Forking only to start a program, as posix_spawn and system
+ *             do, harms no loop.
+ * Exceptions  A callback has to return normally. If a C++ exception or a longjmp leaves one, the
+ *             loop is stuck in mid-turn: running it gives -EBUSY, and no other call on it is safe,
+ *             not even gyre_loop_free. */
 #ifndef GYRE_LOOP_H
 #define GYRE_LOOP_H
 
@@ -24,23 +27,28 @@
 
 GYRE_BEGIN_DECLS
 
+/* The kernel interface by which a loop does its I/O. Your program behaves the same on either. */
 typedef enum {
-    /* io_uring, or epoll if that cannot be set up or the program is a 32-bit one.
-     * GYRE_BACKEND=io_uring or GYRE_BACKEND=epoll in the environment turns this choice, and only
-     * this one, into the named backend. */
+    /* io_uring, or epoll if io_uring cannot be set up or the program is a 32-bit one. To choose
+     * without recompiling, set GYRE_BACKEND=io_uring or GYRE_BACKEND=epoll in the environment. That
+     * variable has no effect on a loop whose options name a backend. */
     GYRE_BACKEND_AUTO,
     GYRE_BACKEND_IO_URING, /* needs Linux 6.1; never falls back */
-    GYRE_BACKEND_EPOLL,
+    GYRE_BACKEND_EPOLL,    /* works where io_uring is denied, as in many containers */
 } gyre_backend;
 
+/* The clock that a loop's timers and timeouts run on. */
 typedef enum {
-    GYRE_CLOCK_MONOTONIC,
-    GYRE_CLOCK_BOOTTIME, /* also counts time spent suspended */
-    GYRE_CLOCK_VIRTUAL,  /* starts at 0, and only gyre_loop_advance moves it */
+    GYRE_CLOCK_MONOTONIC, /* the default; stands still while the machine is suspended */
+    GYRE_CLOCK_BOOTTIME,  /* also counts time spent suspended */
+    GYRE_CLOCK_VIRTUAL,   /* for tests: starts at 0, and only gyre_loop_advance moves it */
 } gyre_clock;
 
-/* A share, the most that a turn reads from one connection, is four times receive_buffer_size, or
- * the whole pool if that is smaller. It is never above 64 KiB, unless a single buffer is.
+/* Options for gyre_loop_new.
+ *
+ * The read quota is the most that one turn reads from one connection. It is 64 KiB by default. To
+ * lower it, lower receive_buffer_size: the quota is four buffers, or receive_buffers of them if
+ * that is fewer. It is above 64 KiB only if a single buffer is, and is then one buffer.
  *
  * max_buffered counts output and declined input. Past it, a connection may still hold an eighth of
  * what is left up to one and a half times the limit, and 4 KiB in any case, so those that hold most
@@ -48,8 +56,8 @@ typedef enum {
  * within twice the limit. Input that waits out a pause may take as much again, plus one pool, and
  * after that a share is 1 KiB. */
 typedef struct gyre_loop_options {
-    gyre_backend backend;
-    gyre_clock clock;
+    gyre_backend backend;         /* default GYRE_BACKEND_AUTO */
+    gyre_clock clock;             /* default GYRE_CLOCK_MONOTONIC */
     gyre_ns tick;                 /* timer resolution, from 10 us to 1 s; default 1 ms */
     size_t max_posts;             /* posts waiting to run; default no limit */
     size_t max_buffered;          /* bytes held for all connections, as above; default no limit */
@@ -60,81 +68,97 @@ typedef struct gyre_loop_options {
     bool embedded;                /* another loop will do the waiting; see gyre_loop_fd */
 } gyre_loop_options;
 
+/* A post or a delayed call. It runs on the loop's thread. */
 typedef void gyre_loop_fn(gyre_loop *loop, void *data);
 
-/* Makes a loop. `options` may be NULL.
- * -EINVAL: an option is out of range, or GYRE_BACKEND names no backend.
- * Otherwise the kernel's error, such as -EMFILE, or -EPERM where io_uring is named but denied. */
+/* Makes a loop. Pass NULL as `options` for the defaults.
+ * -EINVAL: an option is out of range, or GYRE_BACKEND names no backend; gyre_strerror says which.
+ * Other errors are the kernel's, such as -EMFILE, or -EPERM if you ask for io_uring and the system
+ * denies it. */
 GYRE_API int gyre_loop_new(gyre_loop **out, const gyre_loop_options *options);
 
-/* Frees the loop and everything on it. Any thread, once the loop is not running; NULL is ignored.
+/* Frees the loop and everything on it. Call it from any thread, once the loop is not running. It
+ * does nothing if `loop` is NULL, or if another process has run the loop.
  *
- * Callbacks run inside this call: accepted posts run, running jobs are awaited and the rest
- * cancelled, children are killed, connections close with GYRE_CLOSE_LOOP_FREED, and data is
- * released. Timers do not fire; they end up not pending, so their memory must still be valid. Ports
- * and Unix paths can be bound again at once. A post or stop from another thread is waited out if
- * its effect has been seen; ruling out any other concurrent call is up to you. Where another
- * process has run the loop, this does nothing.
+ * Callbacks run inside this call. It runs the posts that were accepted, waits for running jobs and
+ * cancels the others, kills children, closes connections with GYRE_CLOSE_LOOP_FREED, and releases
+ * the data that gyre owns. It stops pending timers without firing them, so free their memory only
+ * afterwards. Ports and Unix paths can be bound again as soon as it returns.
  *
- * On io_uring the kernel finishes the job some tens of milliseconds later, and may then interrupt a
- * thread that made or ran the loop: a call such as epoll_wait gives EINTR, although no signal has
- * come. */
+ * Make sure that no other thread is still calling gyre on this loop. There is one exception: once a
+ * post has run, or a stop has ended a run, you may free the loop although the other thread has not
+ * yet returned from gyre_loop_post or gyre_loop_stop.
+ *
+ * On io_uring the kernel finishes its clean-up some tens of milliseconds later. That can interrupt
+ * a thread that made or ran the loop, so be ready for EINTR from a call such as epoll_wait although
+ * no signal has come. */
 GYRE_API void gyre_loop_free(gyre_loop *loop);
 
-/* Takes turns until the loop is stopped or gyre_loop_alive is false. Before it returns it hands the
- * kernel all the output that there is room for, in up to 256 sends for each connection.
- * -EBUSY: called from a callback.
- * -EPERM: the loop belongs to another thread or process, or has lost its job threads in a fork.
- * Any other error is the backend's, and leaves gyre_loop_free as the only useful call. */
+/* Runs the loop until gyre_loop_stop is called or gyre_loop_alive is false. Before it returns, it
+ * hands the kernel as much of the queued output as the sockets take. It gives up after 256 rounds
+ * of sending, so that a fast reader cannot keep it from returning.
+ * -EBUSY: it was called from a callback.
+ * -EPERM: the loop belongs to another thread or process, or had started a job before a fork.
+ * Any other error means that the backend has failed, and all that you can do is free the loop. */
 GYRE_API int gyre_loop_run(gyre_loop *loop);
 
-/* Takes one turn, waiting up to `max_wait` of real time (0 and GYRE_NEVER work) for something to
- * do. It may return sooner without having run a callback. Errors as for gyre_loop_run. */
+/* Takes one turn. If there is nothing to do, it first waits for up to `max_wait` of real time: pass
+ * 0 not to wait, or GYRE_NEVER for no limit. It may return sooner without having run a callback.
+ * Errors as for gyre_loop_run. */
 GYRE_API int gyre_loop_step(gyre_loop *loop, gyre_ns max_wait);
 
-/* Moves the virtual clock forward without sleeping. Each timer runs at its own time, and I/O that
- * is ready is served before each jump; jobs and lookups are not waited for. No period of a
- * repeating timer is skipped, timeouts have no slack, and a timer started in a timer callback is
- * due at the next tick at the soonest. gyre_loop_stop leaves the clock where it has got to.
+/* Moves the virtual clock forward by `amount` without sleeping, and runs the loop on the way. The
+ * clock jumps from one deadline to the next, so each timer runs at its own time, and a repeating
+ * timer runs for every period. A timer that a timer callback starts is due at the next tick at the
+ * soonest. Connections' timeouts have no slack.
+ *
+ * Before each jump the loop serves the I/O that is ready, so an `amount` of 0 does only that. It
+ * does not wait for jobs or name lookups. After gyre_loop_stop the clock stays where it has got to.
  * -EINVAL: the clock is not virtual, or `amount` is negative. Others as for gyre_loop_run. */
 GYRE_API int gyre_loop_advance(gyre_loop *loop, gyre_ns amount);
 
-/* Makes the current run, step or advance return after this turn; if there is none, the next one
- * returns without waiting. Any thread, and safe in a signal handler. */
+/* Makes gyre_loop_run, gyre_loop_step or gyre_loop_advance return after the current turn. If the
+ * loop is not running, the next of those calls returns without waiting. You can run the loop again
+ * afterwards. Any thread, and safe in a signal handler. */
 GYRE_API void gyre_loop_stop(gyre_loop *loop);
 
-/* Whether anything keeps gyre_loop_run going: a pending timer (even at GYRE_NEVER), delayed call,
- * task or expiring cache entry; a queued post; an unfinished job; a connection; a listener that
- * is accepting; a UDP socket; a watcher; a child process. Signal watchers do not count, nor does
- * anything that has been put in the background. gyre_loop_walk lists them. */
+/* Whether anything keeps gyre_loop_run going. These do, unless you have put them in the background:
+ * - a pending timer (even at GYRE_NEVER), delayed call or task, and a cache entry that will expire;
+ * - a queued post, and an unfinished job;
+ * - a connection, a listener that is accepting, a UDP socket, a watcher and a child process.
+ * Signal watchers never do. To find out why a run does not return, call gyre_loop_walk. */
 GYRE_API bool gyre_loop_alive(const gyre_loop *loop);
 
-/* Runs `fn` once on the loop. Any thread. Posts run in the order in which they were accepted.
- * -ENOBUFS: max_posts are waiting. -EINVAL: no `fn`.
+/* Has the loop call `fn` once, on its own thread. Any thread may post. Posts run in the order in
+ * which they were accepted.
+ * -ENOBUFS: max_posts are waiting. -EINVAL: `fn` is NULL.
  * -ECANCELED: the loop is being freed, or is a group's and has ended. */
 GYRE_API int gyre_loop_post(gyre_loop *loop, gyre_loop_fn *fn, void *data);
 
-/* A pointer of your own, at first NULL, for whatever all of a loop's callbacks share. gyre never
- * looks at it. */
+/* The pointer that was last given to gyre_loop_set_data, or NULL. */
 GYRE_API void *gyre_loop_data(const gyre_loop *loop);
+
+/* Stores a pointer of your own, for what all of the loop's callbacks need. gyre never uses it. */
 GYRE_API void gyre_loop_set_data(gyre_loop *loop, void *data);
 
-/* The loop's clock as it was when this turn's wait ended. */
+/* The loop's clock as it was when this turn's wait ended. It does not move during a turn. */
 GYRE_API gyre_ns gyre_loop_now(const gyre_loop *loop);
 
-/* A descriptor that is readable whenever the loop has work, timers included: have your own loop
- * watch it, level-triggered, and call gyre_loop_step(loop, 0). Do not read or close it.
+/* For running gyre inside another event loop. Returns a descriptor that is readable whenever this
+ * loop has work, due timers included. Have the other loop watch it, level-triggered, and call
+ * gyre_loop_step(loop, 0) when it is readable. Do not read or close it.
  * -EINVAL: the loop was not made with `embedded`. */
 GYRE_API int gyre_loop_fd(const gyre_loop *loop);
 
 /* The backend in use; never GYRE_BACKEND_AUTO. */
 GYRE_API gyre_backend gyre_loop_backend(const gyre_loop *loop);
 
-/* Why GYRE_BACKEND_AUTO fell back to epoll: the negative errno of io_uring's setup, or
- * -EOPNOTSUPP in a 32-bit program, where some kernels' io_uring is unsound. Otherwise 0. */
+/* Why GYRE_BACKEND_AUTO fell back to epoll, or 0 if it did not. It is the negative errno from
+ * setting up io_uring, or -EOPNOTSUPP in a 32-bit program, since io_uring has crashed some 32-bit
+ * kernels. */
 GYRE_API int gyre_loop_fallback_error(const gyre_loop *loop);
 
-/* "auto", "io_uring" or "epoll". */
+/* The backend's name, for a log: "auto", "io_uring" or "epoll". */
 GYRE_API const char *gyre_backend_name(gyre_backend backend);
 
 GYRE_END_DECLS

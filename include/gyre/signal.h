@@ -1,15 +1,17 @@
 /* Signals as callbacks on the loop. Loop thread only.
  *
- * gyre installs no handler: it blocks the signal and takes it from a signalfd.
+ * gyre installs no handler. It blocks the signal and reads it from a signalfd, so the callback is
+ * an ordinary one, free of the restrictions on a handler.
  *
- * Threads    The signal has to be blocked in every thread, or one that has not blocked it gets the
- *            default action. So start watching before you create threads, which inherit the mask.
- *            gyre's own threads block all but faults and profiling; see <gyre/job.h>. Watch a
- *            signal on one loop only.
- * Ignored    signals, such as SIGHUP under nohup, reach a watcher all the same. Only SIGCHLD has to
- *            be set from SIG_IGN back to SIG_DFL for that, which leaves children yours to reap.
- * Children   inherit the mask, also through exec, unless gyre_spawn starts them. Reset it with
- *            posix_spawnattr_setsigmask, or with sigprocmask after fork. */
+ * Threads   Start watching before you create threads, so that they inherit the blocked signal. A
+ *           thread that has not blocked it can get the default action, which usually ends the
+ *           process. gyre's own threads block all but the signals of faults and profiling; see
+ *           <gyre/job.h>. Watch each signal on one loop only.
+ * Ignored   A signal that is ignored, such as SIGHUP under nohup, still reaches its watcher. The
+ *           kernel never sends an ignored SIGCHLD, so watching it sets it back to SIG_DFL, and you
+ *           then have to reap your children.
+ * Children  A child process inherits the blocked signal, also through exec, unless gyre_spawn
+ *           starts it. Unblock it with posix_spawnattr_setsigmask, or sigprocmask after fork. */
 #ifndef GYRE_SIGNAL_H
 #define GYRE_SIGNAL_H
 
@@ -17,15 +19,18 @@
 
 GYRE_BEGIN_DECLS
 
+/* A watcher of one signal. */
 typedef struct gyre_signal gyre_signal;
 
-/* The kernel merges repeats of a pending signal, so on SIGCHLD reap until no child is left. */
+/* Runs when the signal has arrived. The kernel merges repeats of a pending signal, so one call can
+ * stand for several: on SIGCHLD, reap until no ended child is left. */
 typedef void gyre_signal_fn(gyre_loop *loop, int number, void *data);
 
 /* Blocks signal `number` in the calling thread, and runs `fn` whenever it arrives. The watcher
  * does not keep gyre_loop_run going, and is valid until gyre_signal_stop or gyre_loop_free. `out`
  * may be NULL.
- * -EINVAL: no `fn`, or no signal that can be caught. -EEXIST: this loop watches it already. */
+ * -EINVAL: `fn` is NULL, or `number` is not a signal that can be caught.
+ * -EEXIST: this loop watches the signal already. -EMFILE: a watcher needs one descriptor. */
 GYRE_API int gyre_signal_start(gyre_signal **out, gyre_loop *loop, int number, gyre_signal_fn *fn,
                                void *data);
 

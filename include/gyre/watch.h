@@ -1,8 +1,9 @@
-/* Watchers: run another library's descriptors on the loop. Loop thread only.
+/* Watchers: have the loop tell you when a descriptor is ready, as you need to run another library's
+ * sockets on it. Loop thread only.
  *
- * Watching is level-triggered: the callback runs again for as long as the descriptor is ready.
- * Readiness can be stale, so make the descriptor non-blocking. gyre never closes it or changes its
- * flags. What poll(2) calls always ready, such as a regular file, is always ready here too. */
+ * Watching is level-triggered: the callback runs again for as long as the descriptor is ready. Make
+ * the descriptor non-blocking, because it may no longer be ready by the time the callback runs.
+ * gyre never closes it or changes its flags. A regular file is always ready, as for poll(2). */
 #ifndef GYRE_WATCH_H
 #define GYRE_WATCH_H
 
@@ -10,29 +11,34 @@
 
 GYRE_BEGIN_DECLS
 
+/* A watcher of one descriptor. */
 typedef struct gyre_watch gyre_watch;
 
+/* The bits of `events`. You ask for the first two. The other two only ever come together with one
+ * that you asked for, so that the read or write which you then make finds the cause. */
 enum {
-    GYRE_WATCH_READ = 1 << 0,
-    GYRE_WATCH_WRITE = 1 << 1,
-    /* These two are never asked for. They come with the readiness that was, so that the read or
-     * write which follows finds the cause. */
-    GYRE_WATCH_ERROR = 1 << 2,
-    GYRE_WATCH_HANG_UP = 1 << 3,
+    GYRE_WATCH_READ = 1 << 0,    /* a read would not block */
+    GYRE_WATCH_WRITE = 1 << 1,   /* a write would not block */
+    GYRE_WATCH_ERROR = 1 << 2,   /* the descriptor has an error */
+    GYRE_WATCH_HANG_UP = 1 << 3, /* the other end has closed, or sends no more */
 };
 
+/* Runs when the descriptor is ready. `fd` is the number that you passed to gyre_watch_start. */
 typedef void gyre_watch_fn(gyre_watch *watch, int fd, unsigned events, void *data);
 
 /* Watches `fd` for `events`: GYRE_WATCH_READ, GYRE_WATCH_WRITE, both or none. The watcher is
  * valid until gyre_watch_stop or gyre_loop_free. `out` may be NULL.
  *
- * It watches a duplicate of `fd`, and so costs one descriptor. That is why closing `fd` before
- * stopping is harmless, and why the file really closes only in the turn that follows the stop.
- * -EINVAL: no `fn`, or other bits in `events`. -EBADF, -EMFILE: from duplicating. */
+ * gyre watches a duplicate of `fd`, so a watcher costs one descriptor. You may therefore close `fd`
+ * before you stop the watcher, but the file stays open until the loop has dealt with the stop, at
+ * the end of a turn.
+ * -EINVAL: `fn` is NULL, or `events` has other bits. -EBADF: `fd` is not open.
+ * -EMFILE: there is no descriptor left for the duplicate. */
 GYRE_API int gyre_watch_start(gyre_watch **out, gyre_loop *loop, int fd, unsigned events,
                               gyre_watch_fn *fn, void *data);
 
-/* Replaces the events, with effect from this call on. -EINVAL: other bits in `events`. */
+/* Replaces the events to watch for. From this call on, the callback gets only the new ones.
+ * -EINVAL: `events` has bits other than GYRE_WATCH_READ and GYRE_WATCH_WRITE. */
 GYRE_API int gyre_watch_change(gyre_watch *watch, unsigned events);
 
 /* A watcher in the background works as before, but does not keep gyre_loop_run going. */
