@@ -152,13 +152,13 @@ static void light_traffic_keeps_to_a_few_warm_buffers(void **state) {
     throng_free(throng);
 }
 
-/* An embedded ring receives for all of its sockets at once, and so does any on an older kernel. */
+/* An embedded ring receives for all of its sockets at once, so it gets them from the start. */
 static void a_crowd_is_offered_as_many_buffers_as_it_needs(void **state) {
     (void)state;
     for (int embedded = 0; embedded < 2; embedded++) {
         gyre_loop_options options = {.embedded = embedded};
         struct throng *throng = throng_new(CROWD, options, (gyre_conn_options){0});
-        exchange(throng, MIDDLING, 4);
+        exchange(throng, MIDDLING, embedded ? 0 : 4);
         start_counting();
         exchange(throng, MIDDLING, 4);
         assert_int_equal(calls.reads, has_ring(throng->loop) ? 0 : 4 * CROWD);
