@@ -177,7 +177,7 @@ void gyre_loop_free(gyre_loop *loop) {
 }
 
 void gyre__loop_limit_share(gyre_loop *loop, size_t most) {
-    size_t quota = gyre__loop_share(loop);
+    size_t quota = gyre__loop_read_quota(loop);
     if (loop->backend) {
         loop->backend->limits.read_quota = most > 0 && most < quota ? most : quota;
     }

@@ -122,7 +122,7 @@ static inline void gyre__loop_set_fallback_error(gyre_loop *loop, int error) {
 }
 
 /* The most that one turn receives from one handle. */
-static inline size_t gyre__loop_share(const gyre_loop *loop) {
+static inline size_t gyre__loop_read_quota(const gyre_loop *loop) {
     return gyre__read_quota(&loop->options);
 }
 

@@ -217,7 +217,7 @@ static size_t publish(gyre_conn *conn, const void *bytes, size_t len) {
     struct throng *throng = throng_of(conn);
     for (size_t i = 1; i < throng->size; i++) {
         gyre_conn *subscriber = throng->members[i].conn;
-        assert_in_range(gyre_conn_output_size(subscriber), 0, gyre__loop_share(throng->loop));
+        assert_in_range(gyre_conn_output_size(subscriber), 0, gyre__loop_read_quota(throng->loop));
         require_ok(gyre_conn_write(subscriber, bytes, len));
     }
     return count_input(conn, bytes, len);
