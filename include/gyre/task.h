@@ -59,8 +59,9 @@ typedef struct gyre_task_options {
     /* Between runs, without drift. The default is `delay`, or one tick if there is no delay. */
     gyre_ns period;
 
-    /* From 0 to 1. With 0.05, each run comes up to 5% of the delay or period before or after its
-     * nominal time, at random. Nominal times stay a period apart, so jitter does not add up. */
+    /* From 0 to 1. With 0.05, each run comes up to 5% of the period before or after its nominal
+     * time, at random. Nominal times stay a period apart, so jitter does not add up. For a first
+     * run it is 5% of the delay, if that is shorter or the runs are not periodic. */
     double jitter;
 
     /* How many runs, or GYRE_TASK_FOREVER; default 1. Periods that pass while the loop is busy or

@@ -141,7 +141,7 @@ static inline bool extend(gyre_loop *loop, gyre_timer *timer, gyre_ns deadline) 
            gyre__hierarchy_extend(&loop->timers.wheel, &timer->entry, deadline);
 }
 
-static inline void start_as_long(gyre_loop *loop, gyre_timer *timer, gyre_ns deadline) {
+__attribute__((always_inline)) static inline void start_as_long(gyre_loop *loop, gyre_timer *timer, gyre_ns deadline) {
     if (!is_pending(timer) && !loop->host_waiting) {
         /* What start_in_wheel comes to, with nothing to unfile and nobody to wake. */
         prepare_to_start(loop, timer, deadline);
@@ -190,6 +190,8 @@ __attribute__((noinline)) static void start_by_clock(gyre_loop *loop, gyre_timer
 }
 
 void gyre_timer_start(gyre_loop *loop, gyre_timer *timer, gyre_ns delay) {
+    __builtin_prefetch(&timer->entry, 1);
+    __builtin_prefetch(&timer->mode, 1);
     if (delay > loop->timers.bounded_over &&
         gyre__clock_bound_holds(&loop->clock.bound, loop->now)) {
         start_as_long(loop, timer, gyre__ns_after(loop->clock.bound.time, delay));

@@ -75,27 +75,37 @@ void gyre__schedule_at_wall(struct gyre__task *task, gyre_ns time, gyre_ns now) 
     }
 }
 
+/* The wait that the first run's jitter is a share of. Were it longer than the period, the runs that
+ * follow would come in a burst, or after a gap, to get back to their nominal times. */
+static gyre_ns first_wait(const struct gyre__task *task, const gyre_task_options *options) {
+    bool has_periods = task->repeats && options->backoff == 0 && options->period > 0;
+    return has_periods ? gyre__ns_min(options->delay, options->period) : options->delay;
+}
+
 void gyre__schedule_begin(struct gyre__task *task, const gyre_task_options *options,
                           struct gyre__jitter *jitter, gyre_ns now, gyre_ns tick,
                           gyre_ns resolution) {
     bool is_new = options->next_run == 0;
     task->next_run = is_new ? 1 : options->next_run;
-    gyre_ns offset = is_new ? draw_offset(jitter, options->delay, options->jitter)
-                            : gyre__ns_max(options->jitter_offset, LONG_AGO);
+    gyre_ns offset = is_new ? draw_offset(jitter, first_wait(task, options), options->jitter) : 0;
     if (options->wall_time > 0) {
         gyre__schedule_at_wall(task, options->wall_time, now);
     } else {
-        gyre__schedule_after(task, options->delay + (is_new ? offset : 0), now);
+        gyre__schedule_after(task, shifted(options->delay, offset), now);
     }
     struct gyre__repetition *repetition = gyre__task_repetition(task);
     if (!repetition) {
         return;
     }
     gyre_ns period = options->period ? options->period : options->delay;
-    repetition->nominal = repetition->chosen = difference(task->deadline, offset);
     repetition->max_period = options->max_period ? options->max_period : GYRE_NEVER;
     period = gyre__ns_min(period > 0 ? period : tick, repetition->max_period);
     repetition->period = gyre__ns_max(period, resolution);
+    if (!is_new) { /* the user may have shortened the period since the offset was drawn */
+        offset = gyre__ns_min(gyre__ns_max(options->jitter_offset, -repetition->period),
+                              repetition->period);
+    }
+    repetition->nominal = repetition->chosen = difference(task->deadline, offset);
     repetition->jitter = options->jitter;
     repetition->backoff = options->backoff;
     repetition->runs_left = options->times;

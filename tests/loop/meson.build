@@ -2,6 +2,7 @@ loop_programs = {
   'timers': {},
   'stalls': {'link_args': '-Wl,--wrap=clock_gettime,--wrap=gyre__counter_window'},
   'timer_load': {'link_args': '-Wl,--wrap=clock_gettime,--wrap=gyre__counter_window'},
+  'precision': {},
   'wall': {},
   'cron': {},
   'clocks': {},

@@ -1,11 +1,13 @@
 /* A loop that is blocked or late. The linker routes clock_gettime to a clock that moves only when
  * a test says so, so that the real clocks' code runs, with exact results. The timerfd
  * knows nothing of this clock, so no turn here may wait. */
+#include "loop/loop.h"
 #include "loop/probe.h"
 
 #include <time.h>
 
 static gyre_ns clock_now;
+static gyre_ns coarse_lag;
 static clockid_t clock_last_read;
 
 /* The processor's counter knows nothing of this clock. */
@@ -19,7 +21,7 @@ int staged_clock_gettime(clockid_t id, struct timespec *out) __asm__("__wrap_clo
 
 int staged_clock_gettime(clockid_t id, struct timespec *out) {
     clock_last_read = id;
-    *out = (struct timespec){.tv_sec = clock_now / GYRE_SEC(1), .tv_nsec = clock_now % GYRE_SEC(1)};
+    *out = gyre__ns_to_timespec(clock_now - (id == CLOCK_REALTIME_COARSE ? coarse_lag : 0));
     return 0;
 }
 
@@ -102,6 +104,59 @@ static void rounding_is_not_counted_as_a_missed_period(void **state) {
     gyre_loop_free(loop);
 }
 
+static void a_short_repeat_wakes_the_loop_once_a_period_and_misses_none(void **state) {
+    (void)state;
+    static const gyre_ns periods[] = {GYRE_US(250), GYRE_MS(1), GYRE_US(16667)};
+    for (size_t i = 0; i < COUNT_OF(periods); i++) {
+        gyre_loop *loop = new_loop_at(GYRE_US(123));
+        struct probe probe;
+        gyre_timer_repeat(loop, probe_timer(&probe, NULL, NULL), periods[i], periods[i]);
+        for (size_t n = 1; n <= 100; n++) {
+            gyre_ns alarm = gyre__timers_next(loop);
+            assert_int_equal(alarm, GYRE_US(123) + (gyre_ns)n * periods[i]);
+            turn_at(loop, alarm + GYRE_US(20));
+            assert_true(probe.firings == n && probe.missed == 0);
+        }
+        turn_at(loop, clock_now + 3 * periods[i]);
+        assert_true(probe.firings == 101 && probe.missed == 2);
+        gyre_loop_free(loop);
+    }
+}
+
+static void a_crowd_of_short_timers_shares_wake_ups(void **state) {
+    (void)state;
+    gyre_loop *loop = new_loop_at(0);
+    static struct probe probes[2000];
+    for (size_t i = 0; i < COUNT_OF(probes); i++) {
+        gyre_timer_repeat(loop, probe_timer(&probes[i], NULL, NULL), GYRE_US(10 * i), GYRE_MS(20));
+    }
+    while (clock_now < GYRE_MS(100)) {
+        turn_at(loop, gyre__ns_max(gyre__timers_next(loop), clock_now));
+    }
+    assert_in_range(stats_of(loop).timers_fired, 10000, 10025);
+    assert_in_range(stats_of(loop).turns, 400, 410);
+    assert_in_range(stats_of(loop).worst_lateness, 0, GYRE_US(250));
+    gyre_loop_free(loop);
+}
+
+static void a_wall_timer_waits_until_time_shows_its_second(void **state) {
+    (void)state;
+    gyre_loop *loop = new_loop_at(GYRE_MS(9500));
+    coarse_lag = GYRE_MS(4);
+    struct probe before, midnight, just_passed;
+    gyre_timer_start_wall(loop, probe_timer(&before, NULL, NULL), GYRE_MS(9999));
+    gyre_timer_start_wall(loop, probe_timer(&midnight, NULL, NULL), GYRE_SEC(10));
+    turn_at(loop, GYRE_MS(10001));
+    gyre_timer_start_wall(loop, probe_timer(&just_passed, NULL, NULL), GYRE_SEC(10));
+    turn_at(loop, GYRE_MS(10003));
+    assert_true(before.firings == 1 && midnight.firings + just_passed.firings == 0);
+    assert_in_range(gyre__timers_next(loop) - clock_now, 1, GYRE_MS(1));
+    turn_at(loop, GYRE_MS(10004));
+    assert_true(midnight.firings == 1 && just_passed.firings == 1);
+    coarse_lag = 0;
+    gyre_loop_free(loop);
+}
+
 static void after_a_jump_timers_fire_late_and_in_order_at_any_uptime(void **state) {
     (void)state;
     const gyre_ns end = sizeof(time_t) < 8 ? GYRE_SEC(INT32_MAX) : GYRE_NEVER - 1;
@@ -167,6 +222,9 @@ int main(void) {
         cmocka_unit_test(a_slow_callback_does_not_stretch_the_period),
         cmocka_unit_test(missed_periods_are_skipped_and_counted),
         cmocka_unit_test(rounding_is_not_counted_as_a_missed_period),
+        cmocka_unit_test(a_short_repeat_wakes_the_loop_once_a_period_and_misses_none),
+        cmocka_unit_test(a_crowd_of_short_timers_shares_wake_ups),
+        cmocka_unit_test(a_wall_timer_waits_until_time_shows_its_second),
         cmocka_unit_test(after_a_jump_timers_fire_late_and_in_order_at_any_uptime),
         cmocka_unit_test(the_loop_reads_the_clock_that_was_chosen),
         cmocka_unit_test(a_due_timer_that_is_put_off_holds_up_no_other),

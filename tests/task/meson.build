@@ -8,6 +8,8 @@ test_programs += [
   {'name': 'task/walk', 'sources': files('walk.c')},
   {'name': 'task/daemon', 'sources': files('daemon.c'), 'threads': true},
   {'name': 'task/wall', 'sources': files('wall.c')},
+  {'name': 'task/schedule', 'sources': files('schedule.c'), 'threads': true},
+  {'name': 'task/schedule_model', 'sources': files('schedule_model.c'), 'threads': true},
   {'name': 'task/crowd', 'sources': files('crowd.c')},
   {'name': 'task/model', 'sources': files('model.c')},
   {
