@@ -141,7 +141,8 @@ static inline bool extend(gyre_loop *loop, gyre_timer *timer, gyre_ns deadline) 
            gyre__hierarchy_extend(&loop->timers.wheel, &timer->entry, deadline);
 }
 
-__attribute__((always_inline)) static inline void start_as_long(gyre_loop *loop, gyre_timer *timer, gyre_ns deadline) {
+__attribute__((always_inline)) static inline void start_as_long(gyre_loop *loop, gyre_timer *timer,
+                                                                gyre_ns deadline) {
     if (!is_pending(timer) && !loop->host_waiting) {
         /* What start_in_wheel comes to, with nothing to unfile and nobody to wake. */
         prepare_to_start(loop, timer, deadline);
