@@ -70,6 +70,9 @@ static bool check_request(struct post *post, const struct post_request *request)
         return refuse(post, "content_type is empty, or has a control character or an outer space",
                       "");
     }
+    if (strpbrk(request->url, " \t\r\n")) {
+        return refuse(post, "the URL has a space or a line break in it", "");
+    }
     if (strncasecmp(request->url, "http://", 7) != 0 &&
         strncasecmp(request->url, "https://", 8) != 0) {
         return refuse(post, "the URL must begin with http:// or https://", "");
@@ -77,8 +80,7 @@ static bool check_request(struct post *post, const struct post_request *request)
     post->url = allocated(curl_url());
     CURLUcode result = curl_url_set(post->url, CURLUPART_URL, request->url, 0);
     if (result != CURLUE_OK) {
-        return refuse(post, "the URL is not valid, as when it has a space or a line break: ",
-                      curl_url_strerror(result));
+        return refuse(post, "the URL is not valid: ", curl_url_strerror(result));
     }
     return true;
 }

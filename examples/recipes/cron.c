@@ -130,7 +130,8 @@ static const char *read_item(struct schedule *schedule, int index, const char **
         return "a step is from 1 to the number of values that its field has";
     }
     for (int value = from; value <= to; value += step) {
-        schedule->values[index] |= UINT64_C(1) << (index == WEEKDAYS ? value % 7 : value);
+        unsigned bit = (unsigned)value % (index == WEEKDAYS ? 7 : 64);
+        schedule->values[index] |= UINT64_C(1) << bit;
     }
     return **text && **text != ',' && !isspace((unsigned char)**text) ? field->expected : NULL;
 }

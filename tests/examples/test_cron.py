@@ -60,7 +60,7 @@ def expected_runs(meaning, zone, year):
         while not (moments := moments_showing(shown, zone)):
             shown += datetime.timedelta(minutes=1)
         runs.add(moments[0])
-    return [datetime.datetime.fromtimestamp(each, zone).strftime("%F %T %z") for each in sorted(runs)]
+    return [f"{datetime.datetime.fromtimestamp(each, zone):%F %T %z}" for each in sorted(runs)]
 
 
 @functools.cache

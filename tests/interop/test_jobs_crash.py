@@ -118,8 +118,8 @@ class Crashes(JobsTest):
         hung_up = []
         self.receiver.answer = lambda handler: hung_up.append(peer_hangs_up(handler))
         instance = self.instance("--lease", "500ms", "--attempts", "1")
-        backend = int(self.sql("SELECT pid FROM pg_stat_activity WHERE application_name = 'gyre-jobs'"
-                               " ORDER BY backend_start DESC LIMIT 1"))
+        newest = "SELECT pid FROM pg_stat_activity WHERE application_name = 'gyre-jobs'"
+        backend = int(self.sql(newest + " ORDER BY backend_start DESC LIMIT 1"))
         self.add("job")
         self.receiver.wait_for(1)
         os.kill(backend, signal.SIGSTOP)

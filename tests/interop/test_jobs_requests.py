@@ -47,7 +47,8 @@ class Requests(JobsTest):
         self.addCleanup(latin.close)
         self.add("latin", body=b"caf\xe9", sql=latin)
         self.receiver.wait_for(2)
-        self.assertEqual([each.body for each in self.receiver.requests], [b"caf\xe9", "café".encode()])
+        bodies = [each.body for each in self.receiver.requests]
+        self.assertEqual(bodies, [b"caf\xe9", "café".encode()])
 
     def test_a_job_that_can_never_be_sent_is_given_up_at_once(self):
         self.instance()
@@ -58,6 +59,7 @@ class Requests(JobsTest):
             address: "must begin with http",
             f"http://{address}/\r\nX-Injected: 1": "line break",
             f"http://{address}/a b": "space",
+            "http://127.0.0.1:99999/": "not valid: Port number",
         }
         for url, cause in causes.items():
             self.add(url, url=url)
@@ -99,8 +101,8 @@ class Requests(JobsTest):
         self.assertEqual(self.sql("SELECT id FROM gyre_jobs WHERE failed"), "36")
         for attempt, wait in waits.items():
             row = self.sql(
-                "SELECT extract(epoch FROM not_before - due), extract(epoch FROM not_before - now())"
-                f" FROM gyre_jobs WHERE id = '{attempt}'"
+                "SELECT extract(epoch FROM not_before - due),"
+                f" extract(epoch FROM not_before - now()) FROM gyre_jobs WHERE id = '{attempt}'"
             )
             at_most, at_least = map(float, row.split("|"))
             self.assertTrue(wait <= at_most and at_least <= wait * 1.1, row)
@@ -146,7 +148,8 @@ class Requests(JobsTest):
         cert = self.folder() + "/cert.pem"
         key = "-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes".split()
         name = ["-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1"]
-        run("openssl", "req", "-x509", *key, *name, "-keyout", cert + ".key", "-out", cert, check=True)
+        files = ["-keyout", cert + ".key", "-out", cert]
+        run("openssl", "req", "-x509", *key, *name, *files, check=True)
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         context.load_cert_chain(cert, cert + ".key")
         self.receiver.tls = context

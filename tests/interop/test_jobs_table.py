@@ -90,8 +90,9 @@ class Table(JobsTest):
         self.sql("BEGIN")
         self.add("rolled back")
         self.sql("ROLLBACK")
-        for job_id, due in ("never", "'infinity'"), ("moved", "'3000-01-01'"), ("old", "'-infinity'"):
-            self.add(job_id, due)
+        self.add("never", due="'infinity'")
+        self.add("moved", due="'3000-01-01'")
+        self.add("old", due="'-infinity'")
         self.receiver.wait_for(1)
         self.wait_for_rows("SELECT count(*) FROM gyre_jobs", "2")
         due = self.sql(
