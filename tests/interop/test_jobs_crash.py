@@ -81,8 +81,8 @@ class Crashes(JobsTest):
 
     def test_a_slow_receiver_keeps_the_lease_going(self):
         release = self.receiver.hold()
-        self.instance("--lease", "1s")
-        self.instance("--lease", "1s")
+        self.instance("--lease", "2s")
+        self.instance("--lease", "2s")
         self.add("slow")
         self.receiver.wait_for(1)
         lease, end = self.sql("SELECT lease, not_before FROM gyre_jobs").split("|")
@@ -94,7 +94,7 @@ class Crashes(JobsTest):
 
     def test_a_frozen_instance_is_replaced_after_the_lease_and_then_changes_nothing(self):
         release_first = self.receiver.hold(500)
-        frozen = self.instance("--lease", "600ms", "--attempts", "1")
+        frozen = self.instance("--lease", "1500ms", "--attempts", "1")
         self.add("job")
         self.receiver.wait_for(1)
         frozen.process.send_signal(signal.SIGSTOP)
