@@ -85,17 +85,17 @@ static uint64_t bytes_received(const gyre_loop *loop) {
 static void a_batch_of_completions_shares_a_reading_of_the_clock(void **state) {
     (void)state;
     gyre_loop *loop = new_loop(GYRE_CLOCK_MONOTONIC);
-    struct peer peers[CROWD] = {0};
+    int peers[CROWD];
     for (size_t i = 0; i < CROWD; i++) {
         int ends[2];
         socket_pair(ends, UNIX);
-        peers[i].fd = ends[1];
+        peers[i] = ends[1];
         require_ok(gyre_conn_adopt(NULL, loop, ends[0], &(gyre_conn_options){0}));
     }
     require_ok(gyre_loop_step(loop, 0));
     for (size_t round = 1; round <= 2; round++) {
         for (size_t i = 0; i < CROWD; i++) {
-            peer_send(&peers[i], 1);
+            require(write(peers[i], "x", 1) == 1);
         }
         start_counting();
         STEP_UNTIL(loop, bytes_received(loop) == round * CROWD);
@@ -103,7 +103,7 @@ static void a_batch_of_completions_shares_a_reading_of_the_clock(void **state) {
     assert_in_range(calls.clock_readings, 1, calls.reads + CROWD / 2);
     gyre_loop_free(loop);
     for (size_t i = 0; i < CROWD; i++) {
-        peer_close(&peers[i]);
+        close(peers[i]);
     }
 }
 
