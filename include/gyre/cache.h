@@ -1,17 +1,16 @@
 /* An expiring cache: your pointers, found by binary keys. Loop thread only.
  *
- * Entries expire on the loop's wheel without being touched, and no call finds one whose time is
- * up. Entries that will expire keep gyre_loop_run going, unless the cache is in the background;
- * gyre_loop_walk shows it as "cache".
- *
- * Callbacks run in order at the end of a turn, which makes as many as its own calls and expiries
- * asked for, and about a thousand more. So when a load ends that a crowd has waited for, their
- * answers, and the callbacks behind them, are spread over several turns.
- *
- * Keys are copied, may be empty, and may come from a peer: they are hashed with a random key.
- * Every call that takes one gives -ENAMETOOLONG past GYRE_CACHE_KEY_MAX, and -EINVAL for NULL with
- * a length. A `ttl` is a length of time from the call, GYRE_NEVER, or GYRE_CACHE_DEFAULT_TTL; with
- * zero or less the entry has expired at once. */
+ * Expiry     Entries expire by themselves, and no call finds one whose time is up. Entries that
+ *            will expire keep gyre_loop_run going, unless the cache is in the background.
+ *            gyre_loop_walk shows it as "cache".
+ * TTLs       A `ttl` is a length of time from the call, GYRE_NEVER, or GYRE_CACHE_DEFAULT_TTL. In a
+ *            call, zero or less means now: the entry expires at once. In the options, zero means
+ *            that entries do not expire.
+ * Keys       are copied, may be empty, and may come from a peer: they are hashed with a random key.
+ *            A call gives -ENAMETOOLONG past GYRE_CACHE_KEY_MAX, and -EINVAL for a NULL key with a
+ *            length.
+ * Callbacks  run in order at the end of a turn. When a load ends that thousands of takes have
+ *            waited for, their answers, and the callbacks behind them, take several turns. */
 #ifndef GYRE_CACHE_H
 #define GYRE_CACHE_H
 
@@ -41,8 +40,8 @@ typedef enum {
 
 /* The callbacks and limits of a cache. */
 typedef struct gyre_cache_options {
-    /* A value has left. Runs exactly once for each successful set and finished load, from the loop,
-     * by when the key may have a new value. */
+    /* Disposes of a value that has left the cache. It runs from the loop, exactly once for each
+     * successful set and finished load. The key may have a new value by then. */
     void (*release)(gyre_cache *cache, const void *key, size_t key_len, void *value,
                     gyre_cache_reason reason);
 
@@ -51,10 +50,10 @@ typedef struct gyre_cache_options {
     void (*load)(gyre_cache *cache, const void *key, size_t key_len, gyre_cache_load *load);
 
     void *context;      /* for gyre_cache_context */
-    gyre_ns ttl;        /* what GYRE_CACHE_DEFAULT_TTL means; default GYRE_NEVER */
+    gyre_ns ttl;        /* what GYRE_CACHE_DEFAULT_TTL means; zero means no expiry */
     double jitter;      /* from 0 to 1: 0.05 changes each stored value's TTL at random within 5% */
     size_t max_entries; /* one more evicts the least recently used; default no limit */
-    size_t max_takes;   /* takes that await their answer; default no limit */
+    size_t max_takes;   /* most takes that await their answer; default no limit */
     uint64_t seed;      /* makes jitter repeat from run to run, for tests; default random */
 } gyre_cache_options;
 
@@ -80,12 +79,14 @@ GYRE_API void gyre_cache_free(gyre_cache *cache);
  * before you return to the loop or free the cache. `out` may be NULL. -ENOENT: a miss. */
 GYRE_API int gyre_cache_get(void **out, gyre_cache *cache, const void *key, size_t key_len);
 
-/* Stores a value and marks it as used. The key's old value is released even if it is the same
- * pointer; to renew a value use gyre_cache_set_ttl. If the call fails, `value` is still yours. */
+/* Stores a value and marks it as used. A `ttl` of zero means now, not off. The key's old value is
+ * released even if it is the same pointer; to renew a value use gyre_cache_set_ttl. If the call
+ * fails, `value` is still yours. */
 GYRE_API int gyre_cache_set(gyre_cache *cache, const void *key, size_t key_len, void *value,
                             gyre_ns ttl);
 
-/* Gives an entry a new TTL, without jitter. -ENOENT: no such entry. */
+/* Gives an entry a new TTL, without jitter. Zero means now, not off: use GYRE_NEVER for that.
+ * -ENOENT: no such entry. */
 GYRE_API int gyre_cache_set_ttl(gyre_cache *cache, const void *key, size_t key_len, gyre_ns ttl);
 
 /* The time that an entry has left, or GYRE_NEVER. -ENOENT: no such entry. */
@@ -98,7 +99,8 @@ GYRE_API int gyre_cache_remove(gyre_cache *cache, const void *key, size_t key_le
  * those already stored too. */
 GYRE_API void gyre_cache_set_background(gyre_cache *cache, bool background);
 
-/* `remaining` is positive, or GYRE_NEVER. `key` is valid until the callback returns. */
+/* Gets one entry. `remaining` is positive, or GYRE_NEVER. `key` is valid until the callback
+ * returns. */
 typedef void gyre_cache_walk_fn(gyre_cache *cache, const void *key, size_t key_len, void *value,
                                 gyre_ns remaining, void *context);
 
@@ -107,7 +109,8 @@ typedef void gyre_cache_walk_fn(gyre_cache *cache, const void *key, size_t key_l
  * key twice. Allocates nothing. */
 GYRE_API void gyre_cache_walk(gyre_cache *cache, gyre_cache_walk_fn *fn, void *context);
 
-/* `error` is 0, the load's error, or -ECANCELED. `value` is lent until the callback returns. */
+/* Answers a take. `error` is 0, the load's error, or -ECANCELED. `value` is lent until the callback
+ * returns. */
 typedef void gyre_cache_take_fn(gyre_cache *cache, void *value, void *data, int error);
 
 /* Gets a value or has it loaded, with one load for a key however many wait. After a successful

@@ -58,7 +58,7 @@ typedef enum {
 typedef struct gyre_loop_options {
     gyre_backend backend;         /* default GYRE_BACKEND_AUTO */
     gyre_clock clock;             /* default GYRE_CLOCK_MONOTONIC */
-    gyre_ns tick;                 /* timer resolution, from 10 us to 1 s; default 1 ms */
+    gyre_ns tick;                 /* 10 us to 1 s; default 1 ms, finer for short timers */
     size_t max_posts;             /* posts waiting to run; default no limit */
     size_t max_buffered;          /* bytes held for all connections, as above; default no limit */
     uint32_t job_threads;         /* most threads that run jobs, up to 1024; default 4 */
@@ -109,8 +109,8 @@ GYRE_API int gyre_loop_step(gyre_loop *loop, gyre_ns max_wait);
 
 /* Moves the virtual clock forward by `amount` without sleeping, and runs the loop on the way. The
  * clock jumps from one deadline to the next, so each timer runs at its own time, and a repeating
- * timer runs for every period. A timer that a timer callback starts is due at the next tick at the
- * soonest. Connections' timeouts have no slack.
+ * timer runs for every period. A timer that a timer callback starts with no delay is due at the
+ * next tick. Connections' timeouts have no slack.
  *
  * Before each jump the loop serves the I/O that is ready, so an `amount` of 0 does only that. It
  * does not wait for jobs or name lookups. After gyre_loop_stop the clock stays where it has got to.

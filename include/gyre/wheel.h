@@ -37,8 +37,8 @@ typedef struct gyre_wheel_options {
     gyre_ns now;          /* the time to begin at */
 } gyre_wheel_options;
 
-/* Embed it anywhere, zeroed but for `data`. While pending it belongs to one wheel, and its memory
- * must not be moved, freed or zeroed. */
+/* One deadline. Embed it anywhere, zeroed but for `data`. While pending it belongs to one wheel,
+ * and its memory must not be moved, freed or zeroed. */
 typedef struct gyre_wheel_entry {
     void *data; /* yours; the rest is private */
     union {
@@ -51,8 +51,8 @@ typedef struct gyre_wheel_entry {
  * -EINVAL: an unknown kind, too many slots, or a negative tick or time. */
 GYRE_API int gyre_wheel_new(gyre_wheel **out, const gyre_wheel_options *options);
 
-/* Entries that are left end up not pending, so their memory must still be valid. NULL is
- * ignored. */
+/* Frees the wheel. Entries that are left end up not pending, so their memory must still be valid.
+ * NULL is ignored. */
 GYRE_API void gyre_wheel_free(gyre_wheel *wheel);
 
 /* Makes an entry pending. A deadline of GYRE_NEVER is never due.
@@ -63,7 +63,7 @@ GYRE_API int gyre_wheel_add(gyre_wheel *wheel, gyre_wheel_entry *entry, gyre_ns 
  * -ENOENT: it is not pending. */
 GYRE_API int gyre_wheel_move(gyre_wheel *wheel, gyre_wheel_entry *entry, gyre_ns deadline);
 
-/* The entry may be freed at once. Harmless on one that is not pending. */
+/* Takes an entry out, after which it may be freed at once. Harmless on one that is not pending. */
 GYRE_API void gyre_wheel_remove(gyre_wheel *wheel, gyre_wheel_entry *entry);
 
 /* Advances to `now`, then removes and returns the first entry that is due, or NULL if none is.

@@ -92,6 +92,25 @@ static void missed_periods_are_skipped_and_counted(void **state) {
     gyre_loop_free(loop);
 }
 
+static void repeating_again_restarts_the_count_and_starting_ends_it(void **state) {
+    (void)state;
+    gyre_loop *loop = new_loop_at(0);
+    struct probe probe;
+    gyre_timer *timer = probe_timer(&probe, NULL, NULL);
+    gyre_timer_repeat(loop, timer, GYRE_SEC(10), GYRE_SEC(10));
+    for (int second = 1; second <= 60; second++) {
+        turn_at(loop, GYRE_SEC(second));
+        if (second == 7) {
+            gyre_timer_repeat(loop, timer, GYRE_SEC(10), GYRE_SEC(10));
+        } else if (second == 30) {
+            assert_true(probe.firings == 2 && probe.last_time == GYRE_SEC(27));
+            gyre_timer_start(loop, timer, GYRE_SEC(10));
+        }
+    }
+    assert_true(probe.firings == 3 && probe.last_time == GYRE_SEC(40) && !gyre_loop_alive(loop));
+    gyre_loop_free(loop);
+}
+
 static void rounding_is_not_counted_as_a_missed_period(void **state) {
     (void)state;
     gyre_loop *loop = new_loop_at(0);
@@ -221,6 +240,7 @@ int main(void) {
         cmocka_unit_test(a_delay_counts_from_the_call_however_long_the_turn_has_been),
         cmocka_unit_test(a_slow_callback_does_not_stretch_the_period),
         cmocka_unit_test(missed_periods_are_skipped_and_counted),
+        cmocka_unit_test(repeating_again_restarts_the_count_and_starting_ends_it),
         cmocka_unit_test(rounding_is_not_counted_as_a_missed_period),
         cmocka_unit_test(a_short_repeat_wakes_the_loop_once_a_period_and_misses_none),
         cmocka_unit_test(a_crowd_of_short_timers_shares_wake_ups),
