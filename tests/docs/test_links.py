@@ -8,6 +8,7 @@ ROOT = Path(__file__).resolve().parents[2]
 CODE_BLOCK = re.compile(r"^```.*?^```", re.MULTILINE | re.DOTALL)
 NAME = re.compile(r"\b(?:gyre_[a-z_]+|GYRE_[A-Z_]+)\b")
 TEST_VARIABLES = {"GYRE_CODEC", "GYRE_CROWD", "GYRE_TEST", "GYRE_SEED", "GYRE_SEEDS"}
+TEST_VARIABLES |= {"GYRE_NO_INSTALL"}
 
 
 def prose_of(page: Path) -> str:
