@@ -115,11 +115,20 @@ build() {
     quietly ninja -C "$@"
 }
 
-# build_libraries_only FOLDER
-# Builds both libraries as quickly as can be, for a check that only reads their symbols.
-build_libraries_only() {
-    configure "$1" --buildtype plain --auto-features disabled -Dtls=enabled
-    build "$1"
+# build_tests FOLDER PATTERN...
+# Builds what the tests with those names need, and fails if a pattern matches none.
+build_tests() {
+    local targets
+    quietly ninja -C "$1" build.ninja # so that a new test is known
+    targets=$(python3 scripts/pick_tests.py targets "$@")
+    # shellcheck disable=SC2086 # one word a target
+    [[ -z $targets ]] || build "$1" $targets
+}
+
+# Builds just the two libraries, unoptimised, for the checks that read their symbols.
+build_for_symbols() {
+    configure build-symbols --buildtype plain --auto-features disabled -Dtls=enabled
+    build build-symbols
 }
 
 # run_tests FOLDER [MESON_TEST_ARGUMENT...]

@@ -79,7 +79,7 @@ foreach program : test_programs
         exe,
         env: program.get('env', {}) + {'GYRE_BACKEND': backend, 'GYRE_CODEC': codec},
         depends: program.get('depends', []),
-        suite: codec == '' ? suites : ['library', 'codecs'],
+        suite: (codec == '' ? suites : ['library', 'codecs']) + (backend == 'epoll' ? ['epoll'] : []),
         is_parallel: program.get('is_parallel', true),
         timeout: 300,
       )

@@ -10,6 +10,7 @@ foreach language, compiler : {'c': cc.cmd_array(), 'c++': ['c++']}
     docs_python,
     args: [files('test_listings.py'), language, compiler],
     env: docs_env,
+    suite: 'pages', # these run none of the library
     timeout: 300,
   )
 endforeach
