@@ -430,6 +430,7 @@ int gyre_tls_conn_set_name(gyre_conn *conn, const char *name) {
         return -ENOPROTOOPT;
     }
     if (!name || !gyre__tls_name_of_host(host, name)) {
+        gyre__explain("name must be a host name or an IP address");
         return -EINVAL;
     }
     struct stream *stream = need_stream(layer);
