@@ -27,8 +27,10 @@ def leads_somewhere(page: Path, link: str) -> bool:
 
 
 def main() -> int:
-    headers = "".join(path.read_text(encoding="utf-8") for path in ROOT.glob("include/gyre/*.h"))
-    known = set(NAME.findall(headers)) | TEST_VARIABLES
+    # The examples have names of their own, such as those of gyre-jobs' table.
+    sources = [*ROOT.glob("include/gyre/*.h"), *ROOT.glob("examples/**/*.[ch]")]
+    code = "".join(path.read_text(encoding="utf-8") for path in sources)
+    known = set(NAME.findall(code)) | TEST_VARIABLES
     failures = 0
     for page in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]):
         prose = prose_of(page)
