@@ -47,6 +47,7 @@ def main() -> None:
     parser.add_argument("--version", default="")
     parser.add_argument("--without", action="append", default=[], metavar="HEADER")
     parser.add_argument("--strict", action="store_true", help="fail if a name has no description")
+    parser.add_argument("--depfile", type=Path, help="where to list the headers for ninja")
     parser.add_argument("out", type=Path)
     arguments = parser.parse_args()
     out: Path = arguments.out.resolve()
@@ -56,6 +57,9 @@ def main() -> None:
         "INPUT": " ".join(f'"{path}"' for path in sorted(headers)),
         "PROJECT_NUMBER": arguments.version,
     }
+    if arguments.depfile:
+        names = [str(path).replace(" ", "\\ ") for path in [arguments.out / "html", *headers]]
+        arguments.depfile.write_text(f"{names[0]}: {' '.join(names[1:])}\n", encoding="utf-8")
     if arguments.strict:
         gaps = [f"{path.name}: {code}" for path in sorted(headers) for code in undescribed(path)]
         if gaps:

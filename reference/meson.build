@@ -7,9 +7,11 @@ custom_target(
     files('generate.py'),
     ['--doxygen', doxygen, '--version', meson.project_version()],
     gyre_tls_dep.found() ? [] : ['--without', 'tls.h'],
+    ['--depfile', '@DEPFILE@'],
     '@OUTDIR@',
   ],
-  build_always_stale: true, # it takes seconds, and needs no list of the headers
+  depfile: 'reference.d',
+  depend_files: ['annotate.py', 'Doxyfile'],
   install: true,
   install_dir: [get_option('datadir') / 'doc/gyre', get_option('mandir')],
   install_tag: ['doc', 'man'],
