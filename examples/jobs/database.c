@@ -168,7 +168,7 @@ static void on_connect_done(gyre_loop *loop, void *data, int error) {
     }
     error = gyre_watch_start(&db->watch, loop, PQsocket(db->conn), GYRE_WATCH_READ, on_ready, db);
     if (error < 0) {
-        fail(db, strerror(-error));
+        fail(db, gyre_strerror(error));
         return;
     }
     PQsetNoticeProcessor(db->conn, on_notice, NULL);
@@ -180,7 +180,7 @@ static void start_connecting(gyre_loop *loop, gyre_timer *timer) {
     int error = gyre_job_start(NULL, loop, connect_and_wait, on_connect_done, db);
     db->connecting = error == 0;
     if (error < 0) {
-        fail(db, strerror(-error));
+        fail(db, gyre_strerror(error));
     }
 }
 

@@ -85,7 +85,7 @@ int main(int argc, char **argv) {
         error = gyre_loop_run(loop);
     }
     if (error < 0) {
-        die("the loop failed: %s", strerror(-error));
+        die("the loop failed: %s", gyre_strerror(error));
     }
     if (!dispatcher_close(&program.dispatcher)) {
         _exit(EXIT_SUCCESS); /* rather than wait for a database that may never answer */

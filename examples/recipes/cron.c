@@ -332,7 +332,7 @@ static const char *run_for_ever(struct cron *cron) {
         error = gyre_loop_run(loop);
         gyre_loop_free(loop);
     }
-    return error < 0 ? strerror(-error) : NULL;
+    return error < 0 ? gyre_strerror(error) : NULL;
 }
 
 int main(int argc, char **argv) {
