@@ -109,7 +109,9 @@ static bool next_line(struct lines *lines) {
     while (len < most && bytes[len] != '\n' && bytes[len] != '\r') {
         len++;
     }
-    len += len < most && bytes[len] == '\r';
+    while (len < most && bytes[len] == '\r') { /* converting twice gives CR CR LF */
+        len++;
+    }
     len += len < most && bytes[len] == '\n';
     size_t mark = len >= 3 && memcmp(bytes, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
     lines->line = (span){bytes + mark, len - mark};
@@ -172,6 +174,10 @@ static int read_pem(contents *out, span all, const char *password, char *why) {
             return GYRE__TLS_REFUSE(-EBADMSG, why, "%s: %s is indented", out->label, part);
         }
         span block = lines.line;
+        if (block.bytes[block.len - 1] == '\r') {
+            return GYRE__TLS_REFUSE(-EBADMSG, why, "%s: %s ends its lines with CR, not LF or CRLF",
+                                    out->label, part);
+        }
         (void)next_marker(&lines);
         if (has_two_markers(block) || has_two_markers(lines.line)) {
             return GYRE__TLS_REFUSE(-EBADMSG, why, "%s: %s lacks line breaks", out->label, part);

@@ -98,6 +98,7 @@ static void pem_loads_as_editors_and_tools_save_it(void **state) {
                         "-----END EC PARAMETERS-----\n";
     const char *forms[] = {
         replaced(all, "\n", "\r\n"),
+        replaced(all, "\n", "\r\r\n"),
         replaced(all, "\n", " \n"),
         JOIN("\xef\xbb\xbf", all),
         JOIN("\xef\xbb\xbf", leaf->both_pem, "\xef\xbb\xbf", lower->pem),
@@ -212,6 +213,8 @@ static void a_damaged_block_is_told_by_its_line_and_its_real_cause(void **state)
     expect_refused(ca_text(JOIN(start, indented(lower->pem))), -EBADMSG, "line 3 is indented");
     expect_refused(ca_text(JOIN(start, replaced(lower->pem, "\n", " "))), -EBADMSG,
                    "line 3 lacks line breaks");
+    expect_refused(ca_text(JOIN(start, replaced(lower->pem, "\n", "\r"))), -EBADMSG,
+                   "line 3 ends its lines with CR");
     expect_refused(ca_text(JOIN(start, replaced(lower->pem, "\nMII", "\n*II"))), -EBADMSG,
                    "line 3: bad base64 decode");
     expect_refused(ca_text(JOIN(start, replaced(lower->pem, "\nMII", "\nAII"))), -EBADMSG,

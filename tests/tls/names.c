@@ -153,6 +153,7 @@ static void a_name_that_cannot_count_is_refused(void **state) {
     const char *const wrong[] = {NULL, "", " ", ".test", "*.test", "a b", "https://b.test/"};
     for (size_t i = 0; i < COUNT_OF(wrong); i++) {
         assert_int_equal(gyre_tls_conn_set_name(scene.client.conn, wrong[i]), -EINVAL);
+        assert_non_null(strstr(gyre_strerror(-EINVAL), "host name"));
     }
     assert_int_equal(gyre_tls_conn_set_name(scene.server.conn, "a.test"), -ENOPROTOOPT);
     STEP_UNTIL(scene.loop, scene.server.readies > 0);

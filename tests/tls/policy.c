@@ -21,6 +21,7 @@ static void set_policy(const char *lines) {
                                  "[c]\nGroups = X25519:P-256\n",
                                  lines));
     require(OPENSSL_init_ssl(OPENSSL_INIT_LOAD_CONFIG, NULL));
+    CONF_modules_unload(0);
     require(CONF_modules_load_file("openssl.cnf", NULL, 0) == 1);
 }
 
