@@ -300,6 +300,9 @@ static int decode_block(contents *out, struct block *block, BIO *text, const cha
     if (strcmp(block->label, PEM_STRING_X509_CRL) == 0) {
         return decode_all((decode_fn *const[]){decode_crl, NULL}, out, der, NULL);
     }
+    if (strcmp(block->label, "PKCS12") == 0) { /* as GnuTLS's certtool writes it */
+        return decode_all((decode_fn *const[]){decode_pkcs12, NULL}, out, der, password);
+    }
     /* Windows' certificate services label a PKCS#7 chain CERTIFICATE. */
     return decode_all((decode_fn *const[]){decode_pkcs7, decode_cert, NULL}, out, der, NULL);
 }

@@ -120,22 +120,29 @@ static bool next_line(struct lines *lines) {
     return len > 0;
 }
 
-static bool has_text(span bytes, const char *text) {
-    return memmem(bytes.bytes, bytes.len, text, strlen(text)) != NULL;
-}
-
 /* OpenSSL takes a damaged block for text between blocks, so they are found here, where either of a
  * block's two marker lines gives it away. Others, such as EC PARAMETERS, are of no use to gyre. */
 static bool has_marker(span line) {
     static const char *const labels[] = {
-        "CERTIFICATE--", "PRIVATE KEY--", "CRL--", "PKCS7--", "SIGNED DATA--", "CMS--",
+        "CERTIFICATE", "PRIVATE KEY", "X509 CRL", "PKCS7", "SIGNED DATA", "CMS", "PKCS12",
     };
+    const unsigned char *end = line.bytes + line.len;
     for (size_t i = 0; i < sizeof labels / sizeof *labels; i++) {
-        if (has_text(line, labels[i])) {
-            return true;
+        size_t len = strlen(labels[i]);
+        for (const unsigned char *at = line.bytes;
+             (at = memmem(at, (size_t)(end - at), labels[i], len));) {
+            at += len;
+            /* Word processors and blogs turn the hyphens into dashes, from U+2000 on. */
+            if (end - at >= 2 && (memcmp(at, "--", 2) == 0 || memcmp(at, "\xe2\x80", 2) == 0)) {
+                return true;
+            }
         }
     }
     return false;
+}
+
+static bool has_text(span line, const char *text) {
+    return memmem(line.bytes, line.len, text, strlen(text)) != NULL;
 }
 
 static bool has_two_markers(span line) {

@@ -191,6 +191,7 @@ static void no_damaged_certificate_is_passed_over(void **state) {
         replaced(lower->pem, "-----END CERTIFICATE-----\n", ""),
         replaced(lower->pem, "-----BEGIN CERTIFICATE-----\n", ""),
         replaced(lower->pem, "-----BEGIN", "----BEGIN"),
+        replaced(lower->pem, "-----", "\xe2\x80\x94\xe2\x80\x93"),
         replaced(lower->pem, "\nMII", "\nAII"),
         replaced(lower->pem, "\nMII", "\n*II"),
     };

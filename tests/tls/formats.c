@@ -59,6 +59,14 @@ static void expect_same_trust(const char *path, const char *clean) {
     gyre_tls_free(other);
 }
 
+static const char *base64_of(const char *path) {
+    make(JOIN("base64 -out text -in ", path));
+    char text[8192] = "";
+    FILE *file = fopen("text", "r");
+    require(file && fread(text, 1, sizeof text - 1, file) > 0 && fclose(file) == 0);
+    return JOIN(text);
+}
+
 #define EXPORT "pkcs12 -export -in chain.pem -inkey key.pem -out made "
 
 static void pkcs12_with_rc2_loads_and_leaves_no_old_cipher_behind(void **state) {
@@ -107,6 +115,13 @@ static void pkcs12_may_be_padded_with_zeros_but_nothing_else(void **state) {
     expect_refused(bundle(NULL), -EBADMSG, "its last 10 bytes are damaged");
     require_ok(truncate("made", 500));
     expect_refused(bundle(NULL), -EBADMSG, "is damaged");
+}
+
+static void pkcs12_may_be_pem_as_gnutls_writes_it(void **state) {
+    (void)state;
+    make(EXPORT "-passout pass:sesame");
+    put_text("made", JOIN("-----BEGIN PKCS12-----\n", base64_of("made"), "-----END PKCS12-----\n"));
+    expect_whole_chain(bundle("sesame"));
 }
 
 static void a_key_may_be_encrypted_with_an_empty_password(void **state) {
@@ -169,10 +184,7 @@ static void pkcs7_may_stand_among_other_blocks_under_any_of_its_labels(void **st
     (void)state;
     put_text("issuers.pem", JOIN(test_root()->pem, middle->pem));
     make("crl2pkcs7 -nocrl -certfile issuers.pem -outform DER -out issuers.der");
-    make("base64 -in issuers.der -out issuers.txt");
-    char body[4096] = "";
-    FILE *file = fopen("issuers.txt", "r");
-    require(file && fread(body, 1, sizeof body - 1, file) > 0 && fclose(file) == 0);
+    const char *body = base64_of("issuers.der");
     const char *const labels[] = {"PKCS7", "PKCS #7 SIGNED DATA", "CMS", "CERTIFICATE"};
     for (size_t i = 0; i < COUNT_OF(labels); i++) {
         const char *begin = JOIN("-----BEGIN ", labels[i], "-----\n");
@@ -210,6 +222,7 @@ int main(void) {
         cmocka_unit_test(pkcs12_with_rc2_loads_and_leaves_no_old_cipher_behind),
         cmocka_unit_test(a_missing_legacy_provider_is_not_blamed_on_the_password),
         cmocka_unit_test(pkcs12_may_be_padded_with_zeros_but_nothing_else),
+        cmocka_unit_test(pkcs12_may_be_pem_as_gnutls_writes_it),
         cmocka_unit_test(a_key_may_be_encrypted_with_an_empty_password),
         cmocka_unit_test(keys_load_under_new_and_old_ciphers),
         cmocka_unit_test(every_wrong_password_is_called_that),
