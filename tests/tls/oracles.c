@@ -22,6 +22,7 @@ enum {
 
 static time_t date;
 
+/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): libc reserves its names. */
 time_t time(time_t *out) {
     if (out) {
         *out = date;
@@ -110,6 +111,7 @@ static void make_authority(struct authority *made) {
     uint64_t in_ca = 1 + random_below(&dice, (1u << made->length) - 1);
     bool is_connected = true, is_anchored = false, is_named = false;
     for (size_t i = 0; i < made->length; i++) {
+        require(made->chain[i]);
         bool is_trusted = in_ca >> i & 1, is_sent = i > 0 && !one_in(i + 1 < made->length ? 8 : 2);
         append(&made->trusted, is_trusted ? made->chain[i]->pem : "");
         append(&made->sent, is_sent ? made->chain[i]->pem : "");
