@@ -15,7 +15,7 @@ enum {
 
 void curl_check(const struct curl_adapter *adapter, CURLMcode result) {
     if (adapter->watch_error < 0) {
-        die("cannot watch a socket: %s", gyre_strerror(adapter->watch_error));
+        die("cannot watch a socket: %s", strerror(-adapter->watch_error));
     }
     if (result != CURLM_OK) {
         die("libcurl failed: %s", curl_multi_strerror(result));
