@@ -94,9 +94,9 @@ quietly() {
 # Configures again if the options or Debian's packages have changed, so that a new package is found.
 configure() {
     local folder=$1 stamp=$1/configured-with packages=/var/lib/dpkg/status again=()
+    local options=$1/meson-private/cmd_line.txt # which `meson configure` also changes
     shift
-    if [[ -e $packages && $stamp -nt $packages && $(<"$stamp") == "$*" &&
-        ! $folder/meson-private/cmd_line.txt -nt $stamp ]]; then
+    if [[ -e $packages && $stamp -nt $packages && $(<"$stamp") == "$* $(<"$options")" ]]; then
         return
     fi
     [[ ! -e $folder/build.ninja ]] || again=(--reconfigure)
@@ -105,7 +105,7 @@ configure() {
     if grep -qE '^(Has|Check usable) header .* NO \(cached\)' "$folder/meson-logs/meson-log.txt"; then
         quietly meson setup --wipe "$folder" "$@"
     fi
-    echo "$*" >"$stamp"
+    echo "$* $(<"$options")" >"$stamp"
 }
 
 # build FOLDER [TARGET...]
