@@ -45,7 +45,6 @@ void contender_make_timers(size_t count);
 
 void contender_start(const struct batch *batch);  /* of timers that are not pending */
 void contender_extend(const struct batch *batch); /* of pending timers */
-void contender_cancel(const struct batch *batch);
 
 /* Cancels each timer outright, as if its memory were to be freed, and starts it afresh. */
 void contender_replace(const struct batch *batch);

@@ -49,12 +49,6 @@ void contender_extend(const struct batch *batch) {
     contender_start(batch);
 }
 
-void contender_cancel(const struct batch *batch) {
-    for (size_t i = 0; i < batch->count; i++) {
-        gyre_timer_stop(loop, &timers[batch->timers[i]]);
-    }
-}
-
 void contender_replace(const struct batch *batch) {
     gyre_ns now = gyre_loop_now(loop);
     for (size_t i = 0; i < batch->count; i++) {

@@ -95,12 +95,6 @@ void contender_extend(const struct batch *batch) {
     }
 }
 
-void contender_cancel(const struct batch *batch) {
-    for (size_t i = 0; i < batch->count; i++) {
-        ev_timer_stop(loop, timer_at(batch->timers[i]));
-    }
-}
-
 void contender_replace(const struct batch *batch) {
     for (size_t i = 0; i < batch->count; i++) {
         ev_timer_stop(loop, timer_at(batch->timers[i]));

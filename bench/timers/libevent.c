@@ -85,12 +85,6 @@ void contender_extend(const struct batch *batch) {
     contender_start(batch);
 }
 
-void contender_cancel(const struct batch *batch) {
-    for (size_t i = 0; i < batch->count; i++) {
-        event_del(&timers[batch->timers[i]]);
-    }
-}
-
 void contender_replace(const struct batch *batch) {
     for (size_t i = 0; i < batch->count; i++) {
         event_del(&timers[batch->timers[i]]);

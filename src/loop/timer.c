@@ -141,6 +141,7 @@ static inline bool extend(gyre_loop *loop, gyre_timer *timer, gyre_ns deadline) 
            gyre__hierarchy_extend(&loop->timers.wheel, &timer->entry, deadline);
 }
 
+/* Left to itself, gcc would put a jump into the path of gyre_timer_start. */
 __attribute__((always_inline)) static inline void start_as_long(gyre_loop *loop, gyre_timer *timer,
                                                                 gyre_ns deadline) {
     if (!is_pending(timer) && !loop->host_waiting) {
@@ -191,6 +192,7 @@ __attribute__((noinline)) static void start_by_clock(gyre_loop *loop, gyre_timer
 }
 
 void gyre_timer_start(gyre_loop *loop, gyre_timer *timer, gyre_ns delay) {
+    /* In a crowd the timer is a cache miss, which can pass while the counter is read. */
     __builtin_prefetch(&timer->entry, 1);
     __builtin_prefetch(&timer->mode, 1);
     if (delay > loop->timers.bounded_over &&
