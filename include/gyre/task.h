@@ -135,8 +135,8 @@ GYRE_API int gyre_task_set_background(gyre_tasks *tasks, const char *id, bool ba
 
 /* Looks a task up, and gives the options that would add it again as it stands: `delay` or
  * `wall_time` is its next run, `times` the runs that are left, and `period` the wait after the
- * next. `data` is not released before you return to the loop or free the set; on another thread it
- * may be released at any moment.
+ * next. `data` is not released before you return to the loop, or drain or free the set. On another
+ * thread it may be released at any moment.
  * -ENOENT: no such task is pending. */
 GYRE_API int gyre_task_get(gyre_task_options *out, gyre_tasks *tasks, const char *id);
 

@@ -30,12 +30,12 @@ struct gyre_tasks {
     struct gyre__table table;
     size_t in_background; /* of the tasks in the table */
     struct gyre__jitter jitter;
+    bool paused;
     bool closed; /* it takes no more tasks, and goes as soon as the loop lets go of it */
 
     /* Tasks that were overdue from the start, or came due during a pause or behind such others. */
     struct gyre__backlog backlogs[2]; /* [true] for the wall clock */
     struct gyre__budget backlog_budget;
-    bool paused;
 
     /* Tasks whose timer or release the loop has yet to see to. */
     struct gyre__task *queue;
@@ -44,8 +44,8 @@ struct gyre_tasks {
     struct gyre__budget queue_budget;
     size_t queued_by_others; /* since the last batch */
     bool behind;             /* that batch left some over */
-    struct gyre__message message;
     bool message_sent;
+    struct gyre__message message;
 
     /* Until the loop has an owner, every caller counts as another thread. */
     struct gyre__message owner_message;
