@@ -1,7 +1,7 @@
 #include "io/net/bind.h"
 #include "base/invalid.h"
 #include "io/net/address.h"
-#include "io/net/anchor.h"
+#include "io/net/base_dir.h"
 #include "io/net/socket.h"
 
 #include <errno.h>
@@ -23,26 +23,26 @@ static int try_bind(int fd, const gyre_address *address) {
 
 /* ---- Socket files ---- */
 
-static bool find_socket_file(struct stat *out, int anchor, const gyre_address *address) {
+static bool find_socket_file(struct stat *out, int base_dir, const gyre_address *address) {
     const char *path = gyre__address_path(address);
-    return path && fstatat(anchor, path, out, AT_SYMLINK_NOFOLLOW) == 0 && S_ISSOCK(out->st_mode);
+    return path && fstatat(base_dir, path, out, AT_SYMLINK_NOFOLLOW) == 0 && S_ISSOCK(out->st_mode);
 }
 
-/* Takes over `anchor`. */
-static void own_file(struct gyre__binding *binding, int anchor) {
+/* Takes over `base_dir`. */
+static void own_file(struct gyre__binding *binding, int base_dir) {
     struct stat file;
-    binding->owns_file = find_socket_file(&file, anchor, &binding->address);
+    binding->owns_file = find_socket_file(&file, base_dir, &binding->address);
     if (binding->owns_file) {
-        binding->anchor = anchor;
+        binding->base_dir = base_dir;
         binding->device = file.st_dev;
         binding->inode = file.st_ino;
     } else {
-        gyre__anchor_close(anchor);
+        gyre__base_dir_close(base_dir);
     }
 }
 
 static bool find_own_file(struct stat *out, const struct gyre__binding *binding) {
-    return binding->owns_file && find_socket_file(out, binding->anchor, &binding->address) &&
+    return binding->owns_file && find_socket_file(out, binding->base_dir, &binding->address) &&
            out->st_dev == binding->device && out->st_ino == binding->inode;
 }
 
@@ -55,7 +55,7 @@ void gyre__binding_inherit_file(struct gyre__binding *binding) {
 
 void gyre__binding_disown_file(struct gyre__binding *binding) {
     if (binding->owns_file) {
-        gyre__anchor_close(binding->anchor);
+        gyre__base_dir_close(binding->base_dir);
         binding->owns_file = false;
     }
 }
@@ -63,19 +63,19 @@ void gyre__binding_disown_file(struct gyre__binding *binding) {
 void gyre__binding_remove_file(struct gyre__binding *binding) {
     struct stat file;
     if (find_own_file(&file, binding)) {
-        (void)unlinkat(binding->anchor, gyre__address_path(&binding->address), 0);
+        (void)unlinkat(binding->base_dir, gyre__address_path(&binding->address), 0);
     }
     gyre__binding_disown_file(binding);
 }
 
 /* A datagram probe is refused only where no socket is bound. A live stream socket answers
  * EPROTOTYPE, and its owner sees no connection. Returns 0, or why the path cannot be had. */
-static int check_unbound(int anchor, const gyre_address *address) {
+static int check_unbound(int base_dir, const gyre_address *address) {
     int probe = gyre__socket_open(AF_UNIX, SOCK_DGRAM);
     if (probe < 0) {
         return probe;
     }
-    bool refused = gyre__anchor_connect(anchor, probe, address) == -ECONNREFUSED;
+    bool refused = gyre__base_dir_connect(base_dir, probe, address) == -ECONNREFUSED;
     close(probe);
     return refused ? 0 : -EADDRINUSE;
 }
@@ -88,7 +88,7 @@ static int remove_stale_file(const gyre_address *address) {
 }
 
 void gyre__binding_remove_stale_file(struct gyre__binding *binding) {
-    if (binding->owns_file && check_unbound(binding->anchor, &binding->address) == 0) {
+    if (binding->owns_file && check_unbound(binding->base_dir, &binding->address) == 0) {
         gyre__binding_remove_file(binding);
     }
     gyre__binding_disown_file(binding);
@@ -102,7 +102,7 @@ static int widen_mode(const struct gyre__binding *binding, mode_t mode) {
         return -ENOENT;
     }
     if ((file.st_mode & PERMISSIONS) == mode ||
-        fchmodat(binding->anchor, path, mode, AT_SYMLINK_NOFOLLOW) == 0) {
+        fchmodat(binding->base_dir, path, mode, AT_SYMLINK_NOFOLLOW) == 0) {
         return 0;
     }
     if (errno != EOPNOTSUPP) {
@@ -111,7 +111,7 @@ static int widen_mode(const struct gyre__binding *binding, mode_t mode) {
     if (!find_own_file(&file, binding)) {
         return -ENOENT;
     }
-    return fchmodat(binding->anchor, path, mode, 0) < 0 ? -errno : 0;
+    return fchmodat(binding->base_dir, path, mode, 0) < 0 ? -errno : 0;
 }
 
 /* ---- One address ---- */
@@ -121,8 +121,8 @@ static int bind_unix(int fd, struct gyre__binding *binding, mode_t mode) {
     if (mode != 0 && fchmod(fd, mode) < 0) { /* bind gives the file this mode, less the umask */
         return -errno;
     }
-    int anchor;
-    int error = gyre__anchor_open(&anchor, address);
+    int base_dir;
+    int error = gyre__base_dir_open(&base_dir, address);
     if (error == 0) {
         error = try_bind(fd, address);
     }
@@ -130,10 +130,10 @@ static int bind_unix(int fd, struct gyre__binding *binding, mode_t mode) {
         error = try_bind(fd, address);
     }
     if (error < 0) {
-        gyre__anchor_close(anchor);
+        gyre__base_dir_close(base_dir);
         return error;
     }
-    own_file(binding, anchor);
+    own_file(binding, base_dir);
     return mode != 0 ? widen_mode(binding, mode) : 0;
 }
 

@@ -10,7 +10,7 @@
 struct gyre__binding {
     gyre_address address; /* as bound, so with the port that was picked */
     bool owns_file;       /* the rest is set only then */
-    int anchor;
+    int base_dir;
     dev_t device; /* these two tell the file from a successor under the same path */
     ino_t inode;
 };

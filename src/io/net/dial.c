@@ -1,6 +1,6 @@
 #include "io/net/dial.h"
 #include "base/invalid.h"
-#include "io/net/anchor.h"
+#include "io/net/base_dir.h"
 #include "io/net/resolver.h"
 #include "io/net/socket.h"
 #include "loop/loop.h"
@@ -34,7 +34,7 @@ struct gyre__dial {
     gyre_address local; /* to bind first, unless its length is 0 */
 
     struct gyre__endpoint endpoint;
-    int anchor;
+    int base_dir;
     struct gyre__query query;
 
     struct attempt *attempts;
@@ -119,7 +119,7 @@ static int start_connecting(int fd, const struct attempt *attempt) {
     if (is_tcp(attempt)) {
         gyre__socket_set_tcp_defaults(fd);
     }
-    error = gyre__anchor_connect(attempt->dial->anchor, fd, &attempt->address);
+    error = gyre__base_dir_connect(attempt->dial->base_dir, fd, &attempt->address);
     return error == -EINPROGRESS ? 0 : error;
 }
 
@@ -236,7 +236,7 @@ static void destroy(struct gyre__handle *handle) {
         gyre__socket_close_with_reset(dial->result.fd, dial->result.is_tcp);
     }
     gyre__query_cancel(&dial->query);
-    gyre__anchor_close(dial->anchor);
+    gyre__base_dir_close(dial->base_dir);
     gyre_timer_stop(dial->loop, &dial->stagger);
     gyre__handle_remove(dial->loop, handle);
     free(dial->attempts);
@@ -282,7 +282,7 @@ int gyre__dial_start(struct gyre__dial **out, gyre_loop *loop,
         free(dial);
         return error;
     }
-    error = gyre__anchor_open(&dial->anchor, &endpoint->address);
+    error = gyre__base_dir_open(&dial->base_dir, &endpoint->address);
     if (error == 0) {
         error = find_addresses(dial);
     }

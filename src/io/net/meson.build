@@ -1,6 +1,6 @@
 gyre_sources += files(
   'address.c',
-  'anchor.c',
+  'base_dir.c',
   'bind.c',
   'datagram_quota.c',
   'dial.c',

@@ -1,4 +1,4 @@
-#include "io/net/anchor.h"
+#include "io/net/base_dir.h"
 #include "base/fd.h"
 #include "io/net/address.h"
 
@@ -9,7 +9,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-int gyre__anchor_open(int *out, const gyre_address *address) {
+int gyre__base_dir_open(int *out, const gyre_address *address) {
     const char *path = gyre__address_path(address);
     *out = AT_FDCWD;
     if (!path || path[0] == '/') {
@@ -23,24 +23,24 @@ int gyre__anchor_open(int *out, const gyre_address *address) {
     return 0;
 }
 
-void gyre__anchor_close(int anchor) {
-    if (anchor != AT_FDCWD) {
-        close(anchor);
+void gyre__base_dir_close(int base_dir) {
+    if (base_dir != AT_FDCWD) {
+        close(base_dir);
     }
 }
 
-static bool is_working_directory(int anchor) {
+static bool is_working_directory(int base_dir) {
     struct stat then;
     struct stat now;
-    return anchor == AT_FDCWD || (fstat(anchor, &then) == 0 && stat(".", &now) == 0 &&
-                                  then.st_dev == now.st_dev && then.st_ino == now.st_ino);
+    return base_dir == AT_FDCWD || (fstat(base_dir, &then) == 0 && stat(".", &now) == 0 &&
+                                    then.st_dev == now.st_dev && then.st_ino == now.st_ino);
 }
 
-int gyre__anchor_connect(int anchor, int fd, const gyre_address *address) {
-    if (is_working_directory(anchor)) {
+int gyre__base_dir_connect(int base_dir, int fd, const gyre_address *address) {
+    if (is_working_directory(base_dir)) {
         return connect(fd, gyre__sockaddr(address), address->length) < 0 ? -errno : 0;
     }
-    int file = gyre__fd_made(openat(anchor, gyre__address_path(address), O_PATH | O_CLOEXEC));
+    int file = gyre__fd_made(openat(base_dir, gyre__address_path(address), O_PATH | O_CLOEXEC));
     if (file < 0) {
         return file;
     }
