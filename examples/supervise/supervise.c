@@ -135,6 +135,7 @@ static void start(gyre_loop *loop, gyre_timer *timer) {
         .context = worker,
         .kill_after = supervisor.stop_timeout,
         .own_group = true,
+        .kill_group_on_exit = true, /* its workers would keep the port from the next run */
     };
     worker->started = gyre_loop_now(loop);
     int error = gyre_spawn(&worker->process, loop, &options);

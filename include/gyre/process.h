@@ -50,9 +50,13 @@ typedef struct gyre_spawn_options {
 
     bool empty_environment; /* start from none, in place of yours */
 
-    /* It leads a new process group, and signals go to all of that. If it exits after its deadline,
-     * the rest of the group is killed. */
+    /* The child leads a new process group, and signals go to the whole group. If the child exits
+     * after its deadline, the rest of the group is killed. */
     bool own_group;
+
+    /* With own_group: whenever the child exits, the rest of its group gets SIGKILL before on_exit
+     * runs. So the workers of a server that has crashed do not keep its port. */
+    bool kill_group_on_exit;
 } gyre_spawn_options;
 
 /* Starts a program, with no signal blocked or ignored but those that libc keeps for itself. The

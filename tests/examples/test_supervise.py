@@ -63,6 +63,12 @@ class Supervise(ExampleTest):
         self.assertIn("stubborn was killed by signal 9\n", errors)
         wait_until(lambda: not any(map(is_running, grandchildren)))
 
+    def test_a_command_that_dies_leaves_no_worker_behind(self):
+        process = self.supervise("--back-off", "30s", "sleep 600 & echo $!; kill -KILL $$")
+        worker = int(process.stdout.readline().split()[-1])
+        wait_until(lambda: not is_running(worker))
+        self.stop(process)
+
     def test_a_second_signal_does_not_wait(self):
         process = self.supervise("--stop-timeout", "10m", "trap '' TERM; echo $$; exec sleep 600")
         pid = int(process.stdout.readline().split()[-1])

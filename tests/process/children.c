@@ -228,6 +228,20 @@ static void stopping_a_group_leaves_no_grandchild(void **state) {
     gyre_loop_free(loop);
 }
 
+static void a_group_can_be_killed_when_its_leader_exits(void **state) {
+    (void)state;
+    struct child child;
+    gyre_loop *loop = new_loop(GYRE_CLOCK_VIRTUAL);
+    gyre_spawn_options options = {.arguments = SHELL("trap '' TERM; sleep 600 & exit 4"),
+                                  .kill_group_on_exit = true};
+    assert_int_equal(start(&child, loop, options), -EINVAL);
+    options.own_group = true;
+    require_ok(start(&child, loop, options));
+    STEP_UNTIL(loop, child.exits > 0 && child.output_closed); /* the grandchild held the pipe */
+    expect_exit(&child, 4, 0, 0);
+    gyre_loop_free(loop);
+}
+
 static void freeing_the_loop_leaves_no_zombie(void **state) {
     (void)state;
     struct child running;
@@ -340,6 +354,7 @@ int main(void) {
         cmocka_unit_test(a_paused_stream_holds_the_child_up_and_input_ends_with_a_shutdown),
         cmocka_unit_test(a_deadline_sends_term_and_then_kill),
         cmocka_unit_test(stopping_a_group_leaves_no_grandchild),
+        cmocka_unit_test(a_group_can_be_killed_when_its_leader_exits),
         cmocka_unit_test(freeing_the_loop_leaves_no_zombie),
         cmocka_unit_test(a_detached_child_outlives_the_loop),
         cmocka_unit_test(a_status_that_another_took_is_reported_as_lost),

@@ -26,6 +26,7 @@ struct gyre_process {
     pid_t pid;
     enum state state;
     bool own_group;
+    bool kill_group_on_exit;
     uint64_t pipes[GYRE__STREAMS]; /* the connections' ids, or 0 */
     void (*on_exit)(gyre_process *process, const gyre_exit *exit, void *context);
     void *context;
@@ -121,7 +122,7 @@ static void reap_if_exited(gyre_process *process) {
     if (process->state == GONE || !has_exited(process)) {
         return;
     }
-    if (process->state == STOPPING && process->own_group) {
+    if (process->kill_group_on_exit || (process->state == STOPPING && process->own_group)) {
         (void)kill_outright(process);
     }
     reap(process, 0, process->state == STOPPING ? -ETIMEDOUT : 0);
@@ -178,7 +179,8 @@ static int prepare(gyre_process **out, gyre_loop *loop, const gyre_spawn_options
         {options->arguments && options->arguments[0], "arguments must name a program"},
         {options->fd_count == 0 || options->fds, "fds must not be NULL unless fd_count is 0"},
         {options->deadline >= 0, "deadline must not be negative"},
-        {options->kill_after >= 0, "kill_after must not be negative"});
+        {options->kill_after >= 0, "kill_after must not be negative"},
+        {options->own_group || !options->kill_group_on_exit, "kill_group_on_exit needs own_group"});
     if (error < 0) {
         return error;
     }
@@ -189,6 +191,7 @@ static int prepare(gyre_process **out, gyre_loop *loop, const gyre_spawn_options
     *process = (gyre_process){
         .loop = loop,
         .own_group = options->own_group,
+        .kill_group_on_exit = options->kill_group_on_exit,
         .on_exit = options->on_exit,
         .context = options->context,
         .kill_after = options->kill_after != 0 ? options->kill_after : GYRE_SEC(5),
