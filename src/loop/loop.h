@@ -45,6 +45,7 @@ enum gyre__attachment {
     GYRE__ATTACHED_RESOLVER,
     GYRE__ATTACHED_DATAGRAMS,
     GYRE__ATTACHED_LISTENERS,
+    GYRE__ATTACHED_FD_QUEUE,
     GYRE__ATTACHMENTS,
 };
 
@@ -138,6 +139,12 @@ static inline void gyre__loop_count_input(gyre_loop *loop, size_t len) {
 /* Whether more handles are unsettled than this turn will get to. */
 static inline bool gyre__loop_settling_is_behind(const gyre_loop *loop) {
     return loop->unsettled.count + loop->unsettled.spent > GYRE__SETTLE_BUDGET;
+}
+
+/* Whether handles that an earlier turn left unsettled are still waiting. Such a turn takes no
+ * input, which would only add to the output of those who have yet to send theirs. */
+static inline bool gyre__loop_is_catching_up(const gyre_loop *loop) {
+    return loop->unsettled.arrears > 0;
 }
 
 /* Charges heavy work to this turn's budget for settling, in which one handle is one item. */

@@ -44,8 +44,8 @@ static int turn(gyre_loop *loop, gyre_ns max_wait) {
     gyre__count_up(&loop->stats.turns, 1);
     gyre__count_up(&loop->stats.wakeups, sleeps);
 
-    /* More input would only add to the output of those who are still waiting to send theirs. */
-    size_t served = loop->unsettled.arrears > 0 ? 0 : gyre__intake_serve(&loop->intake, backend);
+    size_t served =
+        gyre__loop_is_catching_up(loop) ? 0 : gyre__intake_serve(&loop->intake, backend);
     served += gyre__mailbox_deliver(loop);
     served += gyre__timers_run(loop);
     served += gyre__handles_settle(loop);

@@ -2,12 +2,15 @@
 
 #include <errno.h>
 #include <stdatomic.h>
+#include <sys/resource.h>
 
 enum {
     LOOPS = 3,
     COST = 128 + 8, /* of one message */
     FITTING = 10,
     FLOOD = 5000,
+    SUBSCRIBERS = 4200, /* several turns' worth of sends */
+    BATCH = 256,
 };
 
 /* What one loop has seen. */
@@ -200,12 +203,49 @@ static void bad_calls_are_refused(void **state) {
     gyre_group_free(hub.group);
 }
 
+static gyre_conn *subscribers[SUBSCRIBERS];
+
+/* Only the last of a batch is passed on, which keeps the test quick. */
+static bool publish(gyre_loop *loop, void *context, gyre_bytes *bytes, uint64_t source) {
+    (void)take(loop, context, bytes, source);
+    if (loop == loop_at(0) && hub.ears[0].taken % BATCH == 0) {
+        for (size_t i = 0; i < SUBSCRIBERS; i++) {
+            assert_int_equal(gyre_conn_output_size(subscribers[i]), 0);
+            require_ok(gyre_conn_write(subscribers[i], "x", 1));
+        }
+    }
+    return true;
+}
+
+static void a_batch_waits_until_the_output_of_the_last_has_been_sent(void **state) {
+    (void)state;
+    struct rlimit files;
+    require_ok(getrlimit(RLIMIT_NOFILE, &files));
+    if (files.rlim_max < SUBSCRIBERS + 100) {
+        skip();
+    }
+    require_ok(setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max}));
+    begin((gyre_broadcast_options){.on_message = publish});
+    for (size_t i = 0; i < SUBSCRIBERS; i += 2) {
+        int ends[2];
+        require_ok(socketpair(AF_UNIX, SOCK_STREAM, 0, ends));
+        require_ok(gyre_conn_adopt(&subscribers[i], loop_at(0), ends[0], &(gyre_conn_options){0}));
+        require_ok(
+            gyre_conn_adopt(&subscribers[i + 1], loop_at(0), ends[1], &(gyre_conn_options){0}));
+    }
+    size_t sent = send_until_refused(0);
+    assert_true(sent > (size_t)3 * BATCH);
+    STEP_UNTIL(loop_at(0), hub.ears[0].taken > (size_t)3 * BATCH);
+    gyre_group_free(hub.group);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_loop_that_declines_holds_each_source_to_its_own_allowance),
         cmocka_unit_test(a_turn_takes_only_a_batch),
         cmocka_unit_test(a_loop_that_has_ended_holds_nobody_up),
         cmocka_unit_test(floods_from_every_loop_reach_all_in_one_order),
+        cmocka_unit_test(a_batch_waits_until_the_output_of_the_last_has_been_sent),
         cmocka_unit_test(bad_calls_are_refused),
     };
     return RUN_SUITE(tests);

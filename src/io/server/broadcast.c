@@ -128,9 +128,11 @@ static void offer_message(struct station *station) {
 static void answer_call(gyre_loop *loop, struct gyre__message *call) {
     struct station *station = GYRE__OWNER(call, struct station, call);
     gyre_broadcast *broadcast = station->broadcast;
+    /* Like input, messages wait until the output that the last batch caused has been sent. */
+    size_t quota = gyre__loop_is_catching_up(loop) ? 0 : MESSAGES_PER_TURN;
     pthread_mutex_lock(&broadcast->lock);
     for (size_t count = 0, bytes = 0;
-         has_message(station) && count < MESSAGES_PER_TURN && bytes < BYTES_PER_TURN; count++) {
+         has_message(station) && count < quota && bytes < BYTES_PER_TURN; count++) {
         bytes += station->place->bytes->len;
         offer_message(station);
     }
