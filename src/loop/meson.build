@@ -1,6 +1,7 @@
 gyre_sources += files(
   'backend/completion_queue.c',
   'backend/epoll.c',
+  'backend/epoll_set.c',
   'backend/send.c',
   'backend/uring.c',
   'backend/uring_event.c',

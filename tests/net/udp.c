@@ -1,4 +1,4 @@
-#include "io/net/datagram_quota.h"
+#include "io/net/udp_set.h"
 #include "net/fixture.h"
 
 #include <errno.h>
@@ -15,6 +15,7 @@ struct inbox {
     gyre_datagram last;
     char bytes[LARGEST_IPV4_PAYLOAD + 1]; /* as a string */
     gyre_udp *victim;                     /* closed at the first datagram */
+    gyre_udp *reopened;
 };
 
 static void keep(gyre_udp *udp, const gyre_datagram *datagram) {
@@ -238,20 +239,37 @@ static void closing_a_ready_neighbour_silences_it(void **state) {
     gyre_loop_free(loop);
 }
 
-static void the_port_binds_again_after_one_turn(void **state) {
-    (void)state;
+static void reopen(gyre_udp *udp, const gyre_datagram *datagram) {
+    gyre_loop *loop = gyre_udp_loop(udp);
+    struct inbox *inbox = gyre_udp_context(udp);
+    gyre_udp_close(udp);
+    inbox->reopened = open_inbox(loop, text_of(&datagram->peer).text, inbox);
+    send_to(inbox->reopened, inbox->reopened, "again");
+}
+
+static void check_rebinding(const char *first) {
     gyre_loop *loop = new_loop(GYRE_CLOCK_VIRTUAL);
     struct inbox inbox = {0};
-    gyre_udp *udp = open_inbox(loop, "127.0.0.1:0", &inbox);
+    gyre_udp *udp = open_inbox(loop, first, &inbox);
     struct text address = text_of(gyre_udp_address(udp));
     serve(loop);
     gyre_udp_close(udp);
+    close(bound_socket(address.text, SOCK_DGRAM));
+    udp =
+        open_with(loop, address.text, (gyre_udp_options){.on_datagram = reopen, .context = &inbox});
+    send_to(udp, udp, "reload");
+    STEP_UNTIL(loop, inbox.count == 1);
+    assert_string_equal(inbox.bytes, "again");
+    gyre_udp_close(inbox.reopened);
     require_ok(gyre_loop_step(loop, 0));
     assert_false(gyre_loop_alive(loop));
-    udp = open_inbox(loop, address.text, &inbox);
-    send_to(udp, udp, "again");
-    STEP_UNTIL(loop, inbox.count == 1);
     gyre_loop_free(loop);
+}
+
+static void a_closed_address_binds_again_at_once(void **state) {
+    (void)state;
+    check_rebinding("127.0.0.1:0");
+    check_rebinding(fresh_abstract_name().text);
 }
 
 static void say_goodbye_and_close(gyre_conn *conn, gyre_close_reason reason, int error) {
@@ -461,7 +479,7 @@ static void flooded_sockets_share_a_turn_evenly(void **state) {
         for (size_t i = 0; i < COUNT_OF(counts); i++) {
             total += counts[i];
         }
-        assert_in_range(total - before, 0, 5 * GYRE__DATAGRAMS_PER_TURN);
+        assert_in_range(total - before, 0, GYRE__DATAGRAMS_PER_TURN);
     }
     for (size_t i = 0; i < COUNT_OF(counts); i++) {
         assert_in_range(counts[i], 10, 2 * GYRE__LARGEST_DATAGRAM_QUOTA);
@@ -569,7 +587,7 @@ int main(void) {
         cmocka_unit_test(a_refusal_by_a_connected_peer_ends_nothing),
         cmocka_unit_test(closing_in_its_own_callback_drops_what_waits),
         cmocka_unit_test(closing_a_ready_neighbour_silences_it),
-        cmocka_unit_test(the_port_binds_again_after_one_turn),
+        cmocka_unit_test(a_closed_address_binds_again_at_once),
         cmocka_unit_test(callbacks_can_send_and_close_while_the_loop_is_freed),
         cmocka_unit_test(only_reuse_port_shares_an_address),
         cmocka_unit_test(bad_calls_change_nothing),

@@ -2,11 +2,11 @@ gyre_sources += files(
   'address.c',
   'base_dir.c',
   'bind.c',
-  'datagram_quota.c',
   'dial.c',
   'match.c',
   'reply.c',
   'resolver.c',
   'socket.c',
   'udp.c',
+  'udp_set.c',
 )

@@ -4,10 +4,11 @@
 #include "base/ns.h"
 #include "io/net/address.h"
 #include "io/net/bind.h"
-#include "io/net/datagram_quota.h"
 #include "io/net/reply.h"
 #include "io/net/socket.h"
-#include "loop/loop.h"
+#include "io/net/udp_set.h"
+#include "loop/backend/epoll_set.h"
+#include "loop/backend/readiness.h"
 #include "loop/reminder.h"
 
 #include <gyre/udp.h>
@@ -18,14 +19,18 @@
 
 #define SHORTEST_PAUSE GYRE_MS(1)
 #define LONGEST_PAUSE GYRE_MS(64)
+#define WATCH_RETRY_DELAY GYRE_MS(100)
 
 enum {
     LARGEST_DATAGRAM = 64 * 1024
 };
 
 struct gyre_udp {
-    struct gyre__handle handle;
+    struct gyre__handle handle; /* without the descriptor, which the backend must not hold */
     gyre_loop *loop;
+    struct gyre__udp_set *set;
+    int fd;
+    unsigned watched; /* what the set is watching it for */
     gyre_udp_options options;
     struct gyre__binding binding;
     bool picks_source; /* see reply.h */
@@ -56,7 +61,7 @@ static int receive(gyre_datagram *out, gyre_udp *udp) {
         message.msg_control = &control;
         message.msg_controllen = sizeof control;
     }
-    ssize_t full_len = recvmsg(udp->handle.fd, &message, MSG_TRUNC);
+    ssize_t full_len = recvmsg(udp->fd, &message, MSG_TRUNC);
     if (full_len < 0) {
         return -errno;
     }
@@ -73,10 +78,9 @@ static int receive(gyre_datagram *out, gyre_udp *udp) {
 }
 
 /* Any other error is news of some earlier send, and reading it has cleared it. */
-static void receive_quota(gyre_udp *udp) {
+static void receive_quota(gyre_udp *udp, size_t quota) {
     int error = 0;
-    for (size_t left = gyre__datagram_quota(udp->loop);
-         left > 0 && !udp->closed && error != -EAGAIN; left--) {
+    for (size_t left = quota; left > 0 && !udp->closed && error != -EAGAIN; left--) {
         gyre_datagram datagram;
         error = receive(&datagram, udp);
         if (error == 0) {
@@ -89,7 +93,7 @@ static void receive_quota(gyre_udp *udp) {
 /* ---- Sending ---- */
 
 static int send_message(const gyre_udp *udp, const struct msghdr *message) {
-    return sendmsg(udp->handle.fd, message, MSG_NOSIGNAL) < 0 ? gyre__kernel_error() : 0;
+    return sendmsg(udp->fd, message, MSG_NOSIGNAL) < 0 ? gyre__kernel_error() : 0;
 }
 
 /* What the kernel says of a source that it cannot use: the address is gone, or was a broadcast. */
@@ -146,40 +150,44 @@ static bool awaits_room(const gyre_udp *udp) {
 }
 
 /* Room comes first, so that what the user has kept back goes out before new replies. */
-static void ready(struct gyre__handle *handle, unsigned events) {
-    gyre_udp *udp = udp_of(handle);
+static void ready(gyre_udp *udp, unsigned events, size_t quota) {
     if (events & GYRE__WRITABLE && awaits_room(udp)) {
         udp->owes_room = false;
-        gyre__handle_unsettle(udp->loop, handle);
+        gyre__handle_unsettle(udp->loop, &udp->handle);
         GYRE__TIMED(udp->loop, "on_room", udp->options.on_room, udp->options.on_room(udp));
     }
     if (events & GYRE__READABLE) {
-        receive_quota(udp);
+        receive_quota(udp, quota);
     }
 }
 
 /* ---- Ending ---- */
 
-void gyre_udp_close(gyre_udp *udp) {
-    if (udp && !udp->closed) {
-        udp->closed = true;
-        gyre__handle_set_active(udp->loop, &udp->handle, false);
-        gyre__binding_remove_file(&udp->binding);
-        gyre__handle_unsettle(udp->loop, &udp->handle);
-    }
+static int watch(gyre_udp *udp, unsigned wanted) {
+    return gyre__epoll_set_change(udp->set->handle.fd, udp->fd, udp->handle.id, &udp->watched,
+                                  wanted);
 }
 
 static void close_socket(gyre_udp *udp) {
-    if (udp->handle.fd >= 0) {
-        gyre__handle_forget_fd(udp->loop, &udp->handle);
-        close(udp->handle.fd);
-        udp->handle.fd = -1;
+    gyre__binding_remove_file(&udp->binding);
+    if (udp->fd >= 0) {
+        close(udp->fd);
+        udp->fd = -1;
+    }
+}
+
+void gyre_udp_close(gyre_udp *udp) {
+    if (udp && !udp->closed) {
+        udp->closed = true;
+        (void)watch(udp, 0); /* or a forked child's copy of the socket would keep it in the set */
+        close_socket(udp);
+        gyre__handle_set_active(udp->loop, &udp->handle, false);
+        gyre__handle_unsettle(udp->loop, &udp->handle);
     }
 }
 
 static void destroy(struct gyre__handle *handle) {
     gyre_udp *udp = udp_of(handle);
-    gyre__binding_remove_file(&udp->binding);
     gyre_timer_stop(udp->loop, &udp->reminder);
     close_socket(udp);
     gyre__handle_remove(udp->loop, handle);
@@ -188,14 +196,13 @@ static void destroy(struct gyre__handle *handle) {
 
 /* ---- Settling ---- */
 
+/* Watching fails only while the kernel is short of memory, and the datagrams keep. */
 static bool flush(struct gyre__handle *handle) {
     gyre_udp *udp = udp_of(handle);
-    if (udp->closed) {
-        close_socket(udp);
-    } else {
-        gyre__reminder_want(udp->loop, &udp->reminder,
-                            (udp->options.on_datagram ? GYRE__READABLE : 0U) |
-                                (awaits_room(udp) ? GYRE__WRITABLE : 0U));
+    unsigned wanted =
+        (udp->options.on_datagram ? GYRE__READABLE : 0U) | (awaits_room(udp) ? GYRE__WRITABLE : 0U);
+    if (!udp->closed && watch(udp, wanted) < 0) {
+        gyre_timer_start(udp->loop, &udp->reminder, WATCH_RETRY_DELAY);
     }
     return false;
 }
@@ -210,11 +217,17 @@ static void settle(struct gyre__handle *handle) {
 
 static const struct gyre__handle_type udp_type = {
     .name = "udp",
-    .ready = ready,
     .settle = settle,
     .flush = flush,
     .discard = destroy,
 };
+
+static void serve(gyre_loop *loop, uint64_t id, unsigned bits, size_t quota) {
+    struct gyre__handle *handle = gyre__handle_find(loop, &udp_type, id);
+    if (handle) {
+        ready(udp_of(handle), gyre__readiness(bits, udp_of(handle)->watched), quota);
+    }
+}
 
 /* ---- Beginning ---- */
 
@@ -227,9 +240,10 @@ static int read_options(gyre_udp_options *out, const gyre_udp_options *given) {
 
 static int prepare(gyre_udp **out, gyre_loop *loop, const gyre_udp_options *given) {
     gyre_udp_options options;
+    struct gyre__udp_set *set = NULL;
     int error = read_options(&options, given);
     if (error == 0) {
-        error = gyre__datagram_quota_prepare(loop);
+        error = gyre__udp_set_get(&set, loop, serve);
     }
     if (error != 0) {
         return error;
@@ -238,7 +252,8 @@ static int prepare(gyre_udp **out, gyre_loop *loop, const gyre_udp_options *give
     if (!udp) {
         return -ENOMEM;
     }
-    *udp = (gyre_udp){.loop = loop, .options = options, .pause = SHORTEST_PAUSE};
+    *udp =
+        (gyre_udp){.loop = loop, .set = set, .fd = -1, .options = options, .pause = SHORTEST_PAUSE};
     gyre__reminder_init(loop, &udp->reminder, &udp->handle);
     error = gyre__handle_add(loop, &udp->handle, &udp_type, -1);
     if (error != 0) {
@@ -255,7 +270,7 @@ static int start(gyre_udp **out, gyre_udp *udp, int result) {
         destroy(&udp->handle);
         return result;
     }
-    udp->handle.fd = result;
+    udp->fd = result;
     udp->picks_source = gyre__reply_enable(result, &udp->binding.address);
     gyre__handle_set_active(udp->loop, &udp->handle, true);
     gyre__handle_unsettle(udp->loop, &udp->handle);
@@ -315,7 +330,7 @@ const gyre_address *gyre_udp_address(const gyre_udp *udp) {
 }
 
 int gyre_udp_fd(const gyre_udp *udp) {
-    return udp->handle.fd;
+    return udp->fd;
 }
 
 gyre_loop *gyre_udp_loop(const gyre_udp *udp) {
