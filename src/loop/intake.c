@@ -1,5 +1,4 @@
 #include "loop/intake.h"
-#include "base/fd.h"
 #include "base/lesser.h"
 
 #include <errno.h>
@@ -146,7 +145,7 @@ static void serve_clients(struct gyre__intake *intake, struct gyre__handle *hand
         if (i == 1 && !has_client(handle)) {
             return;
         }
-        int result = gyre__fd_made(accept4(handle->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC));
+        int result = handle->type->accept(handle);
         if (result == -EAGAIN || result == -EINTR) {
             return;
         }

@@ -21,6 +21,7 @@ example_tests = [
   'http_proxy',
   'http_restart',
   'http_syntax',
+  'http_systemd',
   'kv',
   'proxy',
   'rate_limit',

@@ -1,5 +1,6 @@
 /* The workloads with sockets. */
 #include "io/net/bind.h"
+#include "io/net/fd_queue.h"
 #include "workload.h"
 
 #include <limits.h>
@@ -132,6 +133,11 @@ static void adopt_pair(gyre_loop *loop, struct client *client) {
     }
 }
 
+/* With no timeout, a connect waits for a descriptor however long that takes. */
+static bool waits_for_good(const gyre_loop *loop) {
+    return gyre__fd_queue_is_busy(loop) && gyre_loop_now(loop) > GYRE_SEC(12);
+}
+
 void use_connections(void) {
     for (size_t i = 0; i < MESSAGE; i++) {
         message[i] = (unsigned char)(i % 251);
@@ -155,8 +161,9 @@ void use_connections(void) {
         dial(loop, address, &clients[2]);
     }
     adopt_pair(loop, &clients[3]);
-    STEP_UNTIL(loop, gyre_loop_advance(loop, GYRE_SEC(1)) < 0 || clients_open == 0);
-    require(clients_open == 0);
+    STEP_UNTIL(loop, gyre_loop_advance(loop, GYRE_SEC(1)) < 0 || clients_open == 0 ||
+                         waits_for_good(loop));
+    require(clients_open == 0 || waits_for_good(loop));
     gyre_loop_free(loop);
 }
 
@@ -236,7 +243,8 @@ static void dial_and_move_away(void) {
         dial(loop, "unix:relative", &client);
     }
     require_ok(chdir("/"));
-    STEP_UNTIL(loop, gyre_loop_advance(loop, GYRE_SEC(1)) < 0 || clients_open == 0);
+    STEP_UNTIL(loop, gyre_loop_advance(loop, GYRE_SEC(1)) < 0 || clients_open == 0 ||
+                         waits_for_good(loop));
     gyre_loop_free(loop);
 }
 

@@ -1,5 +1,6 @@
 /* Hand-over and socket activation, with one process in both parts. The tests of gyre-http do it
  * between real ones. */
+#include "faults/wrap.h"
 #include "net/fixture.h"
 
 #include <errno.h>
@@ -7,12 +8,14 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 enum {
     FIRST_PASSED = 3,
     MOST_PASSED = 3,
     CLIENTS = 96,
+    MANY = 200,
 };
 
 /* Keeps the numbers for what will be passed, and so comes first in a test. */
@@ -198,6 +201,146 @@ static void activation_gives_every_stream_socket_and_leaves_the_rest(void **stat
     require_ok(unlink(path_in(&path)));
 }
 
+static void activation_survives_sd_listen_fds_and_gives_a_socket_only_once(void **state) {
+    (void)state;
+    reserve(1);
+    struct port port = listening_port("127.0.0.1:0");
+    require(dup3(port.fd, FIRST_PASSED, O_CLOEXEC) == FIRST_PASSED); /* as that call leaves it */
+    close(port.fd);
+    activate(getpid(), "1", "web");
+    gyre_loop *loop = new_loop(GYRE_CLOCK_VIRTUAL);
+    struct record record = {0};
+    assert_listens_on(inherit(loop, "web", &record), &port.address);
+    assert_int_not_equal(gyre_listener_fd(inherit(loop, "*", &record)), FIRST_PASSED);
+    gyre_loop_free(loop);
+}
+
+static void a_connection_from_accept_yes_is_refused_in_words(void **state) {
+    (void)state;
+    reserve(0);
+    int ends[2];
+    require(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0 && ends[0] == FIRST_PASSED);
+    gyre_loop *loop = new_loop(GYRE_CLOCK_VIRTUAL);
+    const char *const names[][2] = {{"connection", "*"}, {"connection", "web"}, {"web", "web"}};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        activate(getpid(), "1", names[i][0]);
+        int error = gyre_listen(NULL, loop, "127.0.0.1:0", &(gyre_conn_options){0},
+                                &(gyre_listen_options){.inherit = names[i][1]});
+        assert_int_equal(error, -EINVAL);
+        assert_non_null(strstr(gyre_strerror(error), "Accept=no"));
+    }
+    gyre_loop_free(loop);
+    close(ends[0]);
+    close(ends[1]);
+}
+
+/* ---- Addresses ---- */
+
+enum outcome {
+    TAKES = 1,
+    BINDS,
+};
+
+/* The heir is told `host` with the predecessor's port, or else `whole`. */
+static int succeed(const char *old, const char *host, const char *whole) {
+    reserve(1);
+    gyre_loop *loop = new_loop(GYRE_CLOCK_VIRTUAL);
+    struct record record = {0};
+    const gyre_listen_options options = {.inherit = "web"};
+    gyre_listener *listener = listen_on(loop, old, &record, options);
+    gyre_handover *handover = NULL;
+    require_ok(gyre_listener_hand_over(&handover, listener));
+    pass(handover);
+    struct text told = with_port(host ? host : "", gyre_listener_address(listener));
+    int result =
+        gyre_listen(&listener, loop, host ? told.text : whole, &(gyre_conn_options){0}, &options);
+    if (result == 0) {
+        result = gyre_listener_fd(listener) == FIRST_PASSED ? TAKES : BINDS;
+    }
+    require_ok(gyre_notify_ready()); /* closes the socket, unless it was taken */
+    assert_int_equal(fcntl(FIRST_PASSED, F_GETFD) >= 0, result == TAKES);
+    gyre_handover_end(handover, false);
+    gyre_loop_free(loop);
+    return result;
+}
+
+static void an_heir_listens_where_it_is_told_or_fails(void **state) {
+    (void)state;
+    unsetenv("NOTIFY_SOCKET");
+    assert_int_equal(succeed("127.0.0.1:0", "127.0.0.1", NULL), TAKES);
+    assert_int_equal(succeed("localhost:0", "localhost", NULL), TAKES);
+    assert_int_equal(succeed("127.0.0.1:0", "127.0.0.2", NULL), BINDS);
+    assert_int_equal(succeed("127.0.0.2:0", "localhost", NULL), BINDS);
+    assert_int_equal(succeed("127.0.0.2:0", NULL, "127.0.0.1:0"), BINDS);
+    assert_int_equal(succeed("127.0.0.1:0", "", NULL), -EADDRINUSE);
+    assert_int_equal(succeed(":0", "", NULL), TAKES);
+    assert_int_equal(succeed(":0", "127.0.0.1", NULL), -EADDRINUSE);
+    assert_int_equal(succeed("127.0.0.1:0", NULL, "nonsense"), -EINVAL);
+
+    struct port taken = listening_port("127.0.0.1:0");
+    int moved = fcntl(taken.fd, F_DUPFD, 100);
+    close(taken.fd);
+    assert_int_equal(succeed("127.0.0.1:0", NULL, text_of(&taken.address).text), -EADDRINUSE);
+    close(moved);
+
+    struct text path = fresh_path();
+    struct text name = fresh_abstract_name();
+    assert_int_equal(succeed(path.text, NULL, path.text), TAKES);
+    assert_int_equal(succeed(name.text, NULL, name.text), TAKES);
+    assert_int_equal(succeed(fresh_path().text, NULL, fresh_path().text), BINDS);
+    assert_int_equal(succeed(fresh_path().text, NULL, "127.0.0.1:0"), BINDS);
+}
+
+static void an_heir_binds_the_addresses_of_a_name_that_it_was_not_given(void **state) {
+    (void)state;
+    reserve(1);
+    gyre_loop *loop = new_loop(GYRE_CLOCK_VIRTUAL);
+    struct record record = {0};
+    gyre_listen_options options = {.inherit = "web", .all_addresses = true};
+    gyre_listener *listeners[] = {listen_on(loop, "localhost:0", &record, options),
+                                  inherit(loop, "web", &record)};
+    gyre_handover *handovers[3] = {0};
+    require_ok(gyre_listener_hand_over(&handovers[0], listeners[0]));
+    require_ok(gyre_listener_hand_over(&handovers[1], listeners[1]));
+    pass(handovers[1]);
+    gyre_listener *heir = listen_on(loop, "localhost:0", &record, options);
+    assert_listens_on(heir, gyre_listener_address(listeners[1]));
+    require_ok(gyre_listener_hand_over(&handovers[2], heir));
+    assert_int_equal(handovers[2]->fd_count, handovers[0]->fd_count);
+    for (size_t i = 0; i < COUNT_OF(handovers); i++) {
+        gyre_handover_end(handovers[i], false);
+    }
+    gyre_loop_free(loop);
+}
+
+static size_t inode_checks;
+
+WRAP_LARGE_FILE(int, fstat, int fd, struct stat *status) {
+    inode_checks++;
+    return REAL(fstat)(fd, status);
+}
+
+static void each_of_many_listeners_is_looked_at_once_on_each_side(void **state) {
+    (void)state;
+    reserve(MANY);
+    gyre_loop *loop = new_loop(GYRE_CLOCK_VIRTUAL);
+    struct record record = {0};
+    gyre_handover *handover = NULL;
+    char names[MANY][8];
+    inode_checks = 0;
+    for (int i = 0; i < MANY; i++) {
+        (void)snprintf(names[i], sizeof names[i], "n%d", i);
+        require_ok(gyre_listener_hand_over(&handover, inherit(loop, names[i], &record)));
+    }
+    pass(handover);
+    for (int i = MANY - 1; i >= 0; i--) {
+        assert_int_equal(gyre_listener_fd(inherit(loop, names[i], &record)), FIRST_PASSED + i);
+    }
+    assert_int_equal(inode_checks, 2 * MANY);
+    gyre_handover_end(handover, true);
+    gyre_loop_free(loop);
+}
+
 /* ---- Groups ---- */
 
 static void greet(gyre_conn *conn) {
@@ -256,10 +399,16 @@ static void a_group_serves_every_socket_of_a_larger_or_smaller_one(void **state)
 }
 
 int main(void) {
-    for (int i = 0; i < MOST_PASSED; i++) {
+    for (int i = 0; i < MANY; i++) {
         close(FIRST_PASSED + i);
     }
     const struct CMUnitTest tests[] = {
+        /* First, while no listener has had the descriptor's number, as in a new process. */
+        cmocka_unit_test(activation_survives_sd_listen_fds_and_gives_a_socket_only_once),
+        cmocka_unit_test(a_connection_from_accept_yes_is_refused_in_words),
+        cmocka_unit_test(an_heir_listens_where_it_is_told_or_fails),
+        cmocka_unit_test(an_heir_binds_the_addresses_of_a_name_that_it_was_not_given),
+        cmocka_unit_test(each_of_many_listeners_is_looked_at_once_on_each_side),
         cmocka_unit_test(the_heir_gets_the_backlog_and_in_the_end_drains_it_and_removes_the_file),
         cmocka_unit_test(an_heir_that_gives_up_leaves_everything_as_it_was),
         cmocka_unit_test(a_drain_in_the_midst_of_a_hand_over_spares_the_socket),

@@ -5,7 +5,14 @@ foreach topic : ['address', 'backlog', 'connect', 'drain', 'listener', 'unix']
 endforeach
 
 test_programs += [
-  {'name': 'net/handover', 'sources': [net_fixture, files('handover.c')], 'threads': true},
+  {'name': 'net/descriptors', 'sources': [net_fixture, files('descriptors.c')]},
+  {
+    'name': 'net/handover',
+    'sources': [net_fixture, files('handover.c')],
+    'link_args': '-Wl,--wrap=fstat' + large_file_suffix,
+    'threads': true,
+  },
+  {'name': 'net/restart', 'sources': [net_fixture, files('restart.c')], 'threads': true},
   {
     'name': 'net/listen_options',
     'sources': [net_fixture, files('listen_options.c')],

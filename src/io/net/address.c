@@ -142,7 +142,12 @@ static int parse_host(struct gyre__endpoint *out, const char *text, size_t lengt
     }
     if (text[0] == '[' && text[length - 1] == ']') {
         memcpy(out->host, text + 1, length - 2);
-        return parse_ipv6(&out->address, out->host, out->port);
+        int error = parse_ipv6(&out->address, out->host, out->port);
+        if (error == -EMFILE || error == -ENFILE) { /* leaves the interface's name to a lookup */
+            out->kind = GYRE__ENDPOINT_NAME;
+            return 0;
+        }
+        return error;
     }
     memcpy(out->host, text, length);
     if (strspn(out->host, DIGITS ".") == length) { /* so that 1.2.3 is an error, not a name */
@@ -205,6 +210,9 @@ int gyre_address_parse(gyre_address *out, const char *text) {
     int error = gyre__endpoint_parse(&endpoint, text);
     if (error < 0) {
         return error;
+    }
+    if (endpoint.kind == GYRE__ENDPOINT_NAME && strchr(endpoint.host, '%')) {
+        return -EMFILE;
     }
     if (endpoint.kind != GYRE__ENDPOINT_ADDRESS) {
         return gyre__invalid("this address must be numeric, such as 127.0.0.1:80, or a Unix one");

@@ -1,10 +1,13 @@
 #include "io/net/dial.h"
 #include "base/invalid.h"
 #include "io/net/base_dir.h"
+#include "io/net/fd_queue.h"
 #include "io/net/resolver.h"
 #include "io/net/socket.h"
 #include "loop/loop.h"
 #include "loop/reminder.h"
+
+#include <gyre/stats.h>
 
 #include <errno.h>
 #include <netinet/in.h>
@@ -34,8 +37,9 @@ struct gyre__dial {
     gyre_address local; /* to bind first, unless its length is 0 */
 
     struct gyre__endpoint endpoint;
-    int base_dir;
+    struct gyre__saved_dir base_dir;
     struct gyre__query query;
+    struct gyre__fd_waiter waiter;
 
     struct attempt *attempts;
     size_t attempt_count;
@@ -119,7 +123,7 @@ static int start_connecting(int fd, const struct attempt *attempt) {
     if (is_tcp(attempt)) {
         gyre__socket_set_tcp_defaults(fd);
     }
-    error = gyre__base_dir_connect(attempt->dial->base_dir, fd, &attempt->address);
+    error = gyre__saved_dir_connect(&attempt->dial->base_dir, fd, &attempt->address);
     return error == -EINPROGRESS ? 0 : error;
 }
 
@@ -151,13 +155,28 @@ static int begin(struct attempt *attempt) {
     return error;
 }
 
-static void begin_due_attempts(struct gyre__dial *dial) {
+static bool is_waiting_for_fd(const struct gyre__dial *dial) {
+    return gyre__linked(&dial->waiter.link);
+}
+
+/* A waiter holds no descriptor, or a crowd of them could hold all there are. */
+static int wait_for_fd(struct gyre__dial *dial) {
+    gyre__saved_dir_close_fd(&dial->base_dir);
+    return gyre__fd_queue_join(dial->loop, &dial->waiter);
+}
+
+/* False if it has to wait for a descriptor. */
+static bool begin_due_attempts(struct gyre__dial *dial) {
     while (dial->started < dial->attempt_count && !gyre_timer_pending(&dial->stagger)) {
         struct attempt *attempt = &dial->attempts[dial->started];
-        int error = begin(attempt);
+        bool has_to_line_up = !is_waiting_for_fd(dial) && gyre__fd_queue_is_busy(dial->loop);
+        int error = has_to_line_up ? -EMFILE : begin(attempt);
+        if (gyre__is_fd_shortage(error) && wait_for_fd(dial) == 0) {
+            return false;
+        }
         if (error == -EAGAIN && !is_tcp(attempt)) {
             gyre_timer_start(dial->loop, &dial->stagger, BACKLOG_RETRY_DELAY);
-            return;
+            break;
         }
         dial->started++;
         if (error < 0 && (dial->result.error == 0 || dial->result.error == -EAFNOSUPPORT)) {
@@ -166,6 +185,7 @@ static void begin_due_attempts(struct gyre__dial *dial) {
             gyre_timer_start(dial->loop, &dial->stagger, ATTEMPT_DELAY);
         }
     }
+    return true;
 }
 
 /* ---- Addresses ---- */
@@ -202,8 +222,20 @@ static int plan_found(struct gyre__dial *dial, const struct addrinfo *found) {
     return 0;
 }
 
+static bool has_other_connections(const gyre_loop *loop) {
+    gyre_stats stats;
+    gyre_loop_stats(&stats, loop);
+    return stats.connections > 1;
+}
+
+/* A lookup costs a thread each time, so it is repeated only if some connection may yet give a
+ * descriptor back. */
 static void looked_up(struct gyre__query *query, const struct addrinfo *found, int error) {
     struct gyre__dial *dial = GYRE__OWNER(query, struct gyre__dial, query);
+    if (gyre__is_fd_shortage(error) && has_other_connections(dial->loop) &&
+        wait_for_fd(dial) == 0) {
+        return;
+    }
     dial->result.lookup_failed = error < 0;
     dial->result.error = error < 0 ? error : plan_found(dial, found);
     reconsider(dial);
@@ -222,7 +254,30 @@ static int find_addresses(struct gyre__dial *dial) {
     return 0;
 }
 
+static bool retry_lookup(struct gyre__dial *dial) {
+    int probe = gyre__socket_open(AF_UNIX, SOCK_DGRAM);
+    if (gyre__is_fd_shortage(probe)) {
+        return false;
+    }
+    if (probe >= 0) {
+        close(probe);
+    }
+    dial->result.error = find_addresses(dial);
+    dial->result.lookup_failed = dial->result.error < 0;
+    return true;
+}
+
 /* ---- The dial ---- */
+
+static bool retry(struct gyre__fd_waiter *waiter) {
+    struct gyre__dial *dial = GYRE__OWNER(waiter, struct gyre__dial, waiter);
+    bool goes_on =
+        dial->result.fd >= 0 || (dial->attempts ? begin_due_attempts(dial) : retry_lookup(dial));
+    if (goes_on) {
+        reconsider(dial);
+    }
+    return goes_on;
+}
 
 static void destroy(struct gyre__handle *handle) {
     struct gyre__dial *dial = dial_of(handle);
@@ -236,7 +291,8 @@ static void destroy(struct gyre__handle *handle) {
         gyre__socket_close_with_reset(dial->result.fd, dial->result.is_tcp);
     }
     gyre__query_cancel(&dial->query);
-    gyre__base_dir_close(dial->base_dir);
+    gyre__fd_queue_leave(&dial->waiter);
+    gyre__saved_dir_free(&dial->base_dir);
     gyre_timer_stop(dial->loop, &dial->stagger);
     gyre__handle_remove(dial->loop, handle);
     free(dial->attempts);
@@ -249,8 +305,8 @@ static void settle(struct gyre__handle *handle) {
         return;
     }
     if (dial->done && dial->result.fd < 0) {
-        begin_due_attempts(dial);
-        if (dial->under_way > 0 || dial->started < dial->attempt_count) {
+        if (is_waiting_for_fd(dial) || !begin_due_attempts(dial) || dial->under_way > 0 ||
+            dial->started < dial->attempt_count) {
             return;
         }
     }
@@ -274,15 +330,19 @@ int gyre__dial_start(struct gyre__dial **out, gyre_loop *loop,
     if (!dial) {
         return -ENOMEM;
     }
-    *dial = (struct gyre__dial){
-        .loop = loop, .done = done, .owner = owner, .result.fd = -1, .endpoint = *endpoint};
+    *dial = (struct gyre__dial){.loop = loop,
+                                .done = done,
+                                .owner = owner,
+                                .result.fd = -1,
+                                .endpoint = *endpoint,
+                                .waiter.retry = retry};
     gyre__reminder_init(loop, &dial->stagger, &dial->handle);
     int error = gyre__handle_add(loop, &dial->handle, &dial_type, -1);
     if (error < 0) {
         free(dial);
         return error;
     }
-    error = gyre__base_dir_open(&dial->base_dir, &endpoint->address);
+    error = gyre__saved_dir_init(&dial->base_dir, &endpoint->address);
     if (error == 0) {
         error = find_addresses(dial);
     }
@@ -318,5 +378,6 @@ bool gyre__dial_has_connected(const struct gyre__dial *dial) {
 void gyre__dial_abandon(struct gyre__dial *dial) {
     dial->done = NULL;
     gyre__query_cancel(&dial->query);
+    gyre__fd_queue_leave(&dial->waiter);
     reconsider(dial);
 }

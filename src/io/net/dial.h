@@ -1,5 +1,6 @@
 /* Dialling: from an endpoint to a connected socket. A name is looked up, and its addresses race as
- * in RFC 8305. The owner decides how long that may take, and whether it keeps the loop alive. */
+ * in RFC 8305. If the process has no descriptor, the dial waits for one. The owner decides how long
+ * all that may take, and whether it keeps the loop alive. */
 #ifndef GYRE_IO_NET_DIAL_H
 #define GYRE_IO_NET_DIAL_H
 

@@ -3,6 +3,7 @@ gyre_sources += files(
   'base_dir.c',
   'bind.c',
   'dial.c',
+  'fd_queue.c',
   'match.c',
   'reply.c',
   'resolver.c',

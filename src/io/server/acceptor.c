@@ -1,5 +1,4 @@
 #include "io/server/acceptor.h"
-#include "base/fd.h"
 #include "io/net/socket.h"
 
 #include <errno.h>
@@ -35,13 +34,23 @@ int gyre__acceptor_new(struct gyre__acceptor **out, gyre_loop *loop,
     return 0;
 }
 
+int gyre__acceptor_accept(struct gyre__handle *handle) {
+    struct gyre__acceptor *acceptor = GYRE__OWNER(handle, struct gyre__acceptor, handle);
+    return gyre__accept_within_reserve(&acceptor->headroom, acceptor->gate->fd);
+}
+
+static void turn_away(const struct gyre__acceptor *acceptor, int fd) {
+    gyre__socket_close_with_reset(fd, acceptor->is_tcp);
+    gyre__fd_reserve_count_closed(1);
+}
+
 int gyre__acceptor_admit(struct gyre__acceptor *acceptor, int fd) {
     if (acceptor->admitted++ < acceptor->early_clients) {
         gyre__socket_add_tcp_defaults(fd);
     }
     int error = gyre__members_admit(acceptor->members, fd, acceptor->is_tcp);
     if (error < 0) {
-        gyre__socket_close_with_reset(fd, acceptor->is_tcp);
+        turn_away(acceptor, fd);
     }
     return error;
 }
@@ -67,8 +76,7 @@ static void end_serving(struct gyre__acceptor *acceptor) {
 static int collect(struct gyre__acceptor *acceptor) {
     int result = -EAGAIN;
     if (acceptor->state == GYRE__ACCEPTOR_COLLECTING && acceptor->allowance > 0) {
-        result =
-            gyre__fd_made(accept4(acceptor->gate->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC));
+        result = gyre__acceptor_accept(&acceptor->handle);
     }
     acceptor->allowance -= result >= 0;
     /* Accepting can fail for want of a descriptor even though nobody is waiting. */
@@ -110,7 +118,7 @@ void gyre__acceptor_stop(struct gyre__acceptor *acceptor) {
     end_serving(acceptor);
     leave(acceptor);
     while (acceptor->queue_start < acceptor->queue_end) {
-        gyre__socket_close_with_reset(acceptor->queue[acceptor->queue_start++], acceptor->is_tcp);
+        turn_away(acceptor, acceptor->queue[acceptor->queue_start++]);
     }
 }
 

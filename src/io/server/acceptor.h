@@ -2,6 +2,7 @@
 #ifndef GYRE_IO_SERVER_ACCEPTOR_H
 #define GYRE_IO_SERVER_ACCEPTOR_H
 
+#include "io/server/fd_reserve.h"
 #include "io/server/gate.h"
 #include "io/server/members.h"
 #include "loop/loop.h"
@@ -22,6 +23,7 @@ struct gyre__acceptor {
     bool is_tcp;
     bool outwaits_ring;    /* see ring_may_hold_socket */
     uint64_t withdrawn_in; /* the turn */
+    struct gyre__fd_headroom headroom;
     uint64_t admitted;
     uint32_t early_clients;
     uint32_t allowance; /* of clients to collect */
@@ -31,13 +33,17 @@ struct gyre__acceptor {
     size_t queue_start, queue_end;
 };
 
-/* `type` has `accepted` alone. It takes a reference to the gate. -ENOMEM, -ECANCELED. */
+/* `type` has `accept` and `accepted` alone. It takes a reference to the gate. -ENOMEM, -ECANCELED.
+ */
 int gyre__acceptor_new(struct gyre__acceptor **out, gyre_loop *loop,
                        const struct gyre__handle_type *type, struct gyre__members *members,
                        struct gyre__gate *gate);
 
 /* Inside a turn or the teardown, unless it has never been settled. */
 void gyre__acceptor_free(struct gyre__acceptor *acceptor);
+
+/* For the type's `accept`. */
+int gyre__acceptor_accept(struct gyre__handle *handle);
 
 /* Makes a connection of an accepted socket, or resets it. */
 int gyre__acceptor_admit(struct gyre__acceptor *acceptor, int fd);

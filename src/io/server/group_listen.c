@@ -54,7 +54,8 @@ static int deal(const gyre_group *group, const struct gyre__gates *gates) {
 
 static int open_gates(gyre_group *group, const char *address, const gyre_listen_options *options) {
     struct gyre__gates gates = {0};
-    int error = gyre__gates_inherit_or_bind(&gates, group->size, address, options);
+    int error = gyre__gates_inherit_or_bind(&gates, &group->members[0].set->passed, group->size,
+                                            address, options);
     if (error == 0) {
         error = deal(group, &gates);
     }

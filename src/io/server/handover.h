@@ -3,7 +3,7 @@
 #ifndef GYRE_IO_SERVER_HANDOVER_H
 #define GYRE_IO_SERVER_HANDOVER_H
 
-#include "io/server/gate.h"
+#include "io/server/passed.h"
 
 #include <gyre/handover.h>
 
@@ -14,7 +14,8 @@ bool gyre__is_gate_name(const char *name);
 
 /* Borrows what has been passed under `options->inherit`, or else binds `copies` gates for each
  * address. `gates` is empty beforehand, and the caller's to empty even after a failure. */
-int gyre__gates_inherit_or_bind(struct gyre__gates *gates, size_t copies, const char *address,
+int gyre__gates_inherit_or_bind(struct gyre__gates *gates, struct gyre__passed_cache *cache,
+                                size_t copies, const char *address,
                                 const gyre_listen_options *options);
 
 #endif

@@ -3,7 +3,6 @@
 #include "io/net/match.h"
 #include "io/net/socket.h"
 #include "io/server/handover.h"
-#include "io/server/passed.h"
 
 #include <errno.h>
 #include <string.h>
@@ -91,10 +90,11 @@ static int borrow_matching(struct gyre__gates *gates, size_t copies, const char 
     return error;
 }
 
-static int borrow_from_predecessor(struct gyre__gates *gates, size_t copies, const char *address,
+static int borrow_from_predecessor(struct gyre__gates *gates, struct gyre__passed_cache *cache,
+                                   size_t copies, const char *address,
                                    const gyre_listen_options *options) {
     const struct gyre__passed *passed;
-    int count = gyre__passed_find(&passed, GYRE__PREDECESSOR, options->inherit);
+    int count = gyre__passed_find(&passed, cache, GYRE__PREDECESSOR, options->inherit);
     int error = count < 0 ? count : 0;
     bool has_bound = false;
     for (int i = 0; i < count; i++) {
@@ -114,9 +114,9 @@ static int borrow_from_predecessor(struct gyre__gates *gates, size_t copies, con
 
 /* ---- From a supervisor ---- */
 
-static bool has_connection(const char *name) {
+static bool has_connection(struct gyre__passed_cache *cache, const char *name) {
     const struct gyre__passed *passed;
-    int count = gyre__passed_find(&passed, GYRE__SUPERVISOR, name);
+    int count = gyre__passed_find(&passed, cache, GYRE__SUPERVISOR, name);
     for (int i = 0; i < count; i++) {
         gyre_address address;
         if (gyre__socket_inspect_stream(&address, passed[i].fd) == 0 &&
@@ -127,26 +127,30 @@ static bool has_connection(const char *name) {
     return false;
 }
 
-static int borrow_from_supervisor(struct gyre__gates *gates, const char *name) {
+static int borrow_from_supervisor(struct gyre__gates *gates, struct gyre__passed_cache *cache,
+                                  const char *name) {
     const struct gyre__passed *passed;
-    int count = gyre__passed_find(&passed, GYRE__SUPERVISOR, name);
+    int count = gyre__passed_find(&passed, cache, GYRE__SUPERVISOR, name);
     int error = count < 0 ? count : 0;
     for (int i = 0; i < count && error == 0; i++) {
         error = consider(gates, &passed[i]);
     }
     /* Unless told otherwise, systemd gives such a socket the name "connection". */
-    if (error == 0 && gates->count == 0 && (has_connection(name) || has_connection("connection"))) {
+    if (error == 0 && gates->count == 0 &&
+        (has_connection(cache, name) || has_connection(cache, "connection"))) {
         error = gyre__invalid("the supervisor passed a connection in place of a listening socket; "
                               "set Accept=no in the socket unit");
     }
     return error;
 }
 
-int gyre__gates_inherit_or_bind(struct gyre__gates *gates, size_t copies, const char *address,
+int gyre__gates_inherit_or_bind(struct gyre__gates *gates, struct gyre__passed_cache *cache,
+                                size_t copies, const char *address,
                                 const gyre_listen_options *options) {
-    int error = options->inherit ? borrow_from_predecessor(gates, copies, address, options) : 0;
+    int error =
+        options->inherit ? borrow_from_predecessor(gates, cache, copies, address, options) : 0;
     if (error == 0 && gates->count == 0 && options->inherit) {
-        error = borrow_from_supervisor(gates, options->inherit);
+        error = borrow_from_supervisor(gates, cache, options->inherit);
     }
     return error < 0 || gates->count > 0 ? error : bind_copies(gates, copies, address, options);
 }

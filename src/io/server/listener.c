@@ -89,7 +89,10 @@ static void accepted(struct gyre__handle *handle, int result) {
     }
 }
 
-static const struct gyre__handle_type acceptor_type = {.accepted = accepted};
+static const struct gyre__handle_type acceptor_type = {
+    .accept = gyre__acceptor_accept,
+    .accepted = accepted,
+};
 
 /* ---- Ending ---- */
 
@@ -115,6 +118,7 @@ void gyre__listener_free(gyre_listener *listener) {
     gyre_timer_stop(listener->loop, &listener->drain_timer);
     gyre__listener_set_remove(listener->set, &listener->in_set);
     gyre__handle_remove(listener->loop, &listener->handle);
+    gyre__fd_reserve_count_closed(listener->members.count);
     gyre__members_close(&listener->members);
     free(listener);
 }
@@ -240,6 +244,7 @@ static void discard(struct gyre__handle *handle) {
 }
 
 static void member_left(struct gyre__members *members) {
+    gyre__fd_reserve_count_closed(1);
     unsettle(GYRE__OWNER(members, gyre_listener, members));
 }
 
@@ -378,7 +383,8 @@ int gyre_listen(gyre_listener **out, gyre_loop *loop, const char *address,
         return error;
     }
     struct gyre__gates gates = {0};
-    error = gyre__gates_inherit_or_bind(&gates, 1, address, &listener->options);
+    error =
+        gyre__gates_inherit_or_bind(&gates, &listener->set->passed, 1, address, &listener->options);
     return start_or_free(out, listener, &gates, error);
 }
 

@@ -15,6 +15,7 @@ static void discard(struct gyre__handle *handle) {
         gyre__list_clear(&set->lists[list]);
     }
     gyre__handle_remove(set->loop, handle);
+    gyre__passed_cache_free(&set->passed);
     pthread_mutex_destroy(&set->lock);
     free(set);
 }

@@ -2,6 +2,7 @@
 #ifndef GYRE_IO_SERVER_LISTENER_SET_H
 #define GYRE_IO_SERVER_LISTENER_SET_H
 
+#include "io/server/passed.h"
 #include "loop/loop.h"
 
 #include <gyre/group.h>
@@ -21,6 +22,7 @@ struct gyre__listener_set {
     gyre_group *group;    /* or NULL */
     pthread_mutex_t lock; /* lets another loop of the group read the list of those accepting */
     struct gyre__link lists[GYRE__LISTENER_LISTS];
+    struct gyre__passed_cache passed;
 
     bool is_draining; /* then a new listener drains at once, until the deadline */
     gyre_ns deadline;

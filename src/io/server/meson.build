@@ -1,6 +1,7 @@
 gyre_sources += files(
   'acceptor.c',
   'broadcast.c',
+  'fd_reserve.c',
   'gate.c',
   'group.c',
   'group_drain.c',

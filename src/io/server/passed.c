@@ -83,15 +83,18 @@ void gyre__passed_close_unclaimed(void) {
     }
 }
 
-/* ---- The index, which spares each listener a pass over all the others ---- */
+/* ---- The index ---- */
 
-struct index {
+struct gyre__passed_index {
     size_t count;
     const char *text;              /* a copy of the variable that it was made from */
     struct gyre__passed entries[]; /* `count` by descriptor, and then the same by name */
 };
 
-static struct index *indexes[2]; /* by passer; they last as long as the process */
+void gyre__passed_cache_free(struct gyre__passed_cache *cache) {
+    free(cache->indexes[GYRE__PREDECESSOR]);
+    free(cache->indexes[GYRE__SUPERVISOR]);
+}
 
 static int compare_names(const struct gyre__passed *a, const struct gyre__passed *b) {
     int order = memcmp(a->name, b->name, (size_t)gyre__lesser(a->name_len, b->name_len));
@@ -105,9 +108,11 @@ static int by_name_and_fd(const void *first, const void *second) {
     return order != 0 ? order : a->fd - b->fd;
 }
 
-static struct index *new_index(enum gyre__passer passer, const char *text, size_t count) {
+static struct gyre__passed_index *new_index(enum gyre__passer passer, const char *text,
+                                            size_t count) {
     size_t text_size = strlen(text) + 1;
-    struct index *index = calloc(1, sizeof *index + 2 * count * sizeof *index->entries + text_size);
+    struct gyre__passed_index *index =
+        calloc(1, sizeof *index + 2 * count * sizeof *index->entries + text_size);
     if (!index) {
         return NULL;
     }
@@ -147,8 +152,7 @@ static int count_from_predecessor(const char *text) {
 }
 
 /* Returns how many entries it has. With none there may be no index. */
-static int update_index(enum gyre__passer passer) {
-    struct index **index = &indexes[passer];
+static int update_index(struct gyre__passed_index **index, enum gyre__passer passer) {
     bool is_supervisor = passer == GYRE__SUPERVISOR;
     const char *text = variable(is_supervisor ? "LISTEN_FDNAMES" : "GYRE_HANDOVER");
     bool is_same = *index && strcmp((*index)->text, text) == 0;
@@ -163,12 +167,13 @@ static int update_index(enum gyre__passer passer) {
     return count;
 }
 
-int gyre__passed_find(const struct gyre__passed **out, enum gyre__passer passer, const char *name) {
-    int count = update_index(passer);
+int gyre__passed_find(const struct gyre__passed **out, struct gyre__passed_cache *cache,
+                      enum gyre__passer passer, const char *name) {
+    int count = update_index(&cache->indexes[passer], passer);
     if (count <= 0) {
         return count;
     }
-    *out = indexes[passer]->entries;
+    *out = cache->indexes[passer]->entries;
     if (strcmp(name, "*") == 0) {
         return count;
     }

@@ -31,10 +31,19 @@ struct gyre__passed {
  * there is none, or it is malformed. */
 bool gyre__passed_read(struct gyre__passed *out, const char **text);
 
+/* The variables, parsed and sorted, so that each listener need not read all of them. Zeroed, it is
+ * empty. */
+struct gyre__passed_cache {
+    struct gyre__passed_index *indexes[2]; /* by passer */
+};
+
+void gyre__passed_cache_free(struct gyre__passed_cache *cache);
+
 /* Finds the sockets of a name, or with "*" all, in the order of their descriptors. Returns how many
- * `*out` points to; they are valid until the next call. The variables are indexed once, so one
- * thread at a time may call this. -ENOMEM. -EBADMSG: LISTEN_FDS is no count. */
-int gyre__passed_find(const struct gyre__passed **out, enum gyre__passer passer, const char *name);
+ * `*out` points to; they are valid until the next call. -ENOMEM. -EBADMSG: LISTEN_FDS is no count.
+ */
+int gyre__passed_find(const struct gyre__passed **out, struct gyre__passed_cache *cache,
+                      enum gyre__passer passer, const char *name);
 
 /* Whether the descriptor is still the one that was passed, and no listener has taken it. */
 bool gyre__passed_is_unclaimed(const struct gyre__passed *passed);

@@ -50,6 +50,7 @@ struct gyre__handle_type {
      * straight before its `accepted`, and the rest stay in the socket's backlog. */
     void (*ready)(struct gyre__handle *handle, unsigned events);
     void (*received)(struct gyre__handle *handle, const void *bytes, ssize_t result);
+    int (*accept)(struct gyre__handle *handle); /* gives `accepted` its result, or -EAGAIN */
     void (*accepted)(struct gyre__handle *handle, int result);
     /* Runs no user callback: it may come inside the send, or while the loop is freed.
      * Otherwise it precedes every callback of the next turn, and the return of the run. */
