@@ -7,13 +7,13 @@
 enum {
     QUEUE_SIZE = 1024,
     CLIENTS_IN_BATCH = 64,
-    /* Ends the collecting from a gate that cannot be barred, whatever keeps arriving. */
+    /* Ends the collecting from a socket that cannot refuse newcomers, whatever keeps arriving. */
     MOST_IN_BACKLOG = 65536,
 };
 
 int gyre__acceptor_new(struct gyre__acceptor **out, gyre_loop *loop,
                        const struct gyre__handle_type *type, struct gyre__members *members,
-                       struct gyre__gate *gate) {
+                       struct gyre__listen_socket *sock) {
     struct gyre__acceptor *acceptor = malloc(sizeof *acceptor);
     if (!acceptor) {
         return -ENOMEM;
@@ -21,7 +21,7 @@ int gyre__acceptor_new(struct gyre__acceptor **out, gyre_loop *loop,
     *acceptor = (struct gyre__acceptor){
         .loop = loop,
         .members = members,
-        .is_tcp = gyre__gate_is_tcp(gate),
+        .is_tcp = gyre__listen_socket_is_tcp(sock),
         .allowance = MOST_IN_BACKLOG,
     };
     int error = gyre__handle_add(loop, &acceptor->handle, type, -1);
@@ -29,14 +29,14 @@ int gyre__acceptor_new(struct gyre__acceptor **out, gyre_loop *loop,
         free(acceptor);
         return error;
     }
-    acceptor->gate = gyre__gate_retain(gate);
+    acceptor->sock = gyre__listen_socket_retain(sock);
     *out = acceptor;
     return 0;
 }
 
 int gyre__acceptor_accept(struct gyre__handle *handle) {
     struct gyre__acceptor *acceptor = GYRE__OWNER(handle, struct gyre__acceptor, handle);
-    return gyre__accept_within_reserve(&acceptor->headroom, acceptor->gate->fd);
+    return gyre__accept_within_reserve(&acceptor->headroom, acceptor->sock->fd);
 }
 
 static void turn_away(const struct gyre__acceptor *acceptor, int fd) {
@@ -60,15 +60,15 @@ int gyre__acceptor_admit(struct gyre__acceptor *acceptor, int fd) {
 static void leave(struct gyre__acceptor *acceptor) {
     if (acceptor->state != GYRE__ACCEPTOR_LEAVING) {
         acceptor->state = GYRE__ACCEPTOR_LEAVING;
-        gyre__gate_shut(acceptor->gate);
+        gyre__listen_socket_shut(acceptor->sock);
     }
 }
 
 static void end_serving(struct gyre__acceptor *acceptor) {
     if (acceptor->state == GYRE__ACCEPTOR_SERVING) {
         acceptor->state = GYRE__ACCEPTOR_COLLECTING;
-        acceptor->outwaits_ring =
-            acceptor->gate->origin != GYRE__GATE_ADOPTED && !gyre__gate_is_private(acceptor->gate);
+        acceptor->outwaits_ring = acceptor->sock->origin != GYRE__SOCKET_ADOPTED &&
+                                  !gyre__listen_socket_is_private(acceptor->sock);
     }
 }
 
@@ -81,7 +81,7 @@ static int collect(struct gyre__acceptor *acceptor) {
     acceptor->allowance -= result >= 0;
     /* Accepting can fail for want of a descriptor even though nobody is waiting. */
     if (result == -EAGAIN || result == -EINVAL ||
-        (result < 0 && !gyre__socket_has_input(acceptor->gate->fd))) {
+        (result < 0 && !gyre__socket_has_input(acceptor->sock->fd))) {
         leave(acceptor);
         return -EAGAIN;
     }
@@ -106,10 +106,10 @@ void gyre__acceptor_drain(struct gyre__acceptor *acceptor) {
         return;
     }
     end_serving(acceptor);
-    if (gyre__gate_has_successor(acceptor->gate)) {
+    if (gyre__listen_socket_has_successor(acceptor->sock)) {
         leave(acceptor);
-    } else if (gyre__gate_is_private(acceptor->gate)) {
-        gyre__gate_bar(acceptor->gate);
+    } else if (gyre__listen_socket_is_private(acceptor->sock)) {
+        gyre__listen_socket_refuse_newcomers(acceptor->sock);
         fill_queue(acceptor);
     }
 }
@@ -134,8 +134,8 @@ static bool ring_may_hold_socket(const struct gyre__acceptor *acceptor) {
 void gyre__acceptor_abandon(struct gyre__acceptor *acceptor) {
     acceptor->state = GYRE__ACCEPTOR_LEAVING;
     acceptor->handle.fd = -1;
-    gyre__gate_release(acceptor->gate);
-    acceptor->gate = NULL;
+    gyre__listen_socket_release(acceptor->sock);
+    acceptor->sock = NULL;
 }
 
 void gyre__acceptor_withdraw(struct gyre__acceptor *acceptor) {
@@ -173,7 +173,7 @@ int gyre__acceptor_wind_down(struct gyre__acceptor *acceptor) {
 void gyre__acceptor_free(struct gyre__acceptor *acceptor) {
     gyre__acceptor_stop(acceptor);
     gyre__handle_remove(acceptor->loop, &acceptor->handle);
-    gyre__gate_release(acceptor->gate);
+    gyre__listen_socket_release(acceptor->sock);
     free(acceptor->queue);
     free(acceptor);
 }

@@ -1,4 +1,4 @@
-/* A broadcast is one list of messages, in which each loop has a place. The last loop to pass a
+/* A broadcast is one list of messages, in which each loop has a position. The last loop to pass a
  * message frees it. One lock covers everything, and is never held over a callback. */
 #include "base/invalid.h"
 #include "io/server/group.h"
@@ -15,20 +15,20 @@ enum {
 
 struct message {
     struct message *next;
-    struct station *source;
+    struct participant *source;
     gyre_bytes *bytes;
     uint64_t tag;
     size_t awaited; /* loops that have yet to take it */
 };
 
 /* One loop's part. */
-struct station {
+struct participant {
     gyre_broadcast *broadcast;
     gyre_loop *loop;
-    struct gyre__message call;
-    struct message *place; /* the next that it is to take, or NULL */
-    size_t spent;          /* of its allowance */
-    bool is_called;
+    struct gyre__message wake_up;
+    struct message *position; /* the next that it is to take, or NULL */
+    size_t spent;             /* of its allowance */
+    bool is_woken;
     bool is_paused;
     bool was_refused;
     bool has_left;
@@ -40,17 +40,17 @@ struct gyre_broadcast {
     pthread_mutex_t lock;
     struct message *last; /* or NULL */
     size_t size;
-    struct station stations[];
+    struct participant participants[];
 };
 
 static size_t cost_of(const gyre_bytes *bytes) {
     return bytes->len + MESSAGE_OVERHEAD;
 }
 
-static struct station *station_of(gyre_broadcast *broadcast, const gyre_loop *loop) {
+static struct participant *participant_of(gyre_broadcast *broadcast, const gyre_loop *loop) {
     for (size_t i = 0; i < broadcast->size; i++) {
-        if (broadcast->stations[i].loop == loop) {
-            return &broadcast->stations[i];
+        if (broadcast->participants[i].loop == loop) {
+            return &broadcast->participants[i];
         }
     }
     return NULL;
@@ -58,33 +58,34 @@ static struct station *station_of(gyre_broadcast *broadcast, const gyre_loop *lo
 
 /* ---- With the lock held ---- */
 
-static bool has_message(const struct station *station) {
-    return station->place && !station->is_paused;
+static bool has_message(const struct participant *participant) {
+    return participant->position && !participant->is_paused;
 }
 
-static bool has_room_again(const struct station *station) {
-    return station->was_refused && station->spent <= station->broadcast->options.allowance / 2;
+static bool has_room_again(const struct participant *participant) {
+    return participant->was_refused &&
+           participant->spent <= participant->broadcast->options.allowance / 2;
 }
 
-static void call_if_needed(struct station *station) {
-    if (!station->is_called && !station->has_left &&
-        (has_message(station) || has_room_again(station))) {
-        station->is_called = true;
-        gyre__loop_send(station->loop, &station->call);
+static void wake_if_needed(struct participant *participant) {
+    if (!participant->is_woken && !participant->has_left &&
+        (has_message(participant) || has_room_again(participant))) {
+        participant->is_woken = true;
+        gyre__loop_send(participant->loop, &participant->wake_up);
     }
 }
 
-static void move_on(struct station *station) {
-    struct message *message = station->place;
-    station->place = message->next;
+static void move_on(struct participant *participant) {
+    struct message *message = participant->position;
+    participant->position = message->next;
     if (--message->awaited > 0) {
         return;
     }
-    if (station->broadcast->last == message) {
-        station->broadcast->last = NULL;
+    if (participant->broadcast->last == message) {
+        participant->broadcast->last = NULL;
     }
     message->source->spent -= cost_of(message->bytes);
-    call_if_needed(message->source);
+    wake_if_needed(message->source);
     gyre_bytes_release(message->bytes);
     free(message);
 }
@@ -96,50 +97,50 @@ static void append(gyre_broadcast *broadcast, struct message *message) {
     broadcast->last = message;
     message->source->spent += cost_of(message->bytes);
     for (size_t i = 0; i < broadcast->size; i++) {
-        struct station *station = &broadcast->stations[i];
-        if (!station->has_left) {
+        struct participant *participant = &broadcast->participants[i];
+        if (!participant->has_left) {
             message->awaited++;
-            station->place = station->place ? station->place : message;
-            call_if_needed(station);
+            participant->position = participant->position ? participant->position : message;
+            wake_if_needed(participant);
         }
     }
 }
 
 /* The pause comes first, so that a resume cannot be missed while the callback runs. */
-static void offer_message(struct station *station) {
-    gyre_broadcast *broadcast = station->broadcast;
+static void offer_message(struct participant *participant) {
+    gyre_broadcast *broadcast = participant->broadcast;
     const gyre_broadcast_options *options = &broadcast->options;
-    const struct message *message = station->place;
+    const struct message *message = participant->position;
     bool taken;
-    station->is_paused = true;
+    participant->is_paused = true;
     pthread_mutex_unlock(&broadcast->lock);
-    GYRE__TIMED(
-        station->loop, "on_message", options->on_message,
-        taken = options->on_message(station->loop, options->context, message->bytes, message->tag));
+    GYRE__TIMED(participant->loop, "on_message", options->on_message,
+                taken = options->on_message(participant->loop, options->context, message->bytes,
+                                            message->tag));
     pthread_mutex_lock(&broadcast->lock);
     if (taken) {
-        station->is_paused = false;
-        move_on(station);
+        participant->is_paused = false;
+        move_on(participant);
     }
 }
 
 /* ---- Taking the lock ---- */
 
-static void answer_call(gyre_loop *loop, struct gyre__message *call) {
-    struct station *station = GYRE__OWNER(call, struct station, call);
-    gyre_broadcast *broadcast = station->broadcast;
+static void woken(gyre_loop *loop, struct gyre__message *wake_up) {
+    struct participant *participant = GYRE__OWNER(wake_up, struct participant, wake_up);
+    gyre_broadcast *broadcast = participant->broadcast;
     /* Like input, messages wait until the output that the last batch caused has been sent. */
     size_t quota = gyre__loop_is_catching_up(loop) ? 0 : MESSAGES_PER_TURN;
     pthread_mutex_lock(&broadcast->lock);
     for (size_t count = 0, bytes = 0;
-         has_message(station) && count < quota && bytes < BYTES_PER_TURN; count++) {
-        bytes += station->place->bytes->len;
-        offer_message(station);
+         has_message(participant) && count < quota && bytes < BYTES_PER_TURN; count++) {
+        bytes += participant->position->bytes->len;
+        offer_message(participant);
     }
-    bool reports_room = has_room_again(station) && !station->has_left;
-    station->was_refused &= !reports_room;
-    station->is_called = false;
-    call_if_needed(station);
+    bool reports_room = has_room_again(participant) && !participant->has_left;
+    participant->was_refused &= !reports_room;
+    participant->is_woken = false;
+    wake_if_needed(participant);
     pthread_mutex_unlock(&broadcast->lock);
 
     const gyre_broadcast_options *options = &broadcast->options;
@@ -150,10 +151,10 @@ static void answer_call(gyre_loop *loop, struct gyre__message *call) {
 
 int gyre_broadcast_send(gyre_broadcast *broadcast, gyre_loop *source, gyre_bytes *bytes,
                         uint64_t tag) {
-    struct station *station = station_of(broadcast, source);
-    if (!station || !bytes) {
-        return gyre__invalid(station ? "bytes must not be NULL"
-                                     : "source must be a loop of the group");
+    struct participant *participant = participant_of(broadcast, source);
+    if (!participant || !bytes) {
+        return gyre__invalid(participant ? "bytes must not be NULL"
+                                         : "source must be a loop of the group");
     }
     struct message *message = malloc(sizeof *message);
     if (!message) {
@@ -161,14 +162,14 @@ int gyre_broadcast_send(gyre_broadcast *broadcast, gyre_loop *source, gyre_bytes
     }
     int error = 0;
     pthread_mutex_lock(&broadcast->lock);
-    if (station->has_left) {
+    if (participant->has_left) {
         error = -ECANCELED;
-    } else if (station->spent >= broadcast->options.allowance) {
-        station->was_refused = true;
+    } else if (participant->spent >= broadcast->options.allowance) {
+        participant->was_refused = true;
         error = -ENOBUFS;
     } else {
         *message =
-            (struct message){.source = station, .bytes = gyre_bytes_retain(bytes), .tag = tag};
+            (struct message){.source = participant, .bytes = gyre_bytes_retain(bytes), .tag = tag};
         append(broadcast, message);
     }
     pthread_mutex_unlock(&broadcast->lock);
@@ -179,22 +180,22 @@ int gyre_broadcast_send(gyre_broadcast *broadcast, gyre_loop *source, gyre_bytes
 }
 
 void gyre_broadcast_resume(gyre_broadcast *broadcast, gyre_loop *loop) {
-    struct station *station = station_of(broadcast, loop);
-    if (station) {
+    struct participant *participant = participant_of(broadcast, loop);
+    if (participant) {
         pthread_mutex_lock(&broadcast->lock);
-        station->is_paused = false;
-        call_if_needed(station);
+        participant->is_paused = false;
+        wake_if_needed(participant);
         pthread_mutex_unlock(&broadcast->lock);
     }
 }
 
 void gyre__broadcasts_leave(gyre_broadcast *list, size_t index) {
     for (gyre_broadcast *broadcast = list; broadcast; broadcast = broadcast->next) {
-        struct station *station = &broadcast->stations[index];
+        struct participant *participant = &broadcast->participants[index];
         pthread_mutex_lock(&broadcast->lock);
-        station->has_left = true;
-        while (station->place) {
-            move_on(station);
+        participant->has_left = true;
+        while (participant->position) {
+            move_on(participant);
         }
         pthread_mutex_unlock(&broadcast->lock);
     }
@@ -213,7 +214,8 @@ int gyre_broadcast_new(gyre_broadcast **out, gyre_group *group,
     if (group->started) {
         return -EBUSY;
     }
-    gyre_broadcast *broadcast = malloc(sizeof *broadcast + group->size * sizeof(struct station));
+    gyre_broadcast *broadcast =
+        malloc(sizeof *broadcast + group->size * sizeof(struct participant));
     if (!broadcast) {
         return -ENOMEM;
     }
@@ -222,8 +224,8 @@ int gyre_broadcast_new(gyre_broadcast **out, gyre_group *group,
         (gyre_broadcast){.next = group->broadcasts, .options = chosen, .size = group->size};
     pthread_mutex_init(&broadcast->lock, NULL);
     for (size_t i = 0; i < group->size; i++) {
-        broadcast->stations[i] = (struct station){
-            .broadcast = broadcast, .loop = group->members[i].loop, .call.deliver = answer_call};
+        broadcast->participants[i] = (struct participant){
+            .broadcast = broadcast, .loop = group->members[i].loop, .wake_up.deliver = woken};
     }
     *out = group->broadcasts = broadcast;
     return 0;

@@ -14,8 +14,8 @@ enum {
     MAX_LOOPS = 1024
 };
 
-static struct gyre__member *member_of(struct gyre__handle *handle) {
-    return GYRE__OWNER(handle, struct gyre__member, handle);
+static struct gyre__group_member *member_of(struct gyre__handle *handle) {
+    return GYRE__OWNER(handle, struct gyre__group_member, handle);
 }
 
 /* ---- Ending ---- */
@@ -28,14 +28,14 @@ void gyre_group_stop(gyre_group *group) {
     group->enders--;
 }
 
-void gyre__group_relieve_ended(struct gyre__member *member) {
+void gyre__group_take_over_ended(struct gyre__group_member *member) {
     gyre_group *group = member->group;
     pthread_mutex_lock(&group->lock);
     for (size_t i = 0; i < group->size; i++) {
         for (size_t j = 0; j < group->listener_count && group->members[i].has_ended; j++) {
             gyre_listener *ended = group->members[i].listeners[j];
             if (!member->has_ended) {
-                gyre__listener_relieve(member->listeners[j], ended);
+                gyre__listener_take_over(member->listeners[j], ended);
             }
             if (group->draining) {
                 gyre__listener_abandon(ended);
@@ -45,19 +45,19 @@ void gyre__group_relieve_ended(struct gyre__member *member) {
     pthread_mutex_unlock(&group->lock);
 }
 
-static void hear_farewell(gyre_loop *loop, struct gyre__message *message) {
-    gyre_group *group = GYRE__OWNER(message, struct gyre__member, farewell)->group;
+static void hear_of_end(gyre_loop *loop, struct gyre__message *message) {
+    gyre_group *group = GYRE__OWNER(message, struct gyre__group_member, end_notice)->group;
     for (size_t i = 0; i < group->size && !gyre__loop_is_freeing(loop); i++) {
         if (group->members[i].loop == loop) {
-            gyre__group_relieve_ended(&group->members[i]);
+            gyre__group_take_over_ended(&group->members[i]);
         }
     }
 }
 
-static gyre_loop *next_running_loop(const struct gyre__member *member) {
+static gyre_loop *next_running_loop(const struct gyre__group_member *member) {
     const gyre_group *group = member->group;
     for (size_t i = 1; i < group->size; i++) {
-        const struct gyre__member *next =
+        const struct gyre__group_member *next =
             &group->members[((size_t)(member - group->members) + i) % group->size];
         if (!next->has_ended) {
             return next->loop;
@@ -66,18 +66,18 @@ static gyre_loop *next_running_loop(const struct gyre__member *member) {
     return NULL;
 }
 
-/* If the one who is told ends before it has heard, its own farewell stands for both. */
-static void say_farewell(struct gyre__member *member) {
+/* If the one who is told ends before it has heard, its own notice stands for both. */
+static void announce_end(struct gyre__group_member *member) {
     pthread_mutex_lock(&member->group->lock);
     member->has_ended = true;
     gyre_loop *hearer = next_running_loop(member);
     if (hearer) {
-        member->farewell.deliver = hear_farewell;
-        gyre__loop_send(hearer, &member->farewell);
+        member->end_notice.deliver = hear_of_end;
+        gyre__loop_send(hearer, &member->end_notice);
     }
     pthread_mutex_unlock(&member->group->lock);
     if (!hearer) {
-        gyre__group_relieve_ended(member);
+        gyre__group_take_over_ended(member);
     }
 }
 
@@ -85,7 +85,7 @@ bool gyre__group_end_hand_overs(gyre_group *group) {
     pthread_mutex_lock(&group->lock);
     bool is_first = !group->draining;
     group->draining = true;
-    gyre__gates_truncate(&group->gates, 0);
+    gyre__listen_sockets_truncate(&group->sockets, 0);
     pthread_mutex_unlock(&group->lock);
     return is_first;
 }
@@ -93,7 +93,7 @@ bool gyre__group_end_hand_overs(gyre_group *group) {
 /* ---- Running ---- */
 
 static void *run_member(void *argument) {
-    struct gyre__member *member = argument;
+    struct gyre__group_member *member = argument;
     gyre_group *group = member->group;
     pthread_mutex_lock(&group->lock);
     bool started = group->started;
@@ -112,7 +112,7 @@ static void *run_member(void *argument) {
         gyre_group_stop(group);
     } else {
         gyre__loop_close_backend(member->loop);
-        say_farewell(member);
+        announce_end(member);
         gyre__group_drain_leave(member);
     }
     return NULL;
@@ -125,7 +125,7 @@ int gyre_group_start(gyre_group *group) {
     int error = 0;
     pthread_mutex_lock(&group->lock);
     while (error == 0 && group->threads < group->size) {
-        struct gyre__member *member = &group->members[group->threads];
+        struct gyre__group_member *member = &group->members[group->threads];
         error = gyre__thread_start(&member->thread, run_member, member);
         group->threads += error == 0;
     }
@@ -164,7 +164,7 @@ static size_t usable_cpus(void) {
 }
 
 static int add_member(gyre_group *group, const gyre_loop_options *options) {
-    struct gyre__member *member = &group->members[group->size];
+    struct gyre__group_member *member = &group->members[group->size];
     int error = gyre_loop_new(&member->loop, options);
     if (error < 0) {
         return error;

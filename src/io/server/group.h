@@ -2,7 +2,7 @@
 #ifndef GYRE_IO_SERVER_GROUP_H
 #define GYRE_IO_SERVER_GROUP_H
 
-#include "io/server/gate.h"
+#include "io/server/listen_socket.h"
 #include "io/server/listener_set.h"
 
 #include <gyre/broadcast.h>
@@ -34,7 +34,7 @@ struct gyre__group_drain {
 };
 
 /* One loop of a group. */
-struct gyre__member {
+struct gyre__group_member {
     struct gyre__handle handle; /* keeps the loop running */
     gyre_group *group;
     gyre_loop *loop;
@@ -43,34 +43,34 @@ struct gyre__member {
     pthread_t thread;
     int result;
     bool has_ended; /* under the lock; its thread no longer touches the loop */
-    struct gyre__message farewell;
+    struct gyre__message end_notice;
     struct gyre__member_drain drain;
 };
 
 struct gyre_group {
-    pthread_mutex_t lock;     /* also holds the threads back until all of them exist */
-    bool started;             /* what they then find */
-    atomic_bool draining;     /* set under the lock */
-    atomic_bool restarting;   /* gyre_restart is under way on some loop */
-    size_t threads;           /* not yet joined */
-    atomic_uint enders;       /* threads inside gyre_group_stop or gyre_group_drain */
-    struct gyre__gates gates; /* under the lock; for a hand-over, until the drain */
+    pthread_mutex_t lock;                /* also holds the threads back until all of them exist */
+    bool started;                        /* what they then find */
+    atomic_bool draining;                /* set under the lock */
+    atomic_bool restarting;              /* gyre_restart is under way on some loop */
+    size_t threads;                      /* not yet joined */
+    atomic_uint enders;                  /* threads inside gyre_group_stop or gyre_group_drain */
+    struct gyre__listen_sockets sockets; /* under the lock; for a hand-over, until the drain */
     struct gyre__group_drain drain;
     gyre_broadcast *broadcasts;
     size_t listener_count;
     size_t size;
-    struct gyre__member members[];
+    struct gyre__group_member members[];
 };
 
 /* The kernel goes on sending clients to the sockets of a loop that has ended. `member` takes them
  * over, unless a drain has left nobody to do so. */
-void gyre__group_relieve_ended(struct gyre__member *member);
+void gyre__group_take_over_ended(struct gyre__group_member *member);
 
 /* Marks the group as draining. Returns false if it was already. Any thread. */
 bool gyre__group_end_hand_overs(gyre_group *group);
 
 /* A drain, now or later, no longer waits for this loop, which has ended. */
-void gyre__group_drain_leave(struct gyre__member *member);
+void gyre__group_drain_leave(struct gyre__group_member *member);
 
 /* Each of the list stops waiting for that loop, which has ended. */
 void gyre__broadcasts_leave(gyre_broadcast *list, size_t index);

@@ -22,31 +22,32 @@ static bool has_work(const gyre_loop *loop) {
 }
 
 /* The loops of a group that was never started are run by hand, one after the other. */
-static bool drains_alone(const struct gyre__member *member) {
+static bool drains_alone(const struct gyre__group_member *member) {
     return !member->group->started;
 }
 
 /* ---- The listeners ---- */
 
-static bool listeners_are_drained(const struct gyre__member *member) {
+static bool listeners_are_drained(const struct gyre__group_member *member) {
     return !gyre__listener_set_has(member->set, GYRE__LISTENERS_ACCEPTING) &&
            !gyre__listener_set_has(member->set, GYRE__LISTENERS_ENDING);
 }
 
-static bool listeners_have_reported(const struct gyre__member *member) {
+static bool listeners_have_reported(const struct gyre__group_member *member) {
     return listeners_are_drained(member) && !member->set->holds_reports &&
            !gyre__listener_set_has(member->set, GYRE__LISTENERS_UNREPORTED);
 }
 
 static void release_reports(gyre_loop *loop, struct gyre__message *message) {
     if (!gyre__loop_is_freeing(loop)) {
-        struct gyre__member *member = GYRE__OWNER(message, struct gyre__member, drain.all_drained);
+        struct gyre__group_member *member =
+            GYRE__OWNER(message, struct gyre__group_member, drain.all_drained);
         gyre__listener_set_release_reports(member->set);
     }
 }
 
 /* The news goes by message, so that it comes after whatever the last on_close has posted. */
-static void count_as_drained(struct gyre__member *member) {
+static void count_as_drained(struct gyre__group_member *member) {
     gyre_group *group = member->group;
     if (member->drain.is_counted) {
         return;
@@ -55,7 +56,8 @@ static void count_as_drained(struct gyre__member *member) {
     if (++group->drain.drained_loops < group->size) {
         return;
     }
-    for (struct gyre__member *each = group->members; each < group->members + group->size; each++) {
+    for (struct gyre__group_member *each = group->members; each < group->members + group->size;
+         each++) {
         each->drain.all_drained.deliver = release_reports;
         gyre__loop_send(each->loop, &each->drain.all_drained);
     }
@@ -66,7 +68,7 @@ static void count_as_drained(struct gyre__member *member) {
 /* With the lock held. */
 static bool all_are_idle(const gyre_group *group) {
     for (size_t i = 0; i < group->size; i++) {
-        const struct gyre__member *member = &group->members[i];
+        const struct gyre__group_member *member = &group->members[i];
         if (!member->has_ended && (!member->drain.is_idle ||
                                    member->drain.idle_at != gyre__loop_arrivals(member->loop))) {
             return false;
@@ -75,7 +77,7 @@ static bool all_are_idle(const gyre_group *group) {
     return true;
 }
 
-static void declare(struct gyre__member *member, bool is_idle, size_t arrivals) {
+static void declare(struct gyre__group_member *member, bool is_idle, size_t arrivals) {
     gyre_group *group = member->group;
     pthread_mutex_lock(&group->lock);
     member->drain.is_idle = is_idle;
@@ -91,7 +93,7 @@ static void declare(struct gyre__member *member, bool is_idle, size_t arrivals) 
 
 /* A timer or another thread can bring new work at the last moment. That loop then goes on alone,
  * so nothing that was accepted is dropped. */
-static bool may_end_in_time(struct gyre__member *member) {
+static bool may_end_in_time(struct gyre__group_member *member) {
     gyre_loop *loop = member->loop;
     size_t arrivals = gyre__loop_arrivals(loop);
     bool is_idle = listeners_have_reported(member) && !member->set->restart &&
@@ -104,7 +106,7 @@ static bool may_end_in_time(struct gyre__member *member) {
            gyre__loop_refuse_posts_if_none(loop);
 }
 
-static bool may_end(struct gyre__member *member) {
+static bool may_end(struct gyre__group_member *member) {
     switch (member->drain.state) {
     case GYRE__DRAIN_IN_TIME:
         return may_end_in_time(member);
@@ -117,7 +119,7 @@ static bool may_end(struct gyre__member *member) {
 }
 
 static void review(gyre_loop *loop, struct gyre__message *hook) {
-    struct gyre__member *member = GYRE__OWNER(hook, struct gyre__member, drain.review);
+    struct gyre__group_member *member = GYRE__OWNER(hook, struct gyre__group_member, drain.review);
     if (listeners_are_drained(member)) {
         count_as_drained(member);
     }
@@ -127,7 +129,7 @@ static void review(gyre_loop *loop, struct gyre__message *hook) {
     }
 }
 
-void gyre__group_drain_leave(struct gyre__member *member) {
+void gyre__group_drain_leave(struct gyre__group_member *member) {
     count_as_drained(member);
     declare(member, true, 0);
 }
@@ -135,7 +137,7 @@ void gyre__group_drain_leave(struct gyre__member *member) {
 /* ---- Beginning, and the timeout ---- */
 
 static void time_ran_out(gyre_loop *loop, gyre_timer *timer) {
-    struct gyre__member *member = timer->data;
+    struct gyre__group_member *member = timer->data;
     if (member->drain.state == GYRE__DRAIN_OVERDUE) {
         member->drain.state = GYRE__DRAIN_GIVEN_UP;
         gyre__listener_set_release_reports(member->set);
@@ -149,11 +151,12 @@ static void time_ran_out(gyre_loop *loop, gyre_timer *timer) {
 }
 
 static void begin(gyre_loop *loop, struct gyre__message *message) {
-    struct gyre__member *member = GYRE__OWNER(message, struct gyre__member, drain.order);
+    struct gyre__group_member *member =
+        GYRE__OWNER(message, struct gyre__group_member, drain.order);
     if (gyre__loop_is_freeing(loop)) {
         return;
     }
-    gyre__group_relieve_ended(member);
+    gyre__group_take_over_ended(member);
 
     /* Before the listeners' timers, so that it sees the connections which they reset. */
     gyre_ns timeout = member->group->drain.timeout;

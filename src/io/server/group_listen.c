@@ -1,4 +1,4 @@
-/* A group's listeners: one on each loop, among which the gates are dealt out. */
+/* A group's listeners: one on each loop, among which the sockets are dealt out. */
 #include "base/invalid.h"
 #include "io/server/group.h"
 #include "io/server/handover.h"
@@ -12,7 +12,7 @@ static gyre_listener *new_listener(const gyre_group *group, size_t index) {
     return group->members[index].listeners[group->listener_count];
 }
 
-static int add_listener(struct gyre__member *member, const gyre_conn_options *conn,
+static int add_listener(struct gyre__group_member *member, const gyre_conn_options *conn,
                         const gyre_listen_options *options) {
     size_t index = member->group->listener_count;
     gyre_listener **listeners = realloc(member->listeners, (index + 1) * sizeof(gyre_listener *));
@@ -23,51 +23,52 @@ static int add_listener(struct gyre__member *member, const gyre_conn_options *co
     return gyre__listener_new(&listeners[index], member->loop, conn, options);
 }
 
-/* How many of the first `count` gates have the address of `gate`. */
-static size_t count_twins(const struct gyre__gates *gates, size_t count,
-                          const struct gyre__gate *gate) {
-    const gyre_address *address = &gate->binding.address;
+/* How many of the first `count` sockets have the address of `sock`. */
+static size_t count_twins(const struct gyre__listen_sockets *sockets, size_t count,
+                          const struct gyre__listen_socket *sock) {
+    const gyre_address *address = &sock->binding.address;
     size_t twins = 0;
     for (size_t i = 0; i < count; i++) {
-        const gyre_address *other = &gates->each[i]->binding.address;
+        const gyre_address *other = &sockets->each[i]->binding.address;
         twins += other->length == address->length &&
                  memcmp(&other->storage, &address->storage, address->length) == 0;
     }
     return twins;
 }
 
-/* Every loop serves every address, and every gate is served. A predecessor may have had more loops
- * or fewer, so a loop can get several gates of one address, or share one with others. */
-static int deal(const gyre_group *group, const struct gyre__gates *gates) {
+/* Every loop serves every address, and every socket is served. A predecessor may have had more
+ * loops or fewer, so a loop can get several sockets of one address, or share one with others. */
+static int deal(const gyre_group *group, const struct gyre__listen_sockets *sockets) {
     int error = group->size > 0 ? 0 : gyre__invalid("the group has no loops");
-    for (size_t i = 0; i < gates->count && error == 0; i++) {
-        struct gyre__gate *gate = gates->each[i];
-        size_t twins = count_twins(gates, gates->count, gate);
-        size_t seat = count_twins(gates, i, gate);
+    for (size_t i = 0; i < sockets->count && error == 0; i++) {
+        struct gyre__listen_socket *sock = sockets->each[i];
+        size_t twins = count_twins(sockets, sockets->count, sock);
+        size_t seat = count_twins(sockets, i, sock);
         do {
-            error = gyre__listener_add_gate(new_listener(group, seat % group->size), gate);
+            error = gyre__listener_add_socket(new_listener(group, seat % group->size), sock);
             seat += twins;
         } while (seat < group->size && error == 0);
     }
     return error;
 }
 
-static int open_gates(gyre_group *group, const char *address, const gyre_listen_options *options) {
-    struct gyre__gates gates = {0};
-    int error = gyre__gates_inherit_or_bind(&gates, &group->members[0].set->passed, group->size,
-                                            address, options);
+static int open_sockets(gyre_group *group, const char *address,
+                        const gyre_listen_options *options) {
+    struct gyre__listen_sockets sockets = {0};
+    int error = gyre__listen_sockets_inherit_or_bind(&sockets, &group->members[0].set->passed,
+                                                     group->size, address, options);
     if (error == 0) {
-        error = deal(group, &gates);
+        error = deal(group, &sockets);
     }
     pthread_mutex_lock(&group->lock);
     if (error == 0 && !group->draining) {
-        error = gyre__gates_append(&group->gates, &gates);
+        error = gyre__listen_sockets_append(&group->sockets, &sockets);
     }
     pthread_mutex_unlock(&group->lock);
     if (error == 0) {
-        gyre__gates_take(&gates);
+        gyre__listen_sockets_take(&sockets);
     }
-    gyre__gates_truncate(&gates, 0);
+    gyre__listen_sockets_truncate(&sockets, 0);
     return error;
 }
 
@@ -81,7 +82,7 @@ int gyre_group_listen(gyre_address *bound, gyre_group *group, const char *addres
         made += error == 0;
     }
     if (error == 0) {
-        error = open_gates(group, address, &chosen);
+        error = open_sockets(group, address, &chosen);
     }
     for (size_t i = 0; i < made; i++) {
         if (error == 0) {
@@ -99,7 +100,7 @@ int gyre_group_listen(gyre_address *bound, gyre_group *group, const char *addres
 
 int gyre_group_hand_over(gyre_handover **handover, gyre_group *group) {
     pthread_mutex_lock(&group->lock);
-    int error = group->draining ? -EBADF : gyre__handover_add(handover, &group->gates);
+    int error = group->draining ? -EBADF : gyre__handover_add(handover, &group->sockets);
     pthread_mutex_unlock(&group->lock);
     return error;
 }

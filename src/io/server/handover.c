@@ -16,7 +16,7 @@ enum {
 
 struct offer {
     gyre_handover public;
-    struct gyre__gates gates;
+    struct gyre__listen_sockets sockets;
     int *fds;
     size_t fd_capacity;
     char *variable;
@@ -28,14 +28,14 @@ static struct offer *offer_of(gyre_handover *handover) {
 }
 
 static void free_offer(struct offer *offer) {
-    gyre__gates_truncate(&offer->gates, 0);
+    gyre__listen_sockets_truncate(&offer->sockets, 0);
     free(offer->fds);
     free(offer->variable);
     free(offer);
 }
 
 /* Doubles, so that adding listeners one by one takes linear time. The contents stay valid. */
-static int make_room(struct offer *offer, const struct gyre__gates *more) {
+static int make_room(struct offer *offer, const struct gyre__listen_sockets *more) {
     size_t fd_count = offer->public.fd_count + more->count;
     if (fd_count > offer->fd_capacity) {
         int *fds = reallocarray(offer->fds, 2 * fd_count, sizeof *fds);
@@ -64,24 +64,24 @@ static int make_room(struct offer *offer, const struct gyre__gates *more) {
     return 0;
 }
 
-static void describe(struct offer *offer, const struct gyre__gate *gate) {
+static void describe(struct offer *offer, const struct gyre__listen_socket *sock) {
     struct stat status = {0};
-    (void)fstat(gate->fd, &status);
+    (void)fstat(sock->fd, &status);
     offer->variable_len += (size_t)snprintf(
         offer->variable + offer->variable_len, offer->variable_capacity - offer->variable_len,
         "%s%c%" PRIu64 "=%s", offer->public.fd_count > 0 ? ":" : "",
-        gate->origin == GYRE__GATE_ADOPTED ? 'a' : 'b', (uint64_t)status.st_ino, gate->name);
-    offer->fds[offer->public.fd_count++] = gate->fd;
+        sock->origin == GYRE__SOCKET_ADOPTED ? 'a' : 'b', (uint64_t)status.st_ino, sock->name);
+    offer->fds[offer->public.fd_count++] = sock->fd;
 }
 
-int gyre__handover_add(gyre_handover **handover, const struct gyre__gates *gates) {
+int gyre__handover_add(gyre_handover **handover, const struct gyre__listen_sockets *sockets) {
     struct offer *offer = *handover ? offer_of(*handover) : calloc(1, sizeof *offer);
     if (!offer) {
         return -ENOMEM;
     }
-    int error = make_room(offer, gates);
+    int error = make_room(offer, sockets);
     if (error == 0) {
-        error = gyre__gates_append(&offer->gates, gates);
+        error = gyre__listen_sockets_append(&offer->sockets, sockets);
     }
     if (error < 0) {
         if (!*handover) {
@@ -89,9 +89,9 @@ int gyre__handover_add(gyre_handover **handover, const struct gyre__gates *gates
         }
         return error;
     }
-    for (size_t i = 0; i < gates->count; i++) {
-        describe(offer, gates->each[i]);
-        gates->each[i]->offers++;
+    for (size_t i = 0; i < sockets->count; i++) {
+        describe(offer, sockets->each[i]);
+        sockets->each[i]->offers++;
     }
     *handover = &offer->public;
     return 0;
@@ -102,12 +102,12 @@ void gyre_handover_end(gyre_handover *handover, bool taken) {
         return;
     }
     struct offer *offer = offer_of(handover);
-    for (size_t i = 0; i < offer->gates.count; i++) {
-        struct gyre__gate *gate = offer->gates.each[i];
+    for (size_t i = 0; i < offer->sockets.count; i++) {
+        struct gyre__listen_socket *sock = offer->sockets.each[i];
         if (taken) { /* first, so that it never seems private in between */
-            gate->is_handed_over = true;
+            sock->is_handed_over = true;
         }
-        gate->offers--;
+        sock->offers--;
     }
     free_offer(offer);
 }

@@ -11,33 +11,33 @@ enum {
     LONGEST_NAME = 255
 };
 
-bool gyre__is_gate_name(const char *name) {
+bool gyre__is_inherit_name(const char *name) {
     size_t len = strlen(name);
     return len > 0 && len <= LONGEST_NAME && !strchr(name, ':');
 }
 
 /* Passes over what is not a listening stream socket. */
-static int consider(struct gyre__gates *gates, const struct gyre__passed *passed) {
+static int consider(struct gyre__listen_sockets *sockets, const struct gyre__passed *passed) {
     if (!gyre__passed_is_unclaimed(passed)) {
         return 0;
     }
-    int error =
-        gyre__gates_borrow(gates, passed->fd, passed->origin, passed->name, passed->name_len);
+    int error = gyre__listen_sockets_borrow(sockets, passed->fd, passed->origin, passed->name,
+                                            passed->name_len);
     gyre__explain(NULL);
     return error == -ENOMEM ? error : 0;
 }
 
-static int bind_copies(struct gyre__gates *gates, size_t copies, const char *address,
+static int bind_copies(struct gyre__listen_sockets *sockets, size_t copies, const char *address,
                        const gyre_listen_options *options) {
-    int error = gyre__gates_bind(gates, address, options);
-    return error < 0 ? error : gyre__gates_multiply(gates, copies, address, options);
+    int error = gyre__listen_sockets_bind(sockets, address, options);
+    return error < 0 ? error : gyre__listen_sockets_multiply(sockets, copies, address, options);
 }
 
 /* ---- From a predecessor ---- */
 
-static bool has_host(const struct gyre__gates *gates, const gyre_address *address) {
-    for (size_t i = 0; i < gates->count; i++) {
-        if (gyre__same_host(&gates->each[i]->binding.address, address)) {
+static bool has_host(const struct gyre__listen_sockets *sockets, const gyre_address *address) {
+    for (size_t i = 0; i < sockets->count; i++) {
+        if (gyre__same_host(&sockets->each[i]->binding.address, address)) {
             return true;
         }
     }
@@ -45,68 +45,68 @@ static bool has_host(const struct gyre__gates *gates, const gyre_address *addres
 }
 
 /* For all_addresses, where the name has more of them than the predecessor served. */
-static int bind_the_rest(struct gyre__gates *gates, size_t copies,
+static int bind_the_rest(struct gyre__listen_sockets *sockets, size_t copies,
                          const struct gyre__address_pattern *pattern,
                          const gyre_listen_options *options) {
     int error = 0;
     for (const struct addrinfo *each = pattern->found; each && error == 0; each = each->ai_next) {
         gyre_address address = gyre__address_from(each->ai_addr, each->ai_addrlen);
-        if (has_host(gates, &address)) {
+        if (has_host(sockets, &address)) {
             continue;
         }
         char text[GYRE_ADDRESS_TEXT_SIZE];
-        struct gyre__gates more = {0};
+        struct gyre__listen_sockets more = {0};
         gyre__address_set_port(&address, pattern->endpoint.port);
         error = bind_copies(&more, copies, gyre_address_format(text, &address), options);
         if (error == 0) {
-            error = gyre__gates_append(gates, &more);
+            error = gyre__listen_sockets_append(sockets, &more);
         } else if (error == -EAFNOSUPPORT || error == -EADDRNOTAVAIL) {
             error = 0; /* this host does not have it */
         }
-        gyre__gates_truncate(&more, 0);
+        gyre__listen_sockets_truncate(&more, 0);
     }
     return error;
 }
 
 /* Takes those that the predecessor had bound, if they are where this process is told to listen. */
-static int borrow_matching(struct gyre__gates *gates, size_t copies, const char *address,
+static int borrow_matching(struct gyre__listen_sockets *sockets, size_t copies, const char *address,
                            const gyre_listen_options *options, const struct gyre__passed *passed,
                            const struct gyre__passed *end) {
     struct gyre__address_pattern pattern;
     int error = gyre__address_pattern_open(&pattern, address);
     for (; passed < end && error == 0; passed++) {
-        if (passed->origin == GYRE__GATE_INHERITED &&
+        if (passed->origin == GYRE__SOCKET_INHERITED &&
             gyre__address_pattern_matches(&pattern, &passed->address, passed->fd)) {
-            error = consider(gates, passed);
+            error = consider(sockets, passed);
         }
-        if (gates->count > 0) { /* port 0 stands for one port, and not for all */
-            pattern.endpoint.port = (uint16_t)gyre_address_port(&gates->each[0]->binding.address);
+        if (sockets->count > 0) { /* port 0 stands for one port, and not for all */
+            pattern.endpoint.port = (uint16_t)gyre_address_port(&sockets->each[0]->binding.address);
         }
     }
-    if (error == 0 && gates->count > 0 && options->all_addresses) {
-        error = bind_the_rest(gates, copies, &pattern, options);
+    if (error == 0 && sockets->count > 0 && options->all_addresses) {
+        error = bind_the_rest(sockets, copies, &pattern, options);
     }
     gyre__address_pattern_close(&pattern);
     return error;
 }
 
-static int borrow_from_predecessor(struct gyre__gates *gates, struct gyre__passed_cache *cache,
-                                   size_t copies, const char *address,
-                                   const gyre_listen_options *options) {
+static int borrow_from_predecessor(struct gyre__listen_sockets *sockets,
+                                   struct gyre__passed_cache *cache, size_t copies,
+                                   const char *address, const gyre_listen_options *options) {
     const struct gyre__passed *passed;
     int count = gyre__passed_find(&passed, cache, GYRE__PREDECESSOR, options->inherit);
     int error = count < 0 ? count : 0;
     bool has_bound = false;
     for (int i = 0; i < count; i++) {
-        has_bound |= passed[i].origin == GYRE__GATE_INHERITED;
+        has_bound |= passed[i].origin == GYRE__SOCKET_INHERITED;
     }
     if (has_bound && address) {
-        error = borrow_matching(gates, copies, address, options, passed, passed + count);
+        error = borrow_matching(sockets, copies, address, options, passed, passed + count);
     }
     /* Where a supervisor's socket listens is the supervisor's choice. */
     for (int i = 0; i < count && error == 0; i++) {
-        if (passed[i].origin == GYRE__GATE_ADOPTED || !address) {
-            error = consider(gates, &passed[i]);
+        if (passed[i].origin == GYRE__SOCKET_ADOPTED || !address) {
+            error = consider(sockets, &passed[i]);
         }
     }
     return error;
@@ -127,16 +127,16 @@ static bool has_connection(struct gyre__passed_cache *cache, const char *name) {
     return false;
 }
 
-static int borrow_from_supervisor(struct gyre__gates *gates, struct gyre__passed_cache *cache,
-                                  const char *name) {
+static int borrow_from_supervisor(struct gyre__listen_sockets *sockets,
+                                  struct gyre__passed_cache *cache, const char *name) {
     const struct gyre__passed *passed;
     int count = gyre__passed_find(&passed, cache, GYRE__SUPERVISOR, name);
     int error = count < 0 ? count : 0;
     for (int i = 0; i < count && error == 0; i++) {
-        error = consider(gates, &passed[i]);
+        error = consider(sockets, &passed[i]);
     }
     /* Unless told otherwise, systemd gives such a socket the name "connection". */
-    if (error == 0 && gates->count == 0 &&
+    if (error == 0 && sockets->count == 0 &&
         (has_connection(cache, name) || has_connection(cache, "connection"))) {
         error = gyre__invalid("the supervisor passed a connection in place of a listening socket; "
                               "set Accept=no in the socket unit");
@@ -144,13 +144,13 @@ static int borrow_from_supervisor(struct gyre__gates *gates, struct gyre__passed
     return error;
 }
 
-int gyre__gates_inherit_or_bind(struct gyre__gates *gates, struct gyre__passed_cache *cache,
-                                size_t copies, const char *address,
-                                const gyre_listen_options *options) {
+int gyre__listen_sockets_inherit_or_bind(struct gyre__listen_sockets *sockets,
+                                         struct gyre__passed_cache *cache, size_t copies,
+                                         const char *address, const gyre_listen_options *options) {
     int error =
-        options->inherit ? borrow_from_predecessor(gates, cache, copies, address, options) : 0;
-    if (error == 0 && gates->count == 0 && options->inherit) {
-        error = borrow_from_supervisor(gates, cache, options->inherit);
+        options->inherit ? borrow_from_predecessor(sockets, cache, copies, address, options) : 0;
+    if (error == 0 && sockets->count == 0 && options->inherit) {
+        error = borrow_from_supervisor(sockets, cache, options->inherit);
     }
-    return error < 0 || gates->count > 0 ? error : bind_copies(gates, copies, address, options);
+    return error < 0 || sockets->count > 0 ? error : bind_copies(sockets, copies, address, options);
 }

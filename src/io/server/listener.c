@@ -260,7 +260,7 @@ static const struct gyre__handle_type listener_type = {
 int gyre__listen_options_read(gyre_listen_options *out, const gyre_listen_options *given) {
     *out = given ? *given : (gyre_listen_options){0};
     return GYRE__CHECK({out->backlog >= 0, "backlog must not be negative"},
-                       {!out->inherit || gyre__is_gate_name(out->inherit),
+                       {!out->inherit || gyre__is_inherit_name(out->inherit),
                         "inherit must be a name of 1 to 255 bytes, without a colon"});
 }
 
@@ -295,22 +295,22 @@ int gyre__listener_new(gyre_listener **out, gyre_loop *loop, const gyre_conn_opt
     return 0;
 }
 
-int gyre__listener_add_gate(gyre_listener *listener, struct gyre__gate *gate) {
+int gyre__listener_add_socket(gyre_listener *listener, struct gyre__listen_socket *sock) {
     struct gyre__acceptor **link = &listener->acceptors;
     for (; *link; link = &(*link)->next) {
-        if ((*link)->gate == gate) {
+        if ((*link)->sock == sock) {
             return 0;
         }
     }
-    return gyre__acceptor_new(link, listener->loop, &acceptor_type, &listener->members, gate);
+    return gyre__acceptor_new(link, listener->loop, &acceptor_type, &listener->members, sock);
 }
 
 static void start_acceptors(gyre_listener *listener) {
     for (struct gyre__acceptor *each = listener->acceptors; each; each = each->next) {
-        each->handle.fd = each->gate->fd;
-        each->early_clients = each->gate->early_clients;
+        each->handle.fd = each->sock->fd;
+        each->early_clients = each->sock->early_clients;
         if (listener->options.defer_accept && each->is_tcp) {
-            (void)gyre__socket_set(each->gate->fd, IPPROTO_TCP, TCP_DEFER_ACCEPT, 1);
+            (void)gyre__socket_set(each->sock->fd, IPPROTO_TCP, TCP_DEFER_ACCEPT, 1);
         }
     }
     unsettle(listener);
@@ -319,7 +319,7 @@ static void start_acceptors(gyre_listener *listener) {
 void gyre__listener_start(gyre_listener *listener, bool is_groups) {
     struct gyre__listener_set *set = listener->set;
     listener->is_groups = is_groups;
-    listener->address = listener->acceptors->gate->binding.address;
+    listener->address = listener->acceptors->sock->binding.address;
     update_activity(listener);
     start_acceptors(listener);
     gyre__listener_set_file(set, &listener->in_set, GYRE__LISTENERS_ACCEPTING);
@@ -336,27 +336,27 @@ void gyre__listener_abandon(gyre_listener *ended) {
     }
 }
 
-void gyre__listener_relieve(gyre_listener *listener, gyre_listener *ended) {
+void gyre__listener_take_over(gyre_listener *listener, gyre_listener *ended) {
     if (listener->state != GYRE__LISTENER_ACCEPTING || ended->state != GYRE__LISTENER_ACCEPTING) {
         return;
     }
     for (struct gyre__acceptor *each = ended->acceptors; each; each = each->next) {
-        if (gyre__listener_add_gate(listener, each->gate) < 0) {
-            gyre__gate_shut(each->gate);
+        if (gyre__listener_add_socket(listener, each->sock) < 0) {
+            gyre__listen_socket_shut(each->sock);
         }
     }
     gyre__listener_abandon(ended);
     start_acceptors(listener);
 }
 
-/* `error` is from getting the gates. */
-static int start_or_free(gyre_listener **out, gyre_listener *listener, struct gyre__gates *gates,
-                         int error) {
-    for (size_t i = 0; i < gates->count && error == 0; i++) {
-        error = gyre__listener_add_gate(listener, gates->each[i]);
+/* `error` is from getting the sockets. */
+static int start_or_free(gyre_listener **out, gyre_listener *listener,
+                         struct gyre__listen_sockets *sockets, int error) {
+    for (size_t i = 0; i < sockets->count && error == 0; i++) {
+        error = gyre__listener_add_socket(listener, sockets->each[i]);
     }
     if (error == 0) {
-        gyre__gates_take(gates);
+        gyre__listen_sockets_take(sockets);
         gyre__listener_start(listener, false);
     } else {
         gyre__listener_free(listener);
@@ -364,7 +364,7 @@ static int start_or_free(gyre_listener **out, gyre_listener *listener, struct gy
     if (error == 0 && out) {
         *out = listener;
     }
-    gyre__gates_truncate(gates, 0);
+    gyre__listen_sockets_truncate(sockets, 0);
     return error;
 }
 
@@ -382,10 +382,10 @@ int gyre_listen(gyre_listener **out, gyre_loop *loop, const char *address,
     if (error < 0) {
         return error;
     }
-    struct gyre__gates gates = {0};
-    error =
-        gyre__gates_inherit_or_bind(&gates, &listener->set->passed, 1, address, &listener->options);
-    return start_or_free(out, listener, &gates, error);
+    struct gyre__listen_sockets sockets = {0};
+    error = gyre__listen_sockets_inherit_or_bind(&sockets, &listener->set->passed, 1, address,
+                                                 &listener->options);
+    return start_or_free(out, listener, &sockets, error);
 }
 
 int gyre_listener_adopt(gyre_listener **out, gyre_loop *loop, int fd, const gyre_conn_options *conn,
@@ -397,28 +397,29 @@ int gyre_listener_adopt(gyre_listener **out, gyre_loop *loop, int fd, const gyre
     }
     const gyre_listen_options *chosen = &listener->options;
     const char *name = chosen->inherit ? chosen->inherit : "";
-    struct gyre__gates gates = {0};
-    error = gyre__gates_borrow(&gates, fd, GYRE__GATE_ADOPTED, name, strlen(name));
+    struct gyre__listen_sockets sockets = {0};
+    error = gyre__listen_sockets_borrow(&sockets, fd, GYRE__SOCKET_ADOPTED, name, strlen(name));
     if (error == 0 && (chosen->backlog != 0 || chosen->reuse_port || chosen->mode != 0 ||
                        chosen->all_addresses)) {
         error = gyre__invalid("backlog, reuse_port, mode and all_addresses come too late for a "
                               "socket that is adopted");
     }
-    return start_or_free(out, listener, &gates, error);
+    return start_or_free(out, listener, &sockets, error);
 }
 
 /* ---- In service ---- */
 
 int gyre_listener_hand_over(gyre_handover **handover, gyre_listener *listener) {
-    struct gyre__gates gates = {0};
+    struct gyre__listen_sockets sockets = {0};
     int error = listener->state == GYRE__LISTENER_ACCEPTING ? 0 : -EBADF;
     for (struct gyre__acceptor *each = listener->acceptors; each && error == 0; each = each->next) {
-        error = gyre__gates_append(&gates, &(struct gyre__gates){&each->gate, 1, 1});
+        error = gyre__listen_sockets_append(&sockets,
+                                            &(struct gyre__listen_sockets){&each->sock, 1, 1});
     }
     if (error == 0) {
-        error = gyre__handover_add(handover, &gates);
+        error = gyre__handover_add(handover, &sockets);
     }
-    gyre__gates_truncate(&gates, 0);
+    gyre__listen_sockets_truncate(&sockets, 0);
     return error;
 }
 

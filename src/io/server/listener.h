@@ -37,20 +37,20 @@ static inline gyre_listener *gyre__listener_in_set(struct gyre__link *link) {
 /* Copies and checks a caller's options. */
 int gyre__listen_options_read(gyre_listen_options *out, const gyre_listen_options *given);
 
-/* A new listener gets its gates, and is then either started or freed. The gates must have been
+/* A new listener gets its sockets, and is then either started or freed. The sockets must have been
  * taken by the time the loop next runs. */
 int gyre__listener_new(gyre_listener **out, gyre_loop *loop, const gyre_conn_options *conn,
                        const gyre_listen_options *options);
-int gyre__listener_add_gate(gyre_listener *listener, struct gyre__gate *gate);
+int gyre__listener_add_socket(gyre_listener *listener, struct gyre__listen_socket *sock);
 void gyre__listener_free(gyre_listener *listener);
 
 void gyre__listener_start(gyre_listener *listener, bool is_groups);
 
-/* Moves the gates of a listener whose loop has ended for good, and closed its backend, to one that
- * is running on this thread. A gate that there is no memory for is shut, if it can be. */
-void gyre__listener_relieve(gyre_listener *listener, gyre_listener *ended);
+/* Moves the sockets of a listener whose loop has ended for good, and closed its backend, to one
+ * that is running on this thread. A socket that there is no memory for is shut, if it can be. */
+void gyre__listener_take_over(gyre_listener *listener, gyre_listener *ended);
 
-/* Lets go of the gates that such a listener still has, since nobody is going to serve them. */
+/* Lets go of the sockets that such a listener still has, since nobody is going to serve them. */
 void gyre__listener_abandon(gyre_listener *ended);
 
 #endif

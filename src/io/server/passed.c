@@ -42,7 +42,7 @@ bool gyre__passed_read(struct gyre__passed *out, const char **text) {
     if (origin != 'a' && origin != 'b') {
         return false;
     }
-    out->origin = origin == 'a' ? GYRE__GATE_ADOPTED : GYRE__GATE_INHERITED;
+    out->origin = origin == 'a' ? GYRE__SOCKET_ADOPTED : GYRE__SOCKET_INHERITED;
     (*text)++;
     if (!read_number(&out->inode, text) || **text != '=') {
         return false;
@@ -68,7 +68,7 @@ static bool has_inode(int fd, uint64_t inode) {
  * marks it. So the environment can stay as it is, and still no socket is taken twice. */
 bool gyre__passed_is_unclaimed(const struct gyre__passed *passed) {
     int flags = fcntl(passed->fd, F_GETFD);
-    return flags >= 0 && !(flags & FD_CLOEXEC && gyre__gates_have_owned(passed->fd)) &&
+    return flags >= 0 && !(flags & FD_CLOEXEC && gyre__listen_sockets_have_owned(passed->fd)) &&
            (passed->inode == 0 || has_inode(passed->fd, passed->inode));
 }
 
@@ -122,7 +122,7 @@ static struct gyre__passed_index *new_index(enum gyre__passer passer, const char
         struct gyre__passed *entry = &index->entries[i];
         entry->fd = FIRST_PASSED_FD + (int)i;
         if (passer == GYRE__SUPERVISOR) {
-            entry->origin = GYRE__GATE_ADOPTED;
+            entry->origin = GYRE__SOCKET_ADOPTED;
             read_name(entry, &text);
         } else if (gyre__passed_read(entry, &text)) {
             (void)gyre__socket_local_address(&entry->address, entry->fd);

@@ -11,7 +11,7 @@
 #ifndef GYRE_IO_SERVER_PASSED_H
 #define GYRE_IO_SERVER_PASSED_H
 
-#include "io/server/gate.h"
+#include "io/server/listen_socket.h"
 
 enum gyre__passer {
     GYRE__PREDECESSOR,
@@ -19,12 +19,12 @@ enum gyre__passer {
 };
 
 struct gyre__passed {
-    enum gyre__gate_origin origin;
+    enum gyre__listen_socket_origin origin;
     uint64_t inode;   /* 0 if a supervisor passed it */
     const char *name; /* not terminated */
     size_t name_len;
     int fd;
-    gyre_address address; /* only if the origin is GYRE__GATE_INHERITED */
+    gyre_address address; /* only if the origin is GYRE__SOCKET_INHERITED */
 };
 
 /* Reads the entry of GYRE_HANDOVER at `*text`, as far as its name, and moves past it. False if
