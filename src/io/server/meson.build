@@ -7,6 +7,7 @@ gyre_sources += files(
   'group_listen.c',
   'handover.c',
   'inherit.c',
+  'listen.c',
   'listen_socket.c',
   'listener.c',
   'members.c',
