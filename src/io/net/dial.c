@@ -7,8 +7,6 @@
 #include "loop/loop.h"
 #include "loop/reminder.h"
 
-#include <gyre/stats.h>
-
 #include <errno.h>
 #include <netinet/in.h>
 #include <poll.h>
@@ -222,18 +220,21 @@ static int plan_found(struct gyre__dial *dial, const struct addrinfo *found) {
     return 0;
 }
 
-static bool has_other_connections(const gyre_loop *loop) {
-    gyre_stats stats;
-    gyre_loop_stats(&stats, loop);
-    return stats.connections > 1;
+static bool has_open_connections(const gyre_loop *loop) {
+    const struct gyre__handle *handle;
+    for (uint32_t cursor = 0; (handle = gyre__handle_next(loop, NULL, &cursor));) {
+        if (handle->fd >= 0 && handle->type->received) {
+            return true;
+        }
+    }
+    return false;
 }
 
 /* A lookup costs a thread each time, so it is repeated only if some connection may yet give a
  * descriptor back. */
 static void looked_up(struct gyre__query *query, const struct addrinfo *found, int error) {
     struct gyre__dial *dial = GYRE__OWNER(query, struct gyre__dial, query);
-    if (gyre__is_fd_shortage(error) && has_other_connections(dial->loop) &&
-        wait_for_fd(dial) == 0) {
+    if (gyre__is_fd_shortage(error) && has_open_connections(dial->loop) && wait_for_fd(dial) == 0) {
         return;
     }
     dial->result.lookup_failed = error < 0;
