@@ -9,7 +9,7 @@
  *
  * To bind, port 0 picks a free port. Every call that takes such text can fail with
  *
- *   -EINVAL        it has none of these forms
+ *   -EINVAL        the text has none of these forms
  *   -ERANGE        the port is above 65535
  *   -ENAMETOOLONG  the path is over 107 bytes, or the name over 253 */
 #ifndef GYRE_ADDRESS_H
@@ -39,7 +39,8 @@ typedef struct gyre_address {
 /* Room for any address as text, with its terminator. */
 #define GYRE_ADDRESS_TEXT_SIZE 128
 
-/* Reads a numeric or Unix address. It looks nothing up, so `host:80` and `:80` give -EINVAL. */
+/* Reads a numeric or Unix address. It looks nothing up, so `host:80` and `:80` give -EINVAL.
+ * -EMFILE: there is no descriptor for finding an interface by name, as in %eth0. */
 GYRE_API int gyre_address_parse(gyre_address *out, const char *text);
 
 /* Writes `address` into `text` and returns `text`. An IPv4 peer of an IPv6 socket is shown as

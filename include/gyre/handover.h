@@ -1,13 +1,15 @@
-/* Hand-over: listeners pass to a new process, and no client is refused or reset.
+/* Hand-over: passing listening sockets to a new process, so that no client is refused or reset.
+ * gyre_restart does all of this for you. Use these steps to start the new process your own way:
  *
  *   1. Add the listeners to a hand-over. They go on accepting.
  *   2. Start the new process with `fds` as its descriptors 3, 4 and so on, and `variable` in its
  *      environment (see gyre_spawn). It listens with the option `inherit`, on any number of loops.
- *   3. Once it says that it is serving, end the hand-over and drain. Or, once it has failed and
- *      gone, end the hand-over and carry on.
+ *   3. Once it says that it is serving, end the hand-over and drain. If it fails instead, wait
+ *      until it has exited, end the hand-over and carry on.
  *
- * A Unix socket's file stays, and is removed by the last process to stop listening on it, unless
- * the path is relative. A socket that the new process does not take is served by nobody. */
+ * A Unix socket's file stays. The last process to stop listening removes it, unless the path is
+ * relative. The new process should call gyre_notify_ready, which closes the sockets that it has not
+ * taken; otherwise clients would wait in them unserved. */
 #ifndef GYRE_HANDOVER_H
 #define GYRE_HANDOVER_H
 
@@ -15,16 +17,19 @@
 
 GYRE_BEGIN_DECLS
 
-/* Only gyre makes or changes one. The descriptors stay open until it ends. */
+/* What to pass to the new process. Only gyre makes or changes one, and adding a listener may move
+ * `fds` and `variable`. The descriptors stay open until gyre_handover_end. */
 typedef struct gyre_handover {
     const int *fds;       /* the listening sockets */
     size_t fd_count;      /* how many `fds` has */
     const char *variable; /* "GYRE_HANDOVER=..." */
 } gyre_handover;
 
-/* These two add sockets to `*handover`, making it first if it is NULL. The first is for the loop's
- * thread, and the second for any. -EBADF: a drain has begun. */
+/* Adds a listener's sockets to `*handover`, and first makes that if it is NULL. Loop thread only.
+ * -EBADF: a drain has begun. */
 GYRE_API int gyre_listener_hand_over(gyre_handover **handover, gyre_listener *listener);
+
+/* The same for all the sockets of gyre_group_listen. Any thread. */
 GYRE_API int gyre_group_hand_over(gyre_handover **handover, gyre_group *group);
 
 /* Frees the hand-over. If the sockets were `taken`, a drain or close leaves their backlogs to the

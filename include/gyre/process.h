@@ -1,7 +1,8 @@
 /* Child processes, and pipes as connections. Loop thread only. Needs Linux 5.4.
  *
- * gyre installs no SIGCHLD handler and reaps only its own children. So do not wait for "any child"
- * yourself. If SIGCHLD is ignored, which would discard every status, gyre_spawn stops that. */
+ * gyre installs no SIGCHLD handler and reaps only its own children. Do not wait for "any child"
+ * yourself, or you will take their statuses. Ignoring SIGCHLD would discard them too, so gyre_spawn
+ * sets an ignored SIGCHLD back to the default. */
 #ifndef GYRE_PROCESS_H
 #define GYRE_PROCESS_H
 
@@ -10,15 +11,18 @@
 
 GYRE_BEGIN_DECLS
 
-/* Valid until on_exit returns, or gyre_process_detach. */
+/* A child process. Valid until its on_exit returns, or until gyre_process_detach. */
 typedef struct gyre_process gyre_process;
 
-/* Lent to on_exit. Later releases may add fields at the end. */
+/* How a child ended. Valid during the callback. Later releases may add fields at the end. */
 typedef struct gyre_exit {
-    int code;   /* what it passed to exit, or else -1 */
-    int signal; /* what killed it, or else 0 */
-    /* 0; -ETIMEDOUT: its deadline had come; -ECANCELED: the loop was freed, which kills it;
-     * -EPERM: it may not be killed, and runs on; -ECHILD: somebody else took its status. */
+    int code;   /* its exit status, or -1 if it did not exit by itself */
+    int signal; /* the signal that killed it, or 0 */
+
+    /* Usually 0.
+     * -ETIMEDOUT: its deadline had come. -ECANCELED: the loop was freed, which killed it.
+     * -EPERM: the loop was freed, but gyre may not kill the child, so it is still running.
+     * -ECHILD: some other code has reaped it. */
     int error;
 } gyre_exit;
 
@@ -32,23 +36,23 @@ typedef struct gyre_spawn_options {
     const char *const *environment;
 
     /* Makes standard input, output or error a pipe, whose other end is a connection with these
-     * options. The pipes live their own lives: output may still come after on_exit, and for as long
-     * as any grandchild holds them. */
+     * options. A pipe can outlast the child: output may come after on_exit, for as long as any
+     * grandchild holds the pipe. */
     const gyre_conn_options *pipes[3];
 
-    /* The child's descriptor n is a copy of fds[n], or /dev/null for -1, unless it is a pipe. Those
-     * of 0, 1 and 2 that are not named are yours. It gets no others. */
+    /* The child's descriptor n is a copy of fds[n], or /dev/null for -1; `pipes` takes precedence.
+     * Standard streams that neither sets are shared with you. It gets no other descriptor. */
     const int *fds;
-    size_t fd_count;
+    size_t fd_count; /* how many `fds` has */
 
     /* Runs exactly once, when the child has been reaped. */
     void (*on_exit)(gyre_process *process, const gyre_exit *exit, void *context);
-    void *context;
+    void *context; /* passed to on_exit */
 
-    gyre_ns deadline;   /* from the call until SIGTERM; default off */
-    gyre_ns kill_after; /* from there until SIGKILL; default 5 s */
+    gyre_ns deadline;   /* from gyre_spawn until the child gets SIGTERM; default off */
+    gyre_ns kill_after; /* from that SIGTERM until SIGKILL; default 5 s */
 
-    bool empty_environment; /* start from none, in place of yours */
+    bool empty_environment; /* applies `environment` to an empty one, instead of to yours */
 
     /* The child leads a new process group, and signals go to the whole group. If the child exits
      * after its deadline, the rest of the group is killed. */
@@ -60,30 +64,34 @@ typedef struct gyre_spawn_options {
 } gyre_spawn_options;
 
 /* Starts a program, with no signal blocked or ignored but those that libc keeps for itself. The
- * call lasts until its exec has succeeded or failed. The child keeps gyre_loop_run going. `out` may
- * be NULL.
+ * call blocks until the exec has succeeded or failed. The child keeps gyre_loop_run going. `out`
+ * may be NULL.
  * -ENOENT, -EACCES, -ENOEXEC and the like: from the exec, or the change of directory.
- * -EINVAL: no arguments, a negative time, or `pipes` as for gyre_connect. -EBADF: in `fds`. */
+ * -EINVAL: no arguments, a negative time, kill_group_on_exit without own_group, or `pipes` as for
+ * gyre_connect. -EBADF: a descriptor in `fds` is not open. */
 GYRE_API int gyre_spawn(gyre_process **out, gyre_loop *loop, const gyre_spawn_options *options);
 
-/* The connection to its descriptor 0, 1 or 2. NULL if that is no pipe, or has ended. */
+/* The connection to the child's descriptor 0, 1 or 2. NULL if that is not a pipe, or has closed. */
 GYRE_API gyre_conn *gyre_process_pipe(const gyre_process *process, int fd);
 
 /* The child's process id. */
 GYRE_API pid_t gyre_process_pid(const gyre_process *process);
 
-/* Never reaches a stranger that has the same id. -ESRCH: it has been reaped. -EINVAL, -EPERM. */
+/* Sends a signal to the child, or with own_group to its process group. It never reaches another
+ * process that has reused the id.
+ * -ESRCH: the child has been reaped. -EINVAL: no such signal. -EPERM: not permitted. */
 GYRE_API int gyre_process_signal(gyre_process *process, int number);
 
-/* Replaces the deadline, counting from now: 0 stops the child, and GYRE_NEVER turns it off. Once
- * SIGTERM has been sent it does nothing. */
+/* Replaces the deadline, counting from now. Unlike in the options, 0 means now, and so stops the
+ * child; GYRE_NEVER turns the deadline off. Once SIGTERM has been sent, this does nothing. */
 GYRE_API void gyre_process_set_deadline(gyre_process *process, gyre_ns delay);
 
-/* In the background it does not keep gyre_loop_run going. Each pipe has a switch of its own. */
+/* In the background, the child does not keep gyre_loop_run going. Its pipes still do, unless you
+ * call gyre_conn_set_background on them. */
 GYRE_API void gyre_process_set_background(gyre_process *process, bool background);
 
-/* Frees `process` and leaves the child running, as for a successor. on_exit does not run, and the
- * child is yours to reap if it ends before you do. Harmless inside on_exit. */
+/* Frees `process` and leaves the child running. on_exit does not run, so reap the child yourself if
+ * it ends before you do. Harmless inside on_exit. */
 GYRE_API void gyre_process_detach(gyre_process *process);
 
 /* Makes a connection of a pipe or terminal, such as standard input. It works on a descriptor of its

@@ -106,7 +106,8 @@ class Notify(RestartTest):
             ours.settimeout(harness.PATIENCE)
             self.assertEqual(ours.recv(1), b"\n")
         self.supervisor.setblocking(False)  # it has been told already
-        self.assertEqual(self.hear(), (successor.pid, {"MAINPID": str(successor.pid), "READY": "1"}))
+        ready = {"MAINPID": str(successor.pid), "READY": "1"}
+        self.assertEqual(self.hear(), (successor.pid, ready))
         self.assertEqual(self.fetch(), HELLO)
 
 
