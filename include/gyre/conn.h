@@ -1,10 +1,12 @@
-/* Connections: TCP and Unix streams with buffers, back-pressure and timeouts. Loop thread only.
+/* Connections: streams with buffers, back-pressure and timeouts. Loop thread only.
  *
- * The loop owns each connection. The pointer is valid until on_close returns; work that may
- * outlive it keeps gyre_conn_id instead.
+ * The loop owns each connection, and the pointer is valid until on_close returns. Work that may
+ * outlive the connection keeps gyre_conn_id instead, and looks that up with gyre_conn_find.
  *
- * A turn reads at most one share from a connection (see loop.h), and serves every ready connection
- * before it serves any again. Input that is not wanted yet stays in the kernel. */
+ * A clean end means a whole stream. The peer gets an EOF only if gyre has dropped none of the
+ * output and you owe it nothing more. Otherwise it gets a reset. You owe more while the connection
+ * is held or paused, while you wait for on_drain or on_flush, and after on_eof. To say that the
+ * stream is whole, call gyre_conn_close or gyre_conn_shutdown. */
 #ifndef GYRE_CONN_H
 #define GYRE_CONN_H
 
@@ -19,18 +21,18 @@ typedef struct gyre_filter gyre_filter; /* see filter.h */
 
 /* Why a connection ended, as on_close is told. */
 typedef enum {
-    GYRE_CLOSE_DONE,              /* a graceful ending: the kernel took all the output */
-    GYRE_CLOSE_ERROR,             /* the socket, the connect or a file failed, or memory ran out */
-    GYRE_CLOSE_LOOP_FREED,        /* error is -ECANCELED */
-    GYRE_CLOSE_IDLE_TIMEOUT,      /* idle_timeout expired; -ETIMEDOUT, as for the next four */
-    GYRE_CLOSE_READ_TIMEOUT,      /* read_timeout expired */
-    GYRE_CLOSE_WRITE_TIMEOUT,     /* write_timeout expired */
-    GYRE_CLOSE_DEADLINE,          /* its deadline came */
-    GYRE_CLOSE_CONNECT_TIMEOUT,   /* connect_timeout expired */
-    GYRE_CLOSE_ABORTED,           /* by gyre_conn_abort */
+    GYRE_CLOSE_DONE,            /* a graceful ending: the kernel took all the output */
+    GYRE_CLOSE_ERROR,           /* the socket, the connect or a file failed, or memory ran out */
+    GYRE_CLOSE_LOOP_FREED,      /* error is -ECANCELED */
+    GYRE_CLOSE_IDLE_TIMEOUT,    /* idle_timeout expired; -ETIMEDOUT, as for the next four */
+    GYRE_CLOSE_READ_TIMEOUT,    /* read_timeout expired */
+    GYRE_CLOSE_WRITE_TIMEOUT,   /* write_timeout expired */
+    GYRE_CLOSE_DEADLINE,        /* its deadline came */
+    GYRE_CLOSE_CONNECT_TIMEOUT, /* connect_timeout expired */
+    GYRE_CLOSE_ABORTED, /* by gyre_conn_abort, or because the other side of its relay was cut */
     GYRE_CLOSE_LOOKUP_FAILED,     /* -ENXIO: no such name; for now: -EAGAIN, -EMFILE, -ENOMEM */
     GYRE_CLOSE_INPUT_LIMIT,       /* on_data declined more than max_input; -EMSGSIZE */
-    GYRE_CLOSE_BUFFER_LIMIT,      /* it held most when kept input passed max_buffered; -ENOBUFS */
+    GYRE_CLOSE_BUFFER_LIMIT,      /* it held most when max_buffered had to be enforced; -ENOBUFS */
     GYRE_CLOSE_DRAIN_TIMEOUT,     /* still open when its listener's drain ran out; -ETIMEDOUT */
     GYRE_CLOSE_TOO_SLOW,          /* the peer fell below a minimum rate; -ETIMEDOUT */
     GYRE_CLOSE_HANDSHAKE_TIMEOUT, /* its filters were not ready in time; -ETIMEDOUT */
@@ -38,62 +40,64 @@ typedef enum {
     GYRE_CLOSE_TRUNCATED, /* as DONE, but a filter doubts that the input was whole; -ENODATA */
 } gyre_close_reason;
 
-/* Timeouts never expire early, and may be late by 1/64 of their length. A peer is not blamed for
- * a stall of the loop. Output leaving the kernel's buffer counts as progress. That is looked at
- * eight times in each write period while the buffer is full. Otherwise, and on the virtual clock,
- * it is looked at on expiry, so a connection with output stuck there can take up to two periods. */
+/* A connection's timeouts. None expires early, and each may be late by 1/64 of its length. Time
+ * that the peer spends waiting for this loop is never counted against it.
+ *
+ * Output that leaves the kernel's buffer counts as progress. No event reports that, so gyre looks
+ * eight times in each write period while the buffer is full, and otherwise when a timeout expires.
+ * A peer that stops reading may therefore last up to two periods. */
 typedef enum {
-    /* No bytes moved either way. Does not run while held, paused or closing. */
+    /* No bytes moved either way. It does not run while held, paused or closing. */
     GYRE_TIMEOUT_IDLE,
-    /* No bytes arrived. Does not run while held, paused, throttled or closing, or after EOF. */
+    /* No bytes arrived. It does not run while held, paused, throttled or closing, or after EOF. On
+     * an accepted connection it also waits while the peer works through a backlog of output. */
     GYRE_TIMEOUT_READ,
     /* Output is waiting, and the peer took none of it. */
     GYRE_TIMEOUT_WRITE,
-    /* Runs whatever happens, and nothing renews it. */
+    /* It runs whatever happens, and nothing renews it. */
     GYRE_TIMEOUT_DEADLINE,
-    /* Covers the lookup and the attempts on every address. */
+    /* It covers the lookup and the attempts on every address. */
     GYRE_TIMEOUT_CONNECT,
     /* After a close has delivered everything: how long a silent peer gets to send its EOF. One
      * that keeps sending gets six times as long. The reason is still GYRE_CLOSE_DONE. */
     GYRE_TIMEOUT_LINGER,
-    /* Until the filters are ready, from the accept, the connect or gyre_conn_add_filter. */
+    /* The time that the peer gets, in all, for its steps of the filters' handshakes. */
     GYRE_TIMEOUT_HANDSHAKE,
 } gyre_timeout;
 
 /* How many filters a connection can have. */
 #define GYRE_MAX_FILTERS 4
 
-/* Every callback is optional. */
+/* What a connection does. Every callback is optional, and zero means the default. */
 typedef struct gyre_conn_options {
-    /* The socket is connected. An accepted or adopted one always gets this first. */
+    /* The socket is connected. An accepted or adopted connection always gets this first. */
     void (*on_open)(gyre_conn *conn);
 
-    /* Lends you input; return how much you consumed. While that is more than 0 and you have not
-     * paused, the rest is offered again. What you decline is kept, and comes again in one piece
-     * with later input. max_input limits what is kept, not `len`. Without on_data, input is
-     * dropped. */
+    /* Lends you input; return how much of it you consumed. As long as you consume some and do not
+     * pause, you are offered the rest. What you decline is kept, and comes again in one piece with
+     * later input, so `len` can pass max_input. Without on_data, input is dropped. */
     size_t (*on_data)(gyre_conn *conn, const void *bytes, size_t len);
 
-    /* The peer has finished sending, and on_data has taken all it will and does not run again. You
-     * can still write, and must end the connection yourself. Without on_eof it closes as soon as it
-     * is not held. */
+    /* The peer has finished sending, and on_data does not run again. You can still write, and must
+     * end the connection yourself. Without on_eof, gyre closes it once you owe nothing more. */
     void (*on_eof)(gyre_conn *conn);
 
-    /* The connection is no longer congested. For a listener's drain, see on_draining. */
+    /* The connection is no longer congested, so write more. Not to be confused with a listener's
+     * on_draining. */
     void (*on_drain)(gyre_conn *conn);
 
     /* The idle, read or write timeout expired, or the peer fell below the minimum rate for reading
      * or writing. Return true to keep the connection and restart the period. Otherwise it ends
-     * without waiting for the peer: what the kernel takes at once is sent, and if output is left
-     * over the peer gets a reset. */
+     * without waiting for the peer, and only what the kernel takes at once is still sent. */
     bool (*on_timeout)(gyre_conn *conn, gyre_timeout which);
 
     /* Runs exactly once and last, also when connecting failed. `error` is 0 or a negative errno. */
     void (*on_close)(gyre_conn *conn, gyre_close_reason reason, int error);
 
-    /* GYRE_NEVER turns a timeout off. */
-    gyre_ns idle_timeout;    /* default off, but 60 s once the peer has sent EOF */
-    gyre_ns read_timeout;    /* default off */
+    /* GYRE_NEVER turns a timeout off. A pipe has none by default, because its reader would take the
+     * timeout for the end of the stream. */
+    gyre_ns idle_timeout;    /* default off, but 60 s after the peer's EOF unless it is relayed */
+    gyre_ns read_timeout;    /* default off, but 60 s while an accepted peer's input is declined */
     gyre_ns write_timeout;   /* default 60 s */
     gyre_ns connect_timeout; /* default 30 s */
 
@@ -107,16 +111,18 @@ typedef struct gyre_conn_options {
     size_t high_mark;  /* more output is congestion; default 256 KiB, or max_output if less */
     size_t low_mark;   /* congestion ends here; default a quarter of high_mark */
 
-    /* When on_data of an accepted or adopted connection writes to that same connection and leaves
-     * it congested, reading is throttled until it drains, which bounds the memory of a peer that
-     * sends without reading. This turns that off. */
+    /* A congested connection is throttled: gyre stops reading it until it drains, and then reads it
+     * at least once. That bounds the memory of a peer that sends requests and reads no replies. An
+     * accepted connection is throttled whoever wrote to it, an adopted one only if its own on_data
+     * did, and an outgoing one never. Set this to turn throttling off. */
     bool no_throttle;
 
     /* Filters, from the socket up, such as {gyre_proxy_filter(), gyre_tls_filter(tls)}. NULL
      * entries are passed over. Until all are ready, writes wait and on_data does not run. */
     const gyre_filter *filters[GYRE_MAX_FILTERS];
 
-    /* The filters are ready, or there are none. Follows on_open and each gyre_conn_add_filter. */
+    /* The filters are ready, or there are none. It follows on_open and each gyre_conn_add_filter.
+     */
     void (*on_ready)(gyre_conn *conn);
 
     /* For gyre_connect: a numeric address to bind first. Port 0 picks one. */
@@ -124,25 +130,34 @@ typedef struct gyre_conn_options {
 
     gyre_ns handshake_timeout; /* default 10 s */
 
-    /* Minimum rates in bytes a second, against peers that trickle; default off. A peer is out once
-     * it is rate_grace behind. Reading counts while the read timeout would run, so turn it on when
-     * a request begins, and earlier speed buys no time. Writing counts while output waits, and
-     * since a reader shows its progress only in large steps, up to 256 KiB stay to its credit. */
-    gyre_ns rate_grace; /* default 5 s */
+    gyre_ns rate_grace; /* how far a peer may fall behind a minimum rate; default 5 s */
+
+    /* In bytes a second; default off. The connection closes with GYRE_CLOSE_TOO_SLOW when the peer
+     * falls rate_grace behind it. Sending fast earlier earns no credit, and a pause or hold only
+     * stops the clock. The rate also applies between requests, so set it when a request starts and
+     * clear it afterwards. */
     uint32_t min_read_rate;
+
+    /* The same for a peer that reads, while output is waiting for it. The kernel shows a reader's
+     * progress only in large steps, so up to 256 KiB that it has read stay to its credit. */
     uint32_t min_write_rate;
 
     /* TCP_NOTSENT_LOWAT: the kernel takes about this much beyond what is in flight, rather than
      * megabytes, so that congestion is felt early. Default off; at most INT_MAX. */
     uint32_t notsent_lowat;
+
+    /* Keeps the read timeout and min_read_rate running while the connection is held. Set it if the
+     * peer has to answer heartbeats while you owe it a reply, as in WebSocket and HTTP/2. */
+    bool read_timeout_while_held;
+
+    /* Runs after gyre_conn_flush_soon, just before the connection's output leaves. */
+    void (*on_flush)(gyre_conn *conn);
 } gyre_conn_options;
 
-/* Starts to connect; on_open or on_close tells how it went. A name is looked up off the loop's
- * thread, 128 at a time, and its addresses are tried 250 ms apart, alternating families (RFC 8305).
- * Writing, shutting down and closing work meanwhile, and take effect once connected. `out` may be
- * NULL. -EINVAL: no `conn`, a negative timeout, marks that break low_mark < high_mark <=
- * max_output, or an address that only suits binding. See also address.h.
- */
+/* Starts to connect; on_open or on_close tells how it went. You can write, shut down and close at
+ * once, and that takes effect when it is connected. A name is looked up off the loop's thread, and
+ * its addresses are tried 250 ms apart, alternating between IPv6 and IPv4 (RFC 8305). `out` may be
+ * NULL. -EINVAL: a bad option, or an address that only suits binding. See also address.h. */
 GYRE_API int gyre_connect(gyre_conn **out, gyre_loop *loop, const char *address,
                           const gyre_conn_options *conn);
 
@@ -154,10 +169,14 @@ GYRE_API int gyre_conn_adopt(gyre_conn **out, gyre_loop *loop, int fd,
 
 /* ---- Changing a live connection ---- */
 
-/* Replaces the callbacks, context, timeouts, rates, marks and limits, as for an upgrade to another
- * protocol; also from inside on_data. Every period starts afresh, the deadline too, and if the
- * options differ, unconsumed input is offered again. `filters` and `local_address` are ignored.
- * -EINVAL: as for gyre_connect. -EPIPE: the connection has ended. */
+/* Gives the options that the connection has now, with any idle, read, write or linger timeout that
+ * gyre_conn_set_timeout has changed. Defaults stay zero, and `local_address` is NULL. */
+GYRE_API void gyre_conn_get_options(gyre_conn_options *out, const gyre_conn *conn);
+
+/* Replaces all the options, as for an upgrade to another protocol; also from inside on_data. What
+ * you leave out is unset, on_close too, so start from gyre_conn_get_options. Every timeout starts
+ * afresh, the deadline too. If the options differ, unconsumed input is offered again. `filters` and
+ * `local_address` are ignored. -EINVAL: a bad option. -EPIPE: the connection has ended. */
 GYRE_API int gyre_conn_set_options(gyre_conn *conn, const gyre_conn_options *options);
 
 /* Adds a filter on top of any others, as for STARTTLS. Output written before this call does not
@@ -170,15 +189,12 @@ GYRE_API GYRE_MUST_CHECK int gyre_conn_add_filter(gyre_conn *conn, const gyre_fi
 /* Joins two connections of one loop for good, also while either is still connecting. What one
  * receives the other sends, starting with unconsumed input and after anything written so far. Both
  * are resumed, and their on_data, on_eof and on_drain no longer run. A congested side holds the
- * other up as a pause does, and an EOF becomes a shutdown, without last words if it may be a
- * truncation. Traffic on either side renews both idle timeouts.
+ * other up, an EOF is passed on as a shutdown, and traffic on either side renews both idle
+ * timeouts.
  *
- * When one is closed or idle, both close. Any other ending resets both, so that no cut stream looks
- * whole; that includes input for a side that takes no more, such as the reading end of a pipe. Each
- * gets its on_close.
- *
- * A bulky flow between plain sockets is spliced, up to 1 MiB a turn, through a pipe that it holds
- * only while bytes are in it. A loop has at most 16 such pipes, and otherwise copies.
+ * If you close one, both close. So do both at an idle timeout, unless either has seen an EOF. Any
+ * other ending of one side resets the other, which first gets what the relay had read for it unless
+ * the ending was an abort or a drain's timeout. Each gets its own on_close.
  * -EINVAL: they are the same, or on different loops. -EBUSY: one is relayed already.
  * -EPIPE: one is shut down, closing or closed. */
 GYRE_API GYRE_MUST_CHECK int gyre_conn_relay(gyre_conn *one, gyre_conn *other);
@@ -236,6 +252,11 @@ typedef struct gyre_piece {
 GYRE_API GYRE_MUST_CHECK int gyre_conn_write_pieces(gyre_conn *conn, const gyre_piece *pieces,
                                                     size_t count);
 
+/* Has on_flush run once, before any more of this connection's output leaves. That is at the end of
+ * this turn, after its input and timers, however often you ask. So a protocol library can turn all
+ * of a turn's work into one write. It does not run if the connection is closed first. */
+GYRE_API void gyre_conn_flush_soon(gyre_conn *conn);
+
 /* Which limit refused a write. */
 typedef enum {
     GYRE_LIMIT_NONE,         /* no limit did */
@@ -255,29 +276,35 @@ GYRE_API size_t gyre_conn_output_size(const gyre_conn *conn);
 
 /* ---- Input ---- */
 
-/* Stops on_data and on_eof until gyre_conn_resume; not counted. Errors are still noticed, and a
- * filter's handshake goes on. At most one share that was already on its way is kept. That counts
- * against neither max_input nor the room for writes, and never closes the connection. */
+/* Stops on_data and on_eof until gyre_conn_resume. One resume ends any number of these calls. New
+ * input waits in the kernel, except that one read which was under way is kept; that never closes
+ * the connection. A filter's handshake goes on, and an error still ends the connection. */
 GYRE_API void gyre_conn_pause(gyre_conn *conn);
 
-/* Ends a pause. Kept input is offered again from the loop. */
+/* Ends a pause. Unconsumed input is offered again, from the loop. */
 GYRE_API void gyre_conn_resume(gyre_conn *conn);
 
-/* The size of the input that on_data has not consumed, such as a last line without its newline in
- * on_eof. When an error ends a connection that is paused or only just resumed, on_close also finds
- * here what was still in the kernel, up to max_input. `*bytes` is valid until the current callback
- * returns. Not for use inside on_data. */
+/* Pause and resume for independent reasons. Each bit of `reasons` is one, and input flows only
+ * while none is left. Bit 0 is the reason that gyre_conn_pause and gyre_conn_resume use. */
+GYRE_API void gyre_conn_pause_for(gyre_conn *conn, uint16_t reasons);
+GYRE_API void gyre_conn_resume_for(gyre_conn *conn, uint16_t reasons);
+
+/* Gives the input that on_data has not consumed, such as a last line without its newline in on_eof,
+ * and returns its size. If an error ends a paused connection, on_close finds here all the input
+ * that came before the error, up to max_input. `*bytes` is valid until the current callback
+ * returns. Do not call it inside on_data. */
 GYRE_API size_t gyre_conn_peek(const void **bytes, const gyre_conn *conn);
 
 /* ---- Time ---- */
 
-/* Says that a reply is owed; counted. While held, the idle and read timeouts do not run and the
- * peer's EOF does not close the connection. The last release restarts both periods. */
+/* A hold says that you owe the peer a reply, and input goes on. While the connection is held, the
+ * idle and read timeouts do not run, and the peer's EOF does not close it. Holds are counted, and
+ * the last release restarts both timeouts. More than 16 million end it with -EOVERFLOW. */
 GYRE_API void gyre_conn_hold(gyre_conn *conn);
 GYRE_API void gyre_conn_release(gyre_conn *conn);
 
-/* Sets one timeout to `length`, counting from now. GYRE_NEVER turns it off; zero or less makes it
- * due by the next tick. */
+/* Sets one timeout to `length`, counting from now. GYRE_NEVER turns it off. Unlike in the options,
+ * zero means now. If memory runs out, the connection ends with -ENOMEM. */
 GYRE_API void gyre_conn_set_timeout(gyre_conn *conn, gyre_timeout which, gyre_ns length);
 
 /* A delayed call on a connection. */
@@ -299,7 +326,8 @@ GYRE_API int gyre_conn_call_cancel(gyre_conn *conn, gyre_conn_fn *fn, void *data
 GYRE_API void gyre_conn_shutdown(gyre_conn *conn);
 
 /* Discards input from now on, sends the output and then EOF, and lingers for the peer's EOF so
- * that late input cannot reset the reply away. on_data, on_eof and on_drain no longer run. */
+ * that late input cannot reset the reply away. on_data, on_eof and on_drain no longer run. With no
+ * output to send, a filter's handshake is given up. */
 GYRE_API void gyre_conn_close(gyre_conn *conn);
 
 /* Closes the connection once it is between requests: not held, paused, throttled or relayed, with
@@ -331,6 +359,11 @@ GYRE_API uint64_t gyre_conn_id(const gyre_conn *conn);
 
 /* NULL once the connection has ended, which may be shortly before its on_close. */
 GYRE_API gyre_conn *gyre_conn_find(gyre_loop *loop, uint64_t id);
+
+/* How many bytes it has read from its socket, and how many the kernel has taken from it. With a
+ * filter, these count what is on the wire. */
+GYRE_API uint64_t gyre_conn_bytes_received(const gyre_conn *conn);
+GYRE_API uint64_t gyre_conn_bytes_sent(const gyre_conn *conn);
 
 /* The socket, for its options; do not read, write or close it. TCP sockets start with TCP_NODELAY,
  * and with a keep-alive that finds a vanished peer within eight minutes. Like the two calls below,

@@ -37,7 +37,8 @@ struct gyre_filter {
      * again, up to 128 KiB. Between calls the connection applies back-pressure, so deliver a
      * bounded amount in each. Without it, input passes as it is.
      *
-     * For on_start and this, layers that are not ready share 1 ms of each turn, in order. */
+     * For on_start and this, layers that are not ready share 1 ms of each turn. Those that have
+     * sent something already go first, then outgoing connections, then new clients. */
     size_t (*on_input)(gyre_layer *layer, const void *bytes, size_t len);
 
     /* No more will come from below, and on_input has taken all it will; `left` bytes were not.

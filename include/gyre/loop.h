@@ -50,17 +50,16 @@ typedef enum {
  * lower it, lower receive_buffer_size: the quota is four buffers, or receive_buffers of them if
  * that is fewer. It is above 64 KiB only if a single buffer is, and is then one buffer.
  *
- * max_buffered counts output and declined input. Past it, a connection may still hold an eighth of
- * what is left up to one and a half times the limit, and 4 KiB in any case, so those that hold most
- * are refused first; if declined input does not fit, they are closed. The memory for all this stays
- * within twice the limit. Input that waits out a pause may take as much again, plus one pool, and
- * after that a share is 1 KiB. */
+ * max_buffered limits the memory that the loop's connections hold for output and unconsumed input.
+ * Past it, the connections that hold most have their writes refused and their input left in the
+ * kernel, and are closed only if that does not help. The memory stays within twice max_buffered,
+ * plus one receive pool, plus 8 KiB and any partly arrived TLS record for each connection. */
 typedef struct gyre_loop_options {
     gyre_backend backend;         /* default GYRE_BACKEND_AUTO */
     gyre_clock clock;             /* default GYRE_CLOCK_MONOTONIC */
     gyre_ns tick;                 /* 10 us to 1 s; default 1 ms, finer for short timers */
     size_t max_posts;             /* posts waiting to run; default no limit */
-    size_t max_buffered;          /* bytes held for all connections, as above; default no limit */
+    size_t max_buffered;          /* as above; default 256 MiB, and SIZE_MAX turns it off */
     uint32_t job_threads;         /* most threads that run jobs, up to 1024; default 4 */
     uint32_t receive_buffers;     /* io_uring's pool: a power of two up to 32768; default 128 */
     uint32_t receive_buffer_size; /* most bytes delivered at a time, up to 1 MiB; default 16 KiB */

@@ -9,7 +9,8 @@
 static void fill_defaults(gyre_loop_options *options) {
     options->tick = options->tick ? options->tick : GYRE_MS(1);
     options->max_posts = options->max_posts ? options->max_posts : SIZE_MAX;
-    options->max_buffered = options->max_buffered ? options->max_buffered : SIZE_MAX;
+    options->max_buffered =
+        options->max_buffered ? options->max_buffered : (size_t)256 * 1024 * 1024;
     options->job_threads = options->job_threads ? options->job_threads : 4;
     options->receive_buffers = options->receive_buffers ? options->receive_buffers : 128;
     options->receive_buffer_size =
@@ -176,7 +177,7 @@ void gyre_loop_free(gyre_loop *loop) {
     }
 }
 
-void gyre__loop_limit_share(gyre_loop *loop, size_t most) {
+void gyre__loop_limit_read_quota(gyre_loop *loop, size_t most) {
     size_t quota = gyre__loop_read_quota(loop);
     if (loop->backend) {
         loop->backend->limits.read_quota = most > 0 && most < quota ? most : quota;

@@ -18,6 +18,7 @@ struct gyre__turn_stats {
     gyre__counter turns;
     gyre__counter wakeups;
     gyre__counter longest;
+    gyre_ns latest; /* the length of the last whole turn */
 };
 
 enum {
@@ -129,7 +130,7 @@ static inline size_t gyre__loop_read_quota(const gyre_loop *loop) {
 
 /* Lowers the read quota to `most` bytes, or with 0 restores it. On io_uring the buffers that the
  * kernel has already keep their size for one more receive each. */
-void gyre__loop_limit_share(gyre_loop *loop, size_t most);
+void gyre__loop_limit_read_quota(gyre_loop *loop, size_t most);
 
 /* Charges to this turn's budget for I/O what a handle has read for itself, in `ready`. */
 static inline void gyre__loop_count_input(gyre_loop *loop, size_t len) {
@@ -164,6 +165,11 @@ static inline bool gyre__loop_is_virtual(const gyre_loop *loop) {
 /* Any thread. */
 static inline bool gyre__loop_is_freeing(const gyre_loop *loop) {
     return loop->freeing;
+}
+
+/* How long input that is served at `now` may have waited for the loop: this turn and the last. */
+static inline gyre_ns gyre__loop_busy_for(const gyre_loop *loop, gyre_ns now) {
+    return now - loop->now + loop->stats.latest;
 }
 
 /* Tells one turn from the next. */

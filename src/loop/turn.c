@@ -53,7 +53,8 @@ static int turn(gyre_loop *loop, gyre_ns max_wait) {
         loop->after_turn->deliver(loop, loop->after_turn);
     }
 
-    gyre__count_peak(&loop->stats.longest, gyre__clock_read(&loop->clock) - loop->now);
+    loop->stats.latest = gyre__clock_read(&loop->clock) - loop->now;
+    gyre__count_peak(&loop->stats.longest, loop->stats.latest);
     return served > 0;
 }
 

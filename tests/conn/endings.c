@@ -158,6 +158,7 @@ static void an_expiry_that_drops_none_sends_eof_despite_unread_input(void **stat
     open_rig(&rig, state, (gyre_conn_options){.deadline = GYRE_SEC(1)});
     gyre_conn_pause(rig.conn);
     write_stream(&rig, 100);
+    gyre_conn_shutdown(rig.conn); /* or the pause would owe a reply */
     pass(&rig, 0);
     peer_send(&rig.peer, 40 * KIB);
     expect_close_at(&rig, GYRE_SEC(1), GYRE_CLOSE_DEADLINE);

@@ -103,6 +103,11 @@ static void loans_and_copies_stay_in_order(void **state) {
     assert_int_equal(rig.loans_cancelled, 0);
 }
 
+static gyre_loop *new_limited_loop(size_t max_buffered) {
+    return new_loop_with(
+        (gyre_loop_options){.clock = GYRE_CLOCK_VIRTUAL, .max_buffered = max_buffered});
+}
+
 #if SIZE_MAX > UINT32_MAX
 /* A mapped file can be this large; a length in an io_uring request cannot. */
 static void a_loan_of_four_gib_is_sent(void **state) {
@@ -112,7 +117,8 @@ static void a_loan_of_four_gib_is_sent(void **state) {
         skip();
     }
     struct rig rig;
-    open_rig(&rig, state, (gyre_conn_options){.max_output = SIZE_MAX});
+    join_rig(&rig, new_limited_loop(SIZE_MAX), transport_of(state),
+             (gyre_conn_options){.max_output = SIZE_MAX});
     require_ok(gyre_conn_write_borrowed(rig.conn, zeros, len, NULL, NULL));
     expect_rest(rig.loop);
     assert_in_range(gyre_conn_output_size(rig.conn), 1, len - 1);
@@ -166,11 +172,6 @@ static void a_full_half_closed_socket_does_not_spin(void **state) {
 
 /* ---- max_buffered ---- */
 
-static gyre_loop *new_limited_loop(size_t max_buffered) {
-    return new_loop_with(
-        (gyre_loop_options){.clock = GYRE_CLOCK_VIRTUAL, .max_buffered = max_buffered});
-}
-
 static void a_write_refused_for_anothers_output_is_followed_by_on_drain(void **state) {
     struct rig hog;
     struct rig rig;
@@ -192,19 +193,22 @@ static void a_write_refused_for_anothers_output_is_followed_by_on_drain(void **s
     peer_close(&hog.peer);
 }
 
-static void declined_input_past_max_buffered_closes_the_one_that_added_it(void **state) {
+static void declined_input_past_max_buffered_closes_the_one_that_holds_most(void **state) {
     struct rig first;
     struct rig rig;
-    gyre_loop *loop = new_limited_loop(1000);
+    gyre_loop *loop = new_limited_loop(20 * KIB);
     join_rig(&first, loop, transport_of(state), (gyre_conn_options){.on_data = take_none});
     join_rig(&rig, loop, transport_of(state), (gyre_conn_options){.on_data = take_none});
-    feed(&first, 900);
-    feed(&rig, 100);
+    feed(&first, 16 * KIB);
+    feed(&rig, 6 * KIB);
     assert_int_equal(try_write(&rig, 1), -ENOBUFS);
-    feed(&rig, 1);
-    expect_close(&rig, GYRE_CLOSE_BUFFER_LIMIT, -ENOBUFS);
     assert_int_equal(first.closes, 0);
-    assert_int_equal(stats_of(loop).bytes_buffered, 900);
+    feed(&rig, KIB);
+    feed(&first, 4 * KIB);
+    pass(&rig, GYRE_SEC(5));
+    expect_close(&first, GYRE_CLOSE_BUFFER_LIMIT, -ENOBUFS);
+    assert_int_equal(rig.closes, 0);
+    assert_int_equal(stats_of(loop).bytes_buffered, 7 * KIB);
     close_rig(&rig);
     peer_close(&first.peer);
 }
@@ -233,7 +237,7 @@ int main(void) {
         OVER_BOTH(writing_after_a_reset_closes_once_and_raises_no_sigpipe),
         OVER_BOTH(a_full_half_closed_socket_does_not_spin),
         OVER(UNIX, a_write_refused_for_anothers_output_is_followed_by_on_drain),
-        OVER(UNIX, declined_input_past_max_buffered_closes_the_one_that_added_it),
+        OVER(UNIX, declined_input_past_max_buffered_closes_the_one_that_holds_most),
         OVER_BOTH(an_echo_is_not_wedged_by_its_own_kept_input),
     };
     choose_codec();

@@ -57,7 +57,7 @@ static void a_lowered_quota_holds_until_it_is_restored(void **state) {
     (void)state;
     struct throng *throng = throng_new(1, (gyre_loop_options){0}, (gyre_conn_options){0});
     for (size_t limit = KIB;; limit = 0) {
-        gyre__loop_limit_share(throng->loop, limit);
+        gyre__loop_limit_read_quota(throng->loop, limit);
         size_t before = 0;
         for (int turn = 0; turn < 100; turn++) {
             before = throng->received;

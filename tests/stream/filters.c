@@ -372,6 +372,19 @@ static void a_relay_does_not_vouch_for_a_truncated_stream(void **state) {
     close_rigs(rigs, 2);
 }
 
+static void a_truncation_is_relayed_as_a_cut_where_there_is_no_reset(void **state) {
+    struct rig rigs[2];
+    join_rigs(rigs, 1, new_limited_loop(0), state, through(&swap, NULL));
+    join_rig(&rigs[1], rigs->loop, TCP, (gyre_conn_options){0});
+    require_ok(gyre_conn_relay(rigs[0].conn, rigs[1].conn));
+    say(&rigs[0], "!cut");
+    peer_shutdown(&rigs[0].peer);
+    expect_to_hear(&rigs[1], "CUT");
+    expect_close(&rigs[1], GYRE_CLOSE_ABORTED, 0);
+    assert_true(peer_reaches_end(&rigs[1].peer) && rigs[1].peer.error == ECONNRESET);
+    close_rigs(rigs, 2);
+}
+
 /* ---- Limits ---- */
 
 static void a_filter_that_never_consumes_is_cut_off(void **state) {
@@ -481,7 +494,8 @@ int main(void) {
         OVER(TCP, a_batch_of_output_is_not_taken_for_an_alert),
         OVER_BOTH(an_eof_during_the_handshake_is_a_failure),
         OVER_BOTH(an_eof_without_last_words_is_answered_and_reported),
-        OVER(UNIX, a_relay_does_not_vouch_for_a_truncated_stream),
+        OVER(TCP, a_relay_does_not_vouch_for_a_truncated_stream),
+        OVER(UNIX, a_truncation_is_relayed_as_a_cut_where_there_is_no_reset),
         OVER(UNIX, a_filter_that_never_consumes_is_cut_off),
         OVER(UNIX, a_peer_cannot_pile_up_a_filters_own_replies),
         OVER(UNIX, a_crowd_cannot_either),

@@ -100,10 +100,12 @@ static void input_past_the_limit_closes_those_who_hold_most(void **state) {
     feed(&rigs[0], 500 * KIB);
     feed(&rigs[1], 500 * KIB);
     for (size_t i = 2; i < COUNT_OF(rigs); i++) {
-        feed(&rigs[i], 9 * KIB);
+        require(peer_send(&rigs[i].peer, 9 * KIB) == 9 * KIB);
+        pass(rigs, 0);
         assert_in_range(stats_of(rigs->loop).bytes_buffered, 0, MIB + MIB / 2);
     }
-    pass(rigs, 0);
+    pass(rigs, GYRE_SEC(10));
+    assert_int_equal(stats_of(rigs->loop).bytes_received, 1900 * KIB);
     assert_true(rigs[0].closes + rigs[1].closes > 0);
     assert_int_equal(stats_of(rigs->loop).closes[GYRE_CLOSE_BUFFER_LIMIT],
                      rigs[0].closes + rigs[1].closes);
@@ -111,7 +113,7 @@ static void input_past_the_limit_closes_those_who_hold_most(void **state) {
 }
 
 static size_t reply_at_length_and_decline(gyre_conn *conn, const void *bytes, size_t len) {
-    write_stream(rig_of(conn), 15 * KIB);
+    write_stream(rig_of(conn), rig_of(conn)->offers == 0 ? KIB : 0);
     return take_none(conn, bytes, len);
 }
 
@@ -120,10 +122,126 @@ static void a_download_that_gives_way_does_not_look_whole(void **state) {
     struct rig rig;
     join_rigs(&rig, 1, new_limited_loop(16 * KIB), state,
               (gyre_conn_options){.on_data = reply_at_length_and_decline});
-    require(peer_send(&rig.peer, 2 * KIB) == 2 * KIB);
+    require(peer_send(&rig.peer, 30 * KIB) == 30 * KIB);
     expect_close(&rig, GYRE_CLOSE_BUFFER_LIMIT, -ENOBUFS);
-    expect_cut_stream(&rig, state);
+    expect_peer_to_end_with(&rig, ECONNRESET);
     close_rig(&rig);
+}
+
+enum {
+    MESSAGE = 200 * 1000
+};
+
+static size_t take_whole_messages(gyre_conn *conn, const void *bytes, size_t len) {
+    return take(conn, bytes, len, len < MESSAGE ? 0 : MESSAGE);
+}
+
+/* Together their messages are five times the limit. */
+static void a_crowd_of_large_messages_is_slowed_down_and_not_closed(void **state) {
+    static struct rig rigs[200];
+    join_rigs(rigs, COUNT_OF(rigs), new_limited_loop(8 * MIB), state,
+              (gyre_conn_options){.on_data = take_whole_messages, .max_input = 256 * KIB});
+    gyre_ns limit = real_now() + GYRE_SEC(60);
+    for (size_t done = 0; done < COUNT_OF(rigs);) {
+        require(real_now() < limit);
+        done = 0;
+        for (size_t i = 0; i < COUNT_OF(rigs); i++) {
+            peer_send(&rigs[i].peer, lesser(MESSAGE - rigs[i].peer.sent, 10 * KIB));
+            done += rigs[i].consumed == MESSAGE;
+        }
+        require_ok(gyre_loop_step(rigs->loop, 0));
+        assert_int_equal(stats_of(rigs->loop).connections, COUNT_OF(rigs));
+        assert_in_range(stats_of(rigs->loop).buffer_memory, 0, 16 * MIB);
+    }
+    close_rigs(rigs, COUNT_OF(rigs));
+}
+
+static void silent_holders_give_way_to_a_message_that_waits_for_them(void **state) {
+    static struct rig rigs[8];
+    struct rig *healthy = &rigs[COUNT_OF(rigs) - 1];
+    join_rigs(rigs, COUNT_OF(rigs), new_limited_loop(MIB), state,
+              (gyre_conn_options){.on_data = take_whole_messages, .read_timeout = GYRE_SEC(100)});
+    for (struct rig *rig = rigs; rig < healthy; rig++) {
+        peer_send(&rig->peer, 190 * KIB);
+        pass(rigs, 0);
+    }
+    for (int second = 0; healthy->consumed == 0; second++) {
+        require(second < 60);
+        peer_send(&healthy->peer, MESSAGE - healthy->peer.sent);
+        pass(rigs, GYRE_SEC(1));
+    }
+    assert_in_range(stats_of(rigs->loop).closes[GYRE_CLOSE_BUFFER_LIMIT], 1, COUNT_OF(rigs) - 2);
+    close_rigs(rigs, COUNT_OF(rigs));
+}
+
+static void a_stalled_download_does_not_cost_another_connection_its_message(void **state) {
+    struct rig rigs[2];
+    join_rigs(rigs, 2, new_limited_loop(MIB), state,
+              (gyre_conn_options){.on_data = take_whole_messages});
+    for (int round = 0; round < 3; round++) {
+        while (try_write(&rigs[0], 4 * KIB) == 0) {
+        }
+        pass(rigs, 0);
+    }
+    feed(&rigs[1], MESSAGE);
+    assert_int_equal(rigs[1].consumed, MESSAGE);
+    assert_int_equal(rigs[1].closes, 0);
+    close_rigs(rigs, 2);
+}
+
+static size_t await_record(gyre_layer *layer, const void *bytes, size_t len) {
+    if (len < 16 * KIB) {
+        return 0;
+    }
+    gyre_layer_deliver(layer, bytes, 16 * KIB);
+    return 16 * KIB;
+}
+
+static void a_partly_arrived_record_closes_nobody(void **state) {
+    static const gyre_filter records = {.on_input = await_record};
+    static struct rig rigs[100];
+    join_rigs(rigs, COUNT_OF(rigs), new_limited_loop(64 * KIB), state,
+              (gyre_conn_options){.filters = {&records}});
+    for (size_t part = 0; part < 2; part++) {
+        for (size_t i = 0; i < COUNT_OF(rigs); i++) {
+            feed(&rigs[i], part == 0 ? 15 * KIB : KIB);
+        }
+        pass(rigs, GYRE_SEC(30));
+    }
+    for (size_t i = 0; i < COUNT_OF(rigs); i++) {
+        assert_int_equal(rigs[i].consumed, 16 * KIB);
+    }
+    close_rigs(rigs, COUNT_OF(rigs));
+}
+
+/* The bound of loop.h, where its part for each connection is nearly all of it. */
+static void many_small_holders_stay_within_the_stated_bound(void **state) {
+    static struct rig rigs[2000];
+    join_rigs(rigs, COUNT_OF(rigs), new_limited_loop(MIB), state,
+              (gyre_conn_options){.on_data = take_none});
+    for (size_t i = 0; i < COUNT_OF(rigs); i++) {
+        feed(&rigs[i], 1999);
+        feed(&rigs[i], 1);
+        while (try_write(&rigs[i], 100) == 0) {
+        }
+    }
+    assert_in_range(stats_of(rigs->loop).buffer_memory, MIB, 2 * MIB + COUNT_OF(rigs) * 8 * KIB);
+    close_rigs(rigs, COUNT_OF(rigs));
+}
+
+static void the_limit_is_on_by_default_and_can_be_turned_off(void **state) {
+    const size_t len = 256 * MIB + 1;
+    const size_t limits[] = {0, SIZE_MAX};
+    for (size_t i = 0; i < COUNT_OF(limits); i++) {
+        struct rig rig;
+        join_rigs(&rig, 1, new_limited_loop(limits[i]), state,
+                  (gyre_conn_options){.max_output = SIZE_MAX});
+        /* Aborted before any of it is read. */
+        assert_int_equal(gyre_conn_write_borrowed(rig.conn, "", len, NULL, NULL),
+                         limits[i] == 0 ? -EMSGSIZE : 0);
+        gyre_conn_abort(rig.conn);
+        close_rig(&rig);
+    }
 }
 
 static size_t pause_the_first_time(gyre_conn *conn, const void *bytes, size_t len) {
@@ -194,7 +312,13 @@ int main(void) {
         OVER(UNIX, tiny_pieces_count_as_the_memory_they_take),
         OVER(UNIX, every_refused_writer_gets_its_turn),
         OVER(UNIX, input_past_the_limit_closes_those_who_hold_most),
-        OVER_BOTH(a_download_that_gives_way_does_not_look_whole),
+        OVER(TCP, a_download_that_gives_way_does_not_look_whole),
+        OVER(UNIX, a_crowd_of_large_messages_is_slowed_down_and_not_closed),
+        OVER(UNIX, silent_holders_give_way_to_a_message_that_waits_for_them),
+        OVER(UNIX, a_stalled_download_does_not_cost_another_connection_its_message),
+        OVER(UNIX, a_partly_arrived_record_closes_nobody),
+        OVER(UNIX, many_small_holders_stay_within_the_stated_bound),
+        OVER(UNIX, the_limit_is_on_by_default_and_can_be_turned_off),
         OVER(UNIX, a_crowd_that_pauses_stays_open_and_within_the_limit),
         OVER(UNIX, memory_comes_back_after_a_spike),
         OVER(UNIX, a_gathered_write_is_not_made_to_wait_for_room_that_cannot_come),

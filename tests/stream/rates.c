@@ -56,6 +56,52 @@ static void the_read_rate_does_not_run_while_held_or_paused(void **state) {
     close_rig(&rig);
 }
 
+static void resume(gyre_conn *conn, void *data) {
+    (void)data;
+    gyre_conn_resume(conn);
+}
+
+static void release(gyre_conn *conn, void *data) {
+    (void)data;
+    gyre_conn_release(conn);
+}
+
+static size_t take_and_pause_for_a_moment(gyre_conn *conn, const void *bytes, size_t len) {
+    bool holds = rig_of(conn)->offers % 2;
+    (holds ? gyre_conn_hold : gyre_conn_pause)(conn);
+    require_ok(gyre_conn_call_after(conn, GYRE_MS(100), holds ? release : resume, NULL, NULL));
+    return take_all(conn, bytes, len);
+}
+
+static void a_pause_or_a_hold_is_no_fresh_start(void **state) {
+    struct rig rig;
+    open_rig(&rig, state,
+             (gyre_conn_options){.on_data = take_and_pause_for_a_moment, .min_read_rate = 240});
+    send_steadily(&rig, 1, 60);
+    expect_close(&rig, GYRE_CLOSE_TOO_SLOW, -ETIMEDOUT);
+    assert_in_range(rig.closed_at, GYRE_MS(5600), GYRE_MS(5700)); /* the grace, and six pauses */
+    close_rig(&rig);
+}
+
+static void peers_that_wait_to_be_read_are_kept_and_cost_few_timers(void **state) {
+    static struct rig rigs[300];
+    const size_t each = 100 * KIB;
+    gyre_loop *loop = new_loop(GYRE_CLOCK_MONOTONIC);
+    for (size_t i = 0; i < COUNT_OF(rigs); i++) {
+        join_rig(&rigs[i], loop, transport_of(state),
+                 (gyre_conn_options){.min_read_rate = 100 * MIB, .rate_grace = GYRE_MS(200)});
+        require(peer_send(&rigs[i].peer, each) == each);
+        peer_shutdown(&rigs[i].peer);
+    }
+    real_sleep(GYRE_MS(300));
+    gyre_ns start = real_now();
+    STEP_UNTIL(loop, stats_of(loop).connections == 0);
+    assert_int_equal(stats_of(loop).closes[GYRE_CLOSE_DONE], COUNT_OF(rigs));
+    uint64_t looks = 3 + (uint64_t)((real_now() - start) / GYRE_MS(25));
+    assert_in_range(stats_of(loop).timers_fired, 0, looks * COUNT_OF(rigs));
+    close_rigs(rigs, COUNT_OF(rigs));
+}
+
 static bool forgive_once(gyre_conn *conn, gyre_timeout which) {
     return ++rig_of(conn)->timeouts[which] == 1;
 }
@@ -121,6 +167,8 @@ int main(void) {
         OVER_BOTH(a_trickle_that_renews_the_read_timeout_is_out_after_the_grace),
         OVER_BOTH(a_sender_at_the_rate_stays_and_earlier_speed_buys_no_time),
         OVER(UNIX, the_read_rate_does_not_run_while_held_or_paused),
+        OVER(UNIX, a_pause_or_a_hold_is_no_fresh_start),
+        OVER(UNIX, peers_that_wait_to_be_read_are_kept_and_cost_few_timers),
         OVER(UNIX, on_timeout_can_grant_another_grace),
         OVER_BOTH(a_reader_that_renews_the_write_timeout_is_out_when_too_slow),
         OVER_BOTH(a_reader_above_the_rate_stays_however_coarse_its_progress),

@@ -1,5 +1,5 @@
 /* The relay, between rigs[0] and rigs[1]. */
-#include "io/relay/relay.h"
+#include "io/relay/splice.h"
 #include "stream/many.h"
 
 #include <errno.h>
@@ -11,6 +11,10 @@
 static struct rig rigs[2];
 static struct peer *const left = &rigs[0].peer;
 static struct peer *const right = &rigs[1].peer;
+
+static bool splices(const gyre_conn *conn) {
+    return gyre__conn_handler(conn)->reads_itself;
+}
 
 static void open_relay(void **state, size_t max_buffered, gyre_conn_options options) {
     join_rigs(rigs, 2, new_limited_loop(max_buffered), state, options);
@@ -76,19 +80,19 @@ static void only_bulk_is_spliced_and_an_idle_relay_holds_no_pipe(void **state) {
 static void only_a_run_of_small_pieces_ends_the_splicing(void **state) {
     open_relay(state, 0, (gyre_conn_options){0});
     pump(left, right, MIB);
-    while (!gyre__relay_splices(rigs[0].conn)) {
+    while (!splices(rigs[0].conn)) {
         require(left->sent < 2 * MIB);
         pump(left, right, 32 * KIB);
     }
     for (int i = 0; i < 10; i++) {
         pump(left, right, 32 * KIB);
         pump(left, right, 200);
-        assert_true(gyre__relay_splices(rigs[0].conn));
+        assert_true(splices(rigs[0].conn));
     }
     for (int i = 0; i < 3; i++) {
         pump(left, right, 200);
     }
-    assert_false(gyre__relay_splices(rigs[0].conn));
+    assert_false(splices(rigs[0].conn));
     close_rigs(rigs, 2);
 }
 
@@ -271,7 +275,7 @@ static void a_crowd_of_bulk_keeps_to_the_budget_of_a_turn_and_starves_nobody(voi
             peer_send(&crowd[i].peer, 128 * KIB);
             peer_receive(&crowd[i + 1].peer, SIZE_MAX);
             done += crowd[i + 1].peer.received >= 2 * MIB;
-            splicing += gyre__relay_splices(crowd[i].conn);
+            splicing += splices(crowd[i].conn);
         }
         most_splicing = splicing > most_splicing ? splicing : most_splicing;
     }

@@ -509,8 +509,8 @@ static void ask_for_upgrade(gyre_tls *tls, const char *request) {
     remote_write(&remote, NULL, 0); /* a client's hello follows at once */
     remote_send(&remote, SIZE_MAX);
     struct peer plain = {.fd = fd};
-    STEP_UNTIL(
-        loop, (peer_receive(&plain, MIB - plain.received), plain.received == MIB || plain.saw_eof));
+    STEP_UNTIL(loop, (peer_receive(&plain, MIB - plain.received),
+                      plain.received == MIB || plain.saw_eof || plain.error != 0));
 }
 
 static void starttls_switches_at_the_exact_byte_on_either_side(void **state) {
@@ -528,7 +528,6 @@ static void starttls_switches_at_the_exact_byte_on_either_side(void **state) {
 static void plain_text_slipped_in_behind_starttls_is_never_delivered(void **state) {
     for (int i = 0; i < 2; i++) {
         ask_for_upgrade(i ? client : server, "STARTTLS\r\nRCPT TO:<x>\r\n");
-        hang_up();
         expect_failure(loop, &end, -EPROTO, "not TLS");
         assert_int_equal(end.received, 0);
         tear_down(state);

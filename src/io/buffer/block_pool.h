@@ -3,6 +3,7 @@
 #define GYRE_IO_BUFFER_BLOCK_POOL_H
 
 #include "base/counter.h"
+#include "io/buffer/pipe_pool.h"
 #include "io/buffer/shared_ref.h"
 
 #include <stdlib.h>
@@ -14,11 +15,6 @@ enum {
     GYRE__LARGE_CHUNK = 16 * 1024, /* the same */
     GYRE__BLOCK_SIZES = 3,
     GYRE__MALLOC_OVERHEAD = 16,
-    GYRE__MOST_PIPES = 16,
-};
-
-struct gyre__pipe {
-    int out, in;
 };
 
 /* `memory` is what holds the `bytes`: capacity, records and the allocator's overhead. */
@@ -30,19 +26,16 @@ struct gyre__tally {
 struct gyre__block_pool {
     /* Waiting input is counted apart. It can only leave through on_data, which may need to write,
      * so if it took the room of output the two could wait for each other for ever. */
-    struct gyre__tally held;    /* output, and input that was declined */
-    struct gyre__tally waiting; /* input that is being offered, or waiting out a pause */
+    struct gyre__tally held;    /* output, and input that on_data has declined */
+    struct gyre__tally waiting; /* all other input: behind a pause, or a filter's partial record */
 
     gyre__counter spare_memory;
     size_t plenty; /* the most memory to keep spare, and to round up to a reusable size */
+    bool is_tight; /* memory is short, so inboxes grow by small steps */
     void *spares[GYRE__BLOCK_SIZES];
 
     struct gyre__shared_refs refs;
-
-    size_t pipes;    /* that are open */
-    bool keeps_pipe; /* while relays are splicing, one empty pipe stays open */
-    bool has_pipe;
-    struct gyre__pipe pipe;
+    struct gyre__pipe_pool pipes;
 };
 
 /* The pool is zeroed. */
@@ -104,16 +97,5 @@ static inline void gyre__block_give_back(struct gyre__block_pool *pool, void *bl
         free(block);
     }
 }
-
-/* The kernel gives each user only so many large pipes, and each takes two descriptors. */
-static inline bool gyre__block_pool_has_pipe_to_give(const struct gyre__block_pool *pool) {
-    return pool->has_pipe || pool->pipes < GYRE__MOST_PIPES;
-}
-
-/* A non-blocking pipe, of `size` if the kernel allows that. -EMFILE and the like. */
-int gyre__block_pool_take_pipe(struct gyre__pipe *out, struct gyre__block_pool *pool, int size);
-void gyre__block_pool_give_back_pipe(struct gyre__block_pool *pool, struct gyre__pipe pipe,
-                                     bool empty);
-void gyre__block_pool_stop_keeping_pipe(struct gyre__block_pool *pool);
 
 #endif

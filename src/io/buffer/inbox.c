@@ -10,7 +10,7 @@ enum {
 
 static struct gyre__tally *tally_of(const struct gyre__inbox *inbox,
                                     struct gyre__block_pool *pool) {
-    return inbox->declined ? &pool->held : &pool->waiting;
+    return inbox->is_held ? &pool->held : &pool->waiting;
 }
 
 static size_t memory_of(const struct gyre__inbox *inbox) {
@@ -32,11 +32,10 @@ static void count_in(const struct gyre__inbox *inbox, struct gyre__block_pool *p
     }
 }
 
-/* Leaves room for half as much again as is inbox, so the appends before the next copy pay for it.
- */
-static int make_room(struct gyre__inbox **inbox, size_t len) {
+/* Leaves room in proportion to the size, so the appends before the next copy pay for it. */
+static int make_room(struct gyre__inbox **inbox, const struct gyre__block_pool *pool, size_t len) {
     size_t size = gyre__inbox_size(*inbox);
-    size_t capacity = size + size / 2 + len;
+    size_t capacity = size + size / (pool->is_tight ? 16 : 2) + len;
     struct gyre__inbox *roomier = malloc(sizeof *roomier + capacity);
     if (!roomier) {
         return -ENOMEM;
@@ -53,11 +52,12 @@ static int make_room(struct gyre__inbox **inbox, size_t len) {
 int gyre__inbox_append(struct gyre__inbox **inbox, struct gyre__block_pool *pool, const void *bytes,
                        size_t len) {
     count_out(*inbox, pool);
-    int error = *inbox && (*inbox)->capacity - (*inbox)->end >= len ? 0 : make_room(inbox, len);
+    int error =
+        *inbox && (*inbox)->capacity - (*inbox)->end >= len ? 0 : make_room(inbox, pool, len);
     if (error == 0) {
         memcpy((*inbox)->bytes + (*inbox)->end, bytes, len);
         (*inbox)->end += len;
-        (*inbox)->declined = false;
+        (*inbox)->is_held = false;
     }
     count_in(*inbox, pool);
     return error;
@@ -70,7 +70,7 @@ void gyre__inbox_consume(struct gyre__inbox **inbox, struct gyre__block_pool *po
         /* A few bytes must not pin the memory of a burst. */
         size_t capacity = (*inbox)->capacity;
         if (capacity > SHRINKS_ABOVE && gyre__inbox_size(*inbox) < capacity / 2 && len > 0) {
-            (void)make_room(inbox, 0);
+            (void)make_room(inbox, pool, 0);
         }
     } else {
         free(*inbox);
@@ -79,9 +79,8 @@ void gyre__inbox_consume(struct gyre__inbox **inbox, struct gyre__block_pool *po
     count_in(*inbox, pool);
 }
 
-void gyre__inbox_set_declined(struct gyre__inbox *inbox, struct gyre__block_pool *pool,
-                              bool declined) {
+void gyre__inbox_set_held(struct gyre__inbox *inbox, struct gyre__block_pool *pool, bool is_held) {
     count_out(inbox, pool);
-    inbox->declined = declined;
+    inbox->is_held = is_held;
     count_in(inbox, pool);
 }

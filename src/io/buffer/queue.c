@@ -61,7 +61,7 @@ static inline void destroy_piece(struct gyre__queue *queue, struct gyre__block_p
     if (piece->kind == GYRE__PIECE_SHARED) {
         drop_ref(pool, piece->ref);
     } else if (piece->kind == GYRE__PIECE_PIPE) {
-        gyre__block_pool_give_back_pipe(pool, piece->pipe, piece->start == piece->end);
+        gyre__pipe_give_back(&pool->pipes, piece->pipe, piece->start == piece->end);
     }
     queue->memory -= gyre__block_memory(piece->capacity);
     gyre__block_give_back(pool, piece, piece->capacity);
@@ -99,7 +99,7 @@ void gyre__queue_consume(struct gyre__queue **queue, struct gyre__block_pool *po
 void gyre__queue_abandon(struct gyre__queue **queue, struct gyre__block_pool *pool) {
     for (struct gyre__piece *piece = *queue ? (*queue)->first : NULL; piece; piece = piece->next) {
         if (piece->kind == GYRE__PIECE_PIPE) {
-            gyre__block_pool_stop_keeping_pipe(pool); /* this one may have bytes left in it */
+            gyre__pipe_pool_close_spare(&pool->pipes); /* this one may have bytes left in it */
         }
     }
     gyre__queue_consume(queue, pool, gyre__queue_size(*queue));

@@ -1,5 +1,5 @@
-/* The shared bytes that one loop has queued. A ref holds one reference for all of the loop's
- * connections, so that they count the bytes once and share no cache line with other loops. */
+/* The shared bytes that one loop has queued. The loop holds one reference for all its queues, so
+ * that it counts the bytes once and shares no cache line with other loops. */
 #ifndef GYRE_IO_BUFFER_SHARED_REF_H
 #define GYRE_IO_BUFFER_SHARED_REF_H
 

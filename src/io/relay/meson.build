@@ -1,3 +1,4 @@
 gyre_sources += files(
   'relay.c',
+  'splice.c',
 )

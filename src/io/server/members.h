@@ -1,22 +1,21 @@
-/* A roster is the connections of one listener. This is all that src/io/server needs of them. */
+/* A listener's connections: making them, counting them, and taking them through its drain. */
 #ifndef GYRE_IO_SERVER_MEMBERS_H
 #define GYRE_IO_SERVER_MEMBERS_H
 
-#include <gyre/conn.h>
+#include "io/conn/state/hooks.h"
 
-struct gyre__handle;
 struct gyre__profile;
 
-/* Its owner embeds it, sets the two callbacks, and keeps it for as long as it has members. */
+/* The listener embeds it, sets the two callbacks, and keeps it for as long as it has members. */
 struct gyre__members {
+    struct gyre__owner owner;
     struct gyre__profile *profile;
     size_t count;
     void (*member_left)(struct gyre__members *members); /* after its on_close */
     void (*on_draining)(gyre_conn *conn);               /* the user's, or NULL */
-    bool is_draining;
 };
 
-/* The roster is zeroed. Errors as for gyre_conn_adopt's options. */
+/* The struct is zeroed. Errors as for gyre_conn_adopt's options. */
 int gyre__members_open(struct gyre__members *members, gyre_loop *loop,
                        const gyre_conn_options *options);
 
@@ -35,15 +34,5 @@ void gyre__members_drain(struct gyre__members *members);
 
 /* Each member is reset as it settles, after its on_draining if that is still to come. */
 void gyre__members_cut_off(struct gyre__members *members);
-
-/* True if the loop has no connections, of any roster or none. Otherwise `waiter`, which lives as
- * long as the loop, is unsettled once when the last has gone. */
-bool gyre__conns_await_last(gyre_loop *loop, struct gyre__handle *waiter);
-
-/* ---- For the connection ---- */
-
-void gyre__members_left(struct gyre__members *members);
-void gyre__members_settle_member(gyre_conn *conn);
-void gyre__members_count_input(gyre_conn *conn, size_t len);
 
 #endif

@@ -1,3 +1,5 @@
 gyre_sources += files(
-  'transport.c',
+  'pipe.c',
+  'sigpipe.c',
+  'socket.c',
 )

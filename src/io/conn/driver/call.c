@@ -1,6 +1,6 @@
-/* Delayed calls that are tied to a connection. */
+#include "io/conn/driver/call.h"
 #include "base/invalid.h"
-#include "io/conn/state/conn.h"
+#include "io/conn/stream/input.h"
 
 #include <stdlib.h>
 
@@ -14,7 +14,7 @@ struct gyre__conn_call {
 };
 
 static struct gyre__conn_call *latest_call(const gyre_conn *conn) {
-    return conn->extra ? conn->extra->calls : NULL;
+    return GYRE__PART(conn, calls);
 }
 
 static void finish(gyre_loop *loop, gyre_timer *timer) {
@@ -42,14 +42,14 @@ int gyre_conn_call_after(gyre_conn *conn, gyre_ns delay, gyre_conn_fn *fn, void 
     if (gyre__conn_has_ended(conn)) {
         return -EPIPE;
     }
-    struct gyre__extra *extra = gyre__conn_extra(conn);
-    struct gyre__conn_call *call = extra ? malloc(sizeof *call) : NULL;
+    struct gyre__parts *parts = gyre__conn_parts(conn);
+    struct gyre__conn_call *call = parts ? malloc(sizeof *call) : NULL;
     if (!call) {
         return -ENOMEM;
     }
     *call = (struct gyre__conn_call){
-        .next = extra->calls,
-        .pointer_here = &extra->calls,
+        .next = parts->calls,
+        .pointer_here = &parts->calls,
         .conn = conn,
         .fn = fn,
         .release = release,
@@ -57,7 +57,7 @@ int gyre_conn_call_after(gyre_conn *conn, gyre_ns delay, gyre_conn_fn *fn, void 
     if (call->next) {
         call->next->pointer_here = &call->next;
     }
-    extra->calls = call;
+    parts->calls = call;
     gyre__timer_init_internal(&call->timer, finish, data);
     /* It is the connection that keeps the loop alive, or does not. */
     gyre_timer_set_background(gyre__conn_loop(conn), &call->timer, true);

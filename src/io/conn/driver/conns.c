@@ -1,45 +1,88 @@
-#include "io/conn/state/conns.h"
+#include "io/conn/driver/conns.h"
+#include "io/conn/driver/driver.h"
 #include "io/conn/policy/buffer_limit.h"
-#include "io/conn/state/stack.h"
-#include "io/server/members.h"
+#include "io/conn/policy/handshake_queue.h"
+#include "io/conn/policy/progress.h"
+#include "io/conn/state/ending.h"
+#include "io/conn/stream/congestion.h"
+#include "io/conn/stream/filter_input.h"
 
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-
-#define SPARE_PIPE_LIFE GYRE_MS(100)
 
 static struct gyre__conns *conns_of(struct gyre__handle *handle) {
     return GYRE__OWNER(handle, struct gyre__conns, handle);
 }
 
-static void close_spare_pipe(gyre_loop *loop, gyre_timer *timer) {
-    (void)loop;
-    gyre__block_pool_stop_keeping_pipe(timer->data);
+/* ---- Acting for all connections ---- */
+
+static void serve_handshakes(gyre_loop *loop, struct gyre__message *reminder) {
+    struct gyre__conns *conns = GYRE__OWNER(reminder, struct gyre__conns, handshakes.reminder);
+    conns->handshakes.is_reminded = false;
+    for (struct gyre__stack *stack;
+         !gyre__loop_is_freeing(loop) && (stack = gyre__handshake_next(conns));) {
+        gyre__progress_restart(stack->conn);
+        stack->is_first_in_line = true;
+        gyre__stack_settle(stack);
+        stack->is_first_in_line = false;
+        gyre__conn_settle_now(stack->conn); /* its answer does not wait behind downloads either */
+    }
 }
 
-void gyre__conns_keep_pipe(struct gyre__conns *conns) {
-    conns->pool.keeps_pipe = true;
-    gyre_timer_start_at(conns->loop, &conns->pipe_timer,
-                        gyre_loop_now(conns->loop) + SPARE_PIPE_LIFE);
+static void give_way(gyre_conn *conn) {
+    gyre__conn_end(conn, GYRE__END_BUFFER_LIMIT, 0);
+}
+
+static void lose_patience(gyre_loop *loop, gyre_timer *timer) {
+    (void)loop;
+    struct gyre__conns *conns = timer->data;
+    conns->buffer_limit.must_shed = true;
+    gyre__conns_unsettle(conns);
+}
+
+static void pass_on_news(struct gyre__conns *conns) {
+    conns->owners_have_news = false;
+    gyre_conn *conn;
+    for (uint32_t cursor = 0; (conn = gyre__conn_next(conns, &cursor));) {
+        if (!gyre__conn_has_ended(conn) && gyre__conn_owner_has_news(conn)) {
+            gyre__conn_unsettle(conn);
+        }
+    }
 }
 
 static void settle(struct gyre__handle *handle) {
-    gyre__limit_settle(conns_of(handle));
-    gyre__handshakes_serve_line(conns_of(handle));
+    static const struct gyre__limit_actions actions = {give_way, gyre__conn_check_congestion};
+    struct gyre__conns *conns = conns_of(handle);
+    if (conns->owners_have_news) {
+        pass_on_news(conns);
+    }
+    gyre__limit_review(conns, &actions);
 }
 
+static void close_spare_pipe(gyre_loop *loop, gyre_timer *timer) {
+    (void)loop;
+    gyre__pipe_pool_close_spare(timer->data);
+}
+
+/* ---- Beginning and ending ---- */
+
 static void discard(struct gyre__handle *handle) {
-    if (conns_of(handle)->latest_profile) { /* a listener may be discarded later */
-        conns_of(handle)->latest_profile->is_latest = false;
+    struct gyre__conns *conns = conns_of(handle);
+    if (conns->latest_profile) { /* a listener may be discarded later */
+        conns->latest_profile->is_latest = false;
     }
-    gyre__block_pool_destroy(&conns_of(handle)->pool);
-    free(conns_of(handle));
+    gyre__block_pool_destroy(&conns->pool);
+    free(conns);
 }
 
 static const struct gyre__handle_type conns_type = {.settle = settle, .discard = discard};
 
-static int attach_conns(gyre_loop *loop) {
+static void init_timer(gyre_loop *loop, gyre_timer *timer, gyre_timer_fn *fn, void *data) {
+    gyre__timer_init_internal(timer, fn, data);
+    gyre_timer_set_background(loop, timer, true);
+}
+
+static int attach(gyre_loop *loop) {
     struct gyre__conns *conns = malloc(sizeof *conns);
     if (!conns) {
         return -ENOMEM;
@@ -51,11 +94,15 @@ static int attach_conns(gyre_loop *loop) {
     }
     size_t max_buffered = gyre__loop_options(loop)->max_buffered;
     conns->loop = loop;
+    conns->conn_type = &gyre__conn_type;
     gyre__block_pool_init(&conns->pool, max_buffered);
-    gyre__limit_init(&conns->room, max_buffered);
-    gyre__list_init(&conns->handshakes.line);
-    gyre__timer_init_internal(&conns->pipe_timer, close_spare_pipe, &conns->pool);
-    gyre_timer_set_background(loop, &conns->pipe_timer, true);
+    gyre__limit_init(&conns->buffer_limit, max_buffered);
+    for (size_t i = 0; i < GYRE__HANDSHAKE_LINES; i++) {
+        gyre__list_init(&conns->handshakes.lines[i]);
+    }
+    conns->handshakes.reminder.deliver = serve_handshakes;
+    init_timer(loop, &conns->buffer_limit.patience, lose_patience, conns);
+    init_timer(loop, &conns->spare_pipe_timer, close_spare_pipe, &conns->pool.pipes);
     gyre__loop_attach(loop, GYRE__ATTACHED_CONNS, &conns->handle);
     return 0;
 }
@@ -64,29 +111,24 @@ int gyre__conns_get(struct gyre__conns **out, gyre_loop *loop) {
     if (gyre__loop_is_freeing(loop)) {
         return -ECANCELED;
     }
-    if (!gyre__loop_attached(loop, GYRE__ATTACHED_CONNS) && attach_conns(loop) < 0) {
+    if (!gyre__loop_attached(loop, GYRE__ATTACHED_CONNS) && attach(loop) < 0) {
         return -ENOMEM;
     }
     *out = conns_of(gyre__loop_attached(loop, GYRE__ATTACHED_CONNS));
     return 0;
 }
 
-void gyre__conns_count_departure(struct gyre__conns *conns) {
-    gyre__count_down(&conns->connections, 1);
-    if (conns->awaits_last && gyre__count(&conns->connections) == 0) {
-        gyre__handle_unsettle(conns->loop, conns->awaits_last);
-        conns->awaits_last = NULL;
+int gyre__conns_profile(struct gyre__profile **out, gyre_loop *loop,
+                        const gyre_conn_options *options, struct gyre__origin origin) {
+    struct gyre__conns *conns;
+    int error = gyre__options_check(options);
+    if (error == 0) {
+        error = gyre__conns_get(&conns, loop);
     }
+    return error != 0 ? error : gyre__profile_get(out, conns, options, origin);
 }
 
-bool gyre__conns_await_last(gyre_loop *loop, struct gyre__handle *waiter) {
-    struct gyre__handle *conns = gyre__loop_attached(loop, GYRE__ATTACHED_CONNS);
-    if (!conns || gyre__count(&conns_of(conns)->connections) == 0) {
-        return true;
-    }
-    conns_of(conns)->awaits_last = waiter;
-    return false;
-}
+/* ---- Statistics ---- */
 
 static void add_stats(gyre_stats *stats, const struct gyre__conns *conns) {
     const struct gyre__block_pool *pool = &conns->pool;

@@ -1,7 +1,6 @@
 /* What a user can ask of a connection. */
-#include "io/conn/state/conn.h"
+#include "io/conn/driver/driver.h"
 #include "io/conn/state/stack.h"
-#include "io/net/socket.h"
 
 gyre_loop *gyre_conn_loop(const gyre_conn *conn) {
     return gyre__conn_loop(conn);
@@ -23,6 +22,23 @@ uint64_t gyre_conn_id(const gyre_conn *conn) {
     return conn->handle.id;
 }
 
+gyre_conn *gyre_conn_find(gyre_loop *loop, uint64_t id) {
+    struct gyre__handle *handle = gyre__handle_find(loop, &gyre__conn_type, id);
+    return handle && !gyre__conn_has_ended(gyre__conn_of(handle)) ? gyre__conn_of(handle) : NULL;
+}
+
+uint64_t gyre_conn_bytes_received(const gyre_conn *conn) {
+    return conn->bytes_received;
+}
+
+uint64_t gyre_conn_bytes_sent(const gyre_conn *conn) {
+    return conn->bytes_sent;
+}
+
+bool gyre_conn_draining(const gyre_conn *conn) {
+    return conn->profile->origin.owner && conn->profile->origin.owner->stage > 0;
+}
+
 int gyre_conn_fd(const gyre_conn *conn) {
     return conn->handle.fd >= 0 ? conn->handle.fd : -ENOTCONN;
 }
@@ -41,7 +57,8 @@ static int get_address(gyre_address *out, const gyre_conn *conn, bool local) {
     if (fd < 0) {
         return fd;
     }
-    return local ? gyre__socket_local_address(out, fd) : gyre__socket_peer_address(out, fd);
+    const struct gyre__transport *transport = gyre__conn_transport(conn);
+    return local ? transport->local_address(out, fd) : transport->peer_address(out, fd);
 }
 
 int gyre_conn_local_address(gyre_address *out, const gyre_conn *conn) {

@@ -1,78 +1,54 @@
-/* What sets one connection apart from its profile: options of its own, and the extra block. */
-#include "io/conn/policy/timeout.h"
-#include "io/conn/state/conn.h"
-#include "io/net/socket.h"
+/* Reading and replacing the options of a live connection. */
+#include "io/conn/driver/conns.h"
+#include "io/conn/policy/lengths.h"
+#include "io/conn/stream/congestion.h"
 
-#include <errno.h>
-#include <netinet/in.h>
-#include <netinet/tcp.h>
-#include <stdlib.h>
-#include <string.h>
-
-struct gyre__extra *gyre__conn_extra(gyre_conn *conn) {
-    if (!conn->extra) {
-        conn->extra = malloc(sizeof *conn->extra);
-        if (conn->extra) {
-            *conn->extra = (struct gyre__extra){.conn = conn, .lengths = conn->profile->lengths};
-        }
+static gyre_ns own_or(gyre_ns own, gyre_ns shared, gyre_ns given) {
+    if (own == shared) {
+        return given;
     }
-    return conn->extra;
+    return own > 0 ? own : 1; /* in the options, 0 would mean the default */
 }
 
-static bool has_rates(const gyre_conn_options *options) {
-    return options->min_read_rate != 0 || options->min_write_rate != 0;
-}
-
-void gyre__conn_trim_extra(gyre_conn *conn) {
-    const struct gyre__extra *extra = conn->extra;
-    if (!extra->dial && !extra->calls && !extra->stack && !extra->is_relayed &&
-        extra->drain_allowance == 0 && !gyre__linked(&extra->room_link) &&
-        !has_rates(gyre__conn_options(conn)) &&
-        memcmp(&extra->lengths, &conn->profile->lengths, sizeof extra->lengths) == 0) {
-        free(conn->extra);
-        conn->extra = NULL;
+void gyre_conn_get_options(gyre_conn_options *out, const gyre_conn *conn) {
+    const struct gyre__lengths *own = gyre__lengths_of(conn);
+    const struct gyre__lengths *shared = &conn->profile->lengths;
+    *out = *gyre__conn_options(conn);
+    gyre_ns *periods[] = {
+        [GYRE_TIMEOUT_IDLE] = &out->idle_timeout,
+        [GYRE_TIMEOUT_READ] = &out->read_timeout,
+        [GYRE_TIMEOUT_WRITE] = &out->write_timeout,
+    };
+    for (gyre_timeout which = GYRE_TIMEOUT_IDLE; which <= GYRE_TIMEOUT_WRITE; which++) {
+        *periods[which] = own_or(own->period[which], shared->period[which], *periods[which]);
     }
-}
-
-int gyre__conn_provide_for(gyre_conn *conn, const gyre_conn_options *options) {
-    return !has_rates(options) || gyre__conn_extra(conn) ? 0 : -ENOMEM;
+    out->linger_timeout = own_or(own->linger, shared->linger, out->linger_timeout);
 }
 
 int gyre_conn_set_options(gyre_conn *conn, const gyre_conn_options *options) {
-    gyre_conn_options chosen;
-    struct gyre__profile *profile;
+    const struct gyre__transport *transport = gyre__conn_transport(conn);
     struct gyre__profile *former = conn->profile;
-    int error = gyre__conn_has_ended(conn) ? -EPIPE : gyre__options_read(&chosen, options);
+    struct gyre__profile *profile = NULL;
+    int error = gyre__conn_has_ended(conn)
+                    ? -EPIPE
+                    : gyre__conns_profile(&profile, former->loop, options, former->origin);
     if (error == 0) {
-        error = gyre__conn_provide_for(conn, &chosen);
-    }
-    if (error == 0) {
-        error = gyre__profile_get(&profile, former->loop, &chosen, former->origin);
+        error = gyre__times_provide(conn, options);
     }
     if (error != 0) {
+        gyre__profile_release(profile);
         return error;
     }
     conn->profile = profile;
-    if (!gyre__options_equal(&chosen, &former->options)) { /* or on_data could spin */
-        conn->due |= GYRE__DUE_OFFER;
-    }
-    if (chosen.notsent_lowat != former->options.notsent_lowat) {
-        gyre__conn_apply_notsent_lowat(conn);
+    conn->offer_due |= !gyre__options_equal(options, &former->options); /* or on_data could spin */
+    if (options->notsent_lowat != former->options.notsent_lowat && conn->handle.fd >= 0 &&
+        transport->limit_unsent) {
+        transport->limit_unsent(conn->handle.fd, options->notsent_lowat);
     }
     gyre__profile_release(former);
 
-    gyre__conn_restart_times(conn);
-    if (chosen.no_throttle) {
-        gyre__conn_let_input_go(conn, GYRE__THROTTLED);
-    }
-    gyre__conn_apply_marks(conn);
+    gyre__times_restart(conn);
+    gyre__conn_review_congestion(conn);
     gyre__conn_unsettle(conn);
     return 0;
-}
-
-void gyre__conn_apply_notsent_lowat(const gyre_conn *conn) {
-    if (conn->handle.fd >= 0 && conn->transport == GYRE__TCP) {
-        (void)gyre__socket_set(conn->handle.fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT,
-                               (int)gyre__conn_options(conn)->notsent_lowat);
-    }
 }

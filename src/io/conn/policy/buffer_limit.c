@@ -1,74 +1,82 @@
-/* Up to the limit, room goes to whoever asks. Past it there is an overdraft, of which a connection
- * may hold an eighth of what is left: the more the others hold the less that is, but those who hold
- * most are always refused first. And one that holds almost nothing may always write a little. */
+/* Held memory is output, and input that on_data has declined. Up to the limit it goes to whoever
+ * asks. Past the limit there is an overdraft of half as much again, and a connection may hold an
+ * eighth of what is left of that. So those who hold most are slowed down first, and one that holds
+ * almost nothing can always go on.
+ *
+ * A write past its share is refused. Input past its share waits in the kernel, but only the rest of
+ * a message can free its beginning, so a few readers at a time are let through to finish theirs.
+ * Connections are closed only if that line stands still for a second, or the overdraft is used up.
+ *
+ * All other input is waiting memory, which never closes a connection: once it reaches half the
+ * limit, the loop reads only 1 KiB at a time. Together that makes twice the limit. */
 #include "io/conn/policy/buffer_limit.h"
 #include "base/lesser.h"
-#include "io/conn/state/stack.h"
+#include "io/conn/policy/progress.h"
 
-#include <errno.h>
+#include <stdlib.h>
+
+#define PATIENCE GYRE_SEC(1)
 
 enum {
+    /* These count eighths of the limit. */
+    WHOLE_LIMIT = 8,
+    READERS_WAIT_AT = 9,
+    READS_SHRINK_AT = 10,
+    OVERDRAFT_ENDS_AT = 12,
+    MOST_PROMISED = 1,
+    MOST_WAITING = 4,
+    WORTH_MAKING = 1,
+
     OVERDRAFT_SHARES = 8,
     LARGE_HOLDERS = 16, /* whoever holds more than one in so many parts of the limit is one */
     SHORT_MESSAGE = 4096,
     LITTLE_READ = 1024,
+    HEADWAY = 64 * 1024, /* so much input for those who are finishing counts as the line moving */
     SMALLEST_BATCH = 2048,
-    MEMORY_SLACK = 16 * 1024, /* or records alone would fill a tiny limit */
+    WAITING_SLACK = 16 * 1024, /* or one record would fill a tiny limit */
 };
 
-void gyre__limit_init(struct gyre__buffer_limit *room, size_t max_buffered) {
-    uint64_t limit = max_buffered;
-    room->limit = max_buffered == SIZE_MAX || limit > UINT64_MAX / 64 ? 0 : limit;
-    gyre__list_init(&room->waiters);
+struct gyre__buffer_wait {
+    gyre_conn *conn;
+    struct gyre__link writer; /* in line, after a write of this much was refused */
+    size_t wanted;
+    struct gyre__link reader; /* in line, */
+    uint64_t promised;        /* or let through to finish its message, */
+    uint64_t seen;            /* of which bytes_received has been counted up to here */
+};
+
+void gyre__limit_init(struct gyre__buffer_limit *limit, size_t max_buffered) {
+    uint64_t bytes = max_buffered;
+    limit->limit = max_buffered == SIZE_MAX || bytes > UINT64_MAX / 64 ? 0 : bytes;
+    gyre__list_init(&limit->writers);
+    gyre__list_init(&limit->readers);
 }
 
 /* ---- What is left ---- */
 
-static uint64_t left_under(uint64_t ceiling, const gyre__counter *used) {
-    return ceiling - gyre__lesser(gyre__count(used), ceiling);
+static uint64_t eighths(const struct gyre__conns *conns, unsigned count) {
+    return conns->buffer_limit.limit * count / 8;
 }
 
-static uint64_t memory_limit(const struct gyre__buffer_limit *room) {
-    return room->limit / 4 * 7 + MEMORY_SLACK;
+static uint64_t held(const struct gyre__conns *conns) {
+    return gyre__count(&conns->pool.held.memory);
 }
 
-static uint64_t spare_memory(const struct gyre__conns *conns) {
-    return left_under(memory_limit(&conns->room), &conns->pool.held.memory);
-}
-
-static uint64_t spare(const struct gyre__conns *conns) {
-    return gyre__lesser(left_under(conns->room.limit, &conns->pool.held.bytes),
-                        spare_memory(conns));
-}
-
-static uint64_t overdraft(const struct gyre__conns *conns) {
-    uint64_t limit = conns->room.limit;
-    return gyre__lesser(left_under(limit + limit / 2, &conns->pool.held.bytes),
-                        left_under(2 * limit + MEMORY_SLACK, &conns->pool.held.memory));
+static uint64_t left_under(const struct gyre__conns *conns, unsigned ceiling) {
+    return eighths(conns, ceiling) - gyre__lesser(held(conns), eighths(conns, ceiling));
 }
 
 size_t gyre__limit_batch_size(const struct gyre__conns *conns) {
-    uint64_t share = conns->room.limit == 0 ? UINT64_MAX : spare_memory(conns) / LARGE_HOLDERS;
+    uint64_t share = conns->buffer_limit.limit == 0
+                         ? UINT64_MAX
+                         : left_under(conns, OVERDRAFT_ENDS_AT) / LARGE_HOLDERS;
     return (size_t)gyre__lesser(gyre__greater(share, SMALLEST_BATCH), GYRE__SCRATCH_SIZE);
 }
 
 /* ---- What a connection holds ---- */
 
-static uint64_t declined_size(const struct gyre__inbox *inbox) {
-    return inbox && inbox->declined ? gyre__inbox_size(inbox) : 0;
-}
-
 static uint64_t input_held_by(const gyre_conn *conn) {
-    const struct gyre__stack *stack = gyre__conn_stack(conn);
-    uint64_t size = declined_size(conn->inbox);
-    for (size_t i = 0; stack && i < stack->count; i++) {
-        size += declined_size(stack->layers[i].inbox);
-    }
-    return size;
-}
-
-static uint64_t bytes_held_by(const gyre_conn *conn) {
-    return gyre__queue_held(conn->queue) + input_held_by(conn);
+    return conn->inbox && conn->inbox->is_held ? gyre__inbox_size(conn->inbox) : 0;
 }
 
 /* Its bytes, or their memory if that is more. */
@@ -78,163 +86,284 @@ static uint64_t weight_of(const gyre_conn *conn) {
            input_held_by(conn) + (stack && stack->is_backed_up ? gyre__queue_held(stack->wire) : 0);
 }
 
-static bool is_large_holder(const gyre_conn *conn) {
-    return bytes_held_by(conn) > gyre__conns_of(conn)->room.limit / LARGE_HOLDERS;
-}
-
-bool gyre__limit_could_fit(const struct gyre__buffer_limit *room, struct gyre__demand demand) {
-    return room->limit == 0 ||
-           (demand.held <= room->limit &&
-            demand.held + demand.records * gyre__block_memory(0) <= memory_limit(room));
-}
-
-bool gyre__limit_fits_within_limit(const gyre_conn *conn, struct gyre__demand demand) {
+bool gyre__limit_fits_overdraft(const gyre_conn *conn, struct gyre__demand demand) {
     const struct gyre__conns *conns = gyre__conns_of(conn);
-    uint64_t records = demand.records * gyre__block_memory(0);
-    if (demand.added <= spare(conns) && demand.added + records <= spare_memory(conns)) {
-        return true;
-    }
-    uint64_t weight = weight_of(conn) + gyre__greater(demand.held, records);
-    return weight <= overdraft(conns) / OVERDRAFT_SHARES ||
-           (weight <= SHORT_MESSAGE && !is_large_holder(conn));
+    uint64_t weight =
+        weight_of(conn) + gyre__greater(demand.added, (demand.records + 1) * gyre__block_memory(0));
+    bool is_large_holder = gyre__queue_held(conn->queue) + input_held_by(conn) >
+                           conns->buffer_limit.limit / LARGE_HOLDERS;
+    return weight <= left_under(conns, OVERDRAFT_ENDS_AT) / OVERDRAFT_SHARES ||
+           (weight <= SHORT_MESSAGE && !is_large_holder);
 }
 
-/* ---- Waiting for room ---- */
+static bool input_is_within_share(const gyre_conn *conn) {
+    const struct gyre__conns *conns = gyre__conns_of(conn);
+    uint64_t share = left_under(conns, READERS_WAIT_AT) / OVERDRAFT_SHARES;
+    return held(conns) <= conns->buffer_limit.limit ||
+           input_held_by(conn) <= gyre__greater(share, SHORT_MESSAGE);
+}
+
+/* ---- Waiting ---- */
+
+/* Makes it if need be. NULL without memory. */
+static struct gyre__buffer_wait *wait_of(gyre_conn *conn) {
+    struct gyre__parts *parts = gyre__conn_parts(conn);
+    if (parts && !parts->buffer_wait && (parts->buffer_wait = malloc(sizeof *parts->buffer_wait))) {
+        *parts->buffer_wait = (struct gyre__buffer_wait){.conn = conn};
+    }
+    return parts ? parts->buffer_wait : NULL;
+}
+
+static void free_wait_if_unused(struct gyre__buffer_wait *wait) {
+    if (!gyre__linked(&wait->writer) && !gyre__linked(&wait->reader) && wait->promised == 0) {
+        wait->conn->parts->buffer_wait = NULL;
+        gyre__conn_trim_parts(wait->conn);
+        free(wait);
+    }
+}
+
+/* ---- Writers ---- */
 
 /* Both ask for more than would just do, or every byte that left would wake a crowd. */
-static uint64_t spare_wanted(const struct gyre__extra *waiter) {
-    return gyre__greater(waiter->room_wanted, gyre__conns_of(waiter->conn)->room.limit / 8);
+static uint64_t spare_wanted(const struct gyre__buffer_wait *wait) {
+    return gyre__greater(wait->wanted, eighths(gyre__conns_of(wait->conn), WORTH_MAKING));
 }
 
-static uint64_t overdraft_wanted(const struct gyre__extra *waiter) {
-    return (weight_of(waiter->conn) + waiter->room_wanted) * 2 * OVERDRAFT_SHARES;
+static uint64_t overdraft_wanted(const struct gyre__buffer_wait *wait) {
+    return (weight_of(wait->conn) + wait->wanted) * 2 * OVERDRAFT_SHARES;
 }
 
-static void add_waiter(struct gyre__buffer_limit *room, struct gyre__extra *waiter) {
-    if (gyre__list_empty(&room->waiters)) {
-        room->least_spare = room->least_overdraft = UINT64_MAX;
+static void add_writer(struct gyre__buffer_limit *limit, struct gyre__buffer_wait *wait) {
+    if (gyre__list_empty(&limit->writers)) {
+        limit->least_spare = limit->least_overdraft = UINT64_MAX;
     }
-    gyre__list_append(&room->waiters, &waiter->room_link);
-    room->least_spare = gyre__lesser(room->least_spare, spare_wanted(waiter));
-    room->least_overdraft = gyre__lesser(room->least_overdraft, overdraft_wanted(waiter));
+    gyre__list_append(&limit->writers, &wait->writer);
+    limit->least_spare = gyre__lesser(limit->least_spare, spare_wanted(wait));
+    limit->least_overdraft = gyre__lesser(limit->least_overdraft, overdraft_wanted(wait));
 }
 
-int gyre__limit_await(gyre_conn *conn, size_t len) {
-    struct gyre__extra *extra = gyre__conn_extra(conn);
-    if (!extra) {
+int gyre__limit_await_room(gyre_conn *conn, size_t len) {
+    struct gyre__buffer_wait *wait = wait_of(conn);
+    if (!wait) {
         return -ENOMEM;
     }
-    gyre__limit_stop_awaiting(conn);
-    extra->room_wanted = len;
-    add_waiter(&gyre__conns_of(conn)->room, extra);
+    if (gyre__linked(&wait->writer)) {
+        gyre__unlink(&wait->writer);
+    }
+    wait->wanted = len;
+    add_writer(&gyre__conns_of(conn)->buffer_limit, wait);
     return 0;
 }
 
-void gyre__limit_stop_awaiting(gyre_conn *conn) {
-    if (conn->extra && gyre__linked(&conn->extra->room_link)) {
-        gyre__unlink(&conn->extra->room_link);
+void gyre__limit_stop_awaiting_room(gyre_conn *conn) {
+    struct gyre__buffer_wait *wait = GYRE__PART(conn, buffer_wait);
+    if (wait && gyre__linked(&wait->writer)) {
+        gyre__unlink(&wait->writer);
+        free_wait_if_unused(wait);
     }
 }
 
-static void wake_waiters(struct gyre__conns *conns) {
-    struct gyre__buffer_limit *room = &conns->room;
-    if (spare(conns) < room->least_spare && overdraft(conns) < room->least_overdraft) {
+static void wake_writers(struct gyre__conns *conns, void (*offer_room)(gyre_conn *conn)) {
+    struct gyre__buffer_limit *limit = &conns->buffer_limit;
+    uint64_t spare = left_under(conns, WHOLE_LIMIT);
+    uint64_t overdraft = left_under(conns, OVERDRAFT_ENDS_AT);
+    if (spare < limit->least_spare && overdraft < limit->least_overdraft) {
         return;
     }
-    struct gyre__link waiters;
-    gyre__list_init(&waiters);
-    gyre__list_splice(&waiters, &room->waiters);
-    for (struct gyre__link *link; (link = gyre__list_pop(&waiters));) {
-        struct gyre__extra *waiter = GYRE__OWNER(link, struct gyre__extra, room_link);
-        if (spare(conns) >= spare_wanted(waiter) || overdraft(conns) >= overdraft_wanted(waiter)) {
-            gyre__conn_check_congestion(waiter->conn);
+    struct gyre__link writers;
+    gyre__list_init(&writers);
+    gyre__list_splice(&writers, &limit->writers);
+    for (struct gyre__link *link; (link = gyre__list_pop(&writers));) {
+        struct gyre__buffer_wait *wait = GYRE__OWNER(link, struct gyre__buffer_wait, writer);
+        gyre_conn *conn = wait->conn;
+        if (spare >= spare_wanted(wait) || overdraft >= overdraft_wanted(wait)) {
+            free_wait_if_unused(wait);
+            offer_room(conn);
         } else {
-            add_waiter(room, waiter);
+            add_writer(limit, wait);
         }
     }
 }
 
-/* ---- Input, which cannot be refused ---- */
+/* ---- Readers ---- */
 
-static bool is_over_limit(const struct gyre__conns *conns) {
-    return gyre__count(&conns->pool.held.bytes) > conns->room.limit || spare_memory(conns) == 0;
+static void leave_line(struct gyre__buffer_wait *wait) {
+    gyre__unlink(&wait->reader);
+    wait->conn->awaits_memory = false;
+    gyre__progress_restart(wait->conn);
+    gyre__conn_unsettle(wait->conn);
 }
 
-/* One that was busy sending is cut short, even if the kernel would take all that it has queued. */
-static void give_way(gyre_conn *conn) {
-    if (!gyre__conn_has_ended(conn)) {
-        gyre__conn_end(conn, GYRE_CLOSE_BUFFER_LIMIT, -ENOBUFS);
-        conn->resets |= conn->congested || gyre__queue_held(conn->queue) > input_held_by(conn);
+static void stop_reading_in_turn(struct gyre__buffer_wait *wait) {
+    struct gyre__conns *conns = gyre__conns_of(wait->conn);
+    if (gyre__linked(&wait->reader)) {
+        leave_line(wait);
+    }
+    conns->buffer_limit.promised -= wait->promised;
+    wait->promised = 0;
+    free_wait_if_unused(wait);
+    gyre__conns_unsettle(conns);
+}
+
+/* Without memory for a place in line it reads on, and the end of the overdraft still holds. */
+static void join_line(gyre_conn *conn) {
+    struct gyre__buffer_wait *wait = wait_of(conn);
+    if (wait && !conn->awaits_memory && wait->promised == 0) {
+        gyre__list_append(&gyre__conns_of(conn)->buffer_limit.readers, &wait->reader);
+        conn->awaits_memory = true;
+        gyre__progress_sync(conn);
+        gyre__conn_unsettle(conn);
+        gyre__conns_unsettle(gyre__conns_of(conn));
     }
 }
 
-void gyre__limit_check_input(gyre_conn *conn, bool declined) {
+static void count_headway(struct gyre__buffer_wait *wait) {
+    struct gyre__conns *conns = gyre__conns_of(wait->conn);
+    struct gyre__buffer_limit *limit = &conns->buffer_limit;
+    limit->headway += wait->conn->bytes_received - wait->seen;
+    wait->seen = wait->conn->bytes_received;
+    if (limit->headway >= HEADWAY && gyre_timer_pending(&limit->patience)) {
+        limit->headway = 0;
+        gyre_timer_start(conns->loop, &limit->patience, PATIENCE);
+    }
+}
+
+static void let_readers_through(struct gyre__conns *conns) {
+    struct gyre__buffer_limit *limit = &conns->buffer_limit;
+    bool has_moved = false;
+    while (!gyre__list_empty(&limit->readers)) {
+        struct gyre__buffer_wait *wait =
+            GYRE__OWNER(limit->readers.next, struct gyre__buffer_wait, reader);
+        if (held(conns) > limit->limit) {
+            uint64_t need = gyre__lesser(gyre__conn_limits(wait->conn)->max_input, limit->limit);
+            if (limit->promised > 0 && limit->promised + need > eighths(conns, MOST_PROMISED)) {
+                break;
+            }
+            wait->promised = need;
+            wait->seen = wait->conn->bytes_received;
+            limit->promised += need;
+        }
+        leave_line(wait);
+        free_wait_if_unused(wait);
+        has_moved = true;
+    }
+    if (gyre__list_empty(&limit->readers)) {
+        gyre_timer_stop(conns->loop, &limit->patience);
+    } else if (has_moved || !gyre_timer_pending(&limit->patience)) {
+        gyre_timer_start(conns->loop, &limit->patience, PATIENCE);
+    }
+}
+
+/* ---- What cannot be refused ---- */
+
+/* Reads go back to their full size only well below where they shrank. */
+static void choose_read_size(struct gyre__conns *conns) {
+    struct gyre__buffer_limit *limit = &conns->buffer_limit;
+    uint64_t waiting =
+        gyre__count(&conns->pool.waiting.memory) + gyre__count(&conns->pool.spare_memory);
+    uint64_t most_waiting = eighths(conns, MOST_WAITING) / (limit->reads_little ? 2 : 1);
+    unsigned most_held = limit->reads_little ? READERS_WAIT_AT : READS_SHRINK_AT;
+    bool reads_little = waiting > most_waiting + WAITING_SLACK ||
+                        (!gyre__list_empty(&limit->readers) && left_under(conns, most_held) == 0);
+    conns->pool.is_tight = left_under(conns, WHOLE_LIMIT) == 0;
+    if (reads_little != limit->reads_little) {
+        limit->reads_little = reads_little;
+        gyre__loop_limit_read_quota(conns->loop, reads_little ? LITTLE_READ : 0);
+    }
+}
+
+static void check_overdraft(const gyre_conn *conn) {
     struct gyre__conns *conns = gyre__conns_of(conn);
-    struct gyre__buffer_limit *room = &conns->room;
-    if (room->limit == 0) {
+    if (left_under(conns, OVERDRAFT_ENDS_AT) == 0 && weight_of(conn) > SHORT_MESSAGE) {
+        conns->buffer_limit.must_shed = true;
+        gyre__conns_unsettle(conns);
+    }
+}
+
+void gyre__limit_note_growth(gyre_conn *conn) {
+    struct gyre__conns *conns = gyre__conns_of(conn);
+    if (conns->buffer_limit.limit != 0) {
+        if (gyre__conn_stack(conn)->is_backed_up) {
+            check_overdraft(conn);
+        }
+        choose_read_size(conns);
+        gyre__limit_freed(conns);
+    }
+}
+
+void gyre__limit_note_offer(gyre_conn *conn, bool consumed) {
+    struct gyre__conns *conns = gyre__conns_of(conn);
+    struct gyre__buffer_wait *wait = GYRE__PART(conn, buffer_wait);
+    if (conns->buffer_limit.limit == 0) {
         return;
     }
-    if (declined && is_over_limit(conns) &&
-        !gyre__limit_fits(conn, (struct gyre__demand){.added = 1})) {
-        if (is_large_holder(conn)) {
-            give_way(conn);
-        } else {
-            room->must_shed = true;
-            gyre__conns_unsettle(conns);
-        }
+    if (wait && (consumed || input_held_by(conn) == 0)) {
+        stop_reading_in_turn(wait);
+    } else if (wait && wait->promised > 0) {
+        count_headway(wait);
     }
-    /* A pause must not close anyone, so instead those who pause next are left with very little. */
-    if (!room->reads_little &&
-        gyre__count(&conns->pool.waiting.memory) > room->limit + MEMORY_SLACK) {
-        room->reads_little = true;
-        gyre__loop_limit_share(conns->loop, LITTLE_READ);
+    if (!input_is_within_share(conn)) {
+        join_line(conn);
+        check_overdraft(conn);
     }
+    choose_read_size(conns);
     gyre__limit_freed(conns);
 }
+
+void gyre__limit_forget(gyre_conn *conn) {
+    gyre__limit_stop_awaiting_room(conn);
+    if (GYRE__PART(conn, buffer_wait)) {
+        stop_reading_in_turn(conn->parts->buffer_wait);
+    }
+    gyre__limit_freed(gyre__conns_of(conn));
+}
+
+/* ---- The last resort ---- */
 
 static unsigned magnitude(uint64_t weight) {
     return 63 - (unsigned)__builtin_clzll(weight | 1);
 }
 
-/* Ends those who hold most, to within a factor of two. That visits every connection, so it makes
+/* Picks those who hold most, to within a factor of two. That visits every connection, so it makes
  * room for an eighth of the limit at once. */
-static void shed(struct gyre__conns *conns) {
-    uint64_t limit = conns->room.limit;
-    uint64_t used = gyre__greater(gyre__count(&conns->pool.held.bytes),
-                                  gyre__count(&conns->pool.held.memory) / 7 * 4);
-    uint64_t excess = used - gyre__lesser(used, limit - limit / 8);
+static void shed(struct gyre__conns *conns, void (*close)(gyre_conn *conn)) {
+    uint64_t excess = eighths(conns, WORTH_MAKING) + 1;
     uint64_t held_at[64] = {0};
     gyre_conn *conn;
-    for (uint32_t cursor = 0; (conn = gyre__conn_next(conns->loop, &cursor));) {
+    for (uint32_t cursor = 0; (conn = gyre__conn_next(conns, &cursor));) {
         if (gyre__conn_has_ended(conn)) {
             excess -= gyre__lesser(excess, weight_of(conn));
         } else {
             held_at[magnitude(weight_of(conn))] += weight_of(conn);
         }
     }
+    if (excess == 0) {
+        return;
+    }
     unsigned least = 63;
     for (; least > 0 && held_at[least] < excess; least--) {
         excess -= held_at[least];
     }
-    for (uint32_t cursor = 0; (conn = gyre__conn_next(conns->loop, &cursor));) {
+    for (uint32_t cursor = 0; (conn = gyre__conn_next(conns, &cursor));) {
         uint64_t weight = gyre__conn_has_ended(conn) ? 0 : weight_of(conn);
         bool is_marginal = magnitude(weight) == least && excess > 0;
         if (weight > SHORT_MESSAGE && (magnitude(weight) > least || is_marginal)) {
             excess -= is_marginal ? gyre__lesser(excess, weight) : 0;
-            give_way(conn);
+            close(conn);
         }
     }
 }
 
-void gyre__limit_settle(struct gyre__conns *conns) {
-    struct gyre__buffer_limit *room = &conns->room;
-    if (room->must_shed && is_over_limit(conns)) {
-        shed(conns);
+void gyre__limit_review(struct gyre__conns *conns, const struct gyre__limit_actions *actions) {
+    struct gyre__buffer_limit *limit = &conns->buffer_limit;
+    if (limit->limit == 0) {
+        return;
     }
-    room->must_shed = false;
-    if (room->reads_little && gyre__count(&conns->pool.waiting.memory) <= room->limit / 2) {
-        room->reads_little = false;
-        gyre__loop_limit_share(conns->loop, 0);
+    if (limit->must_shed && held(conns) > limit->limit) {
+        shed(conns, actions->close);
     }
-    wake_waiters(conns);
+    limit->must_shed = false;
+    wake_writers(conns, actions->offer_room);
+    let_readers_through(conns);
+    choose_read_size(conns);
 }

@@ -1,11 +1,17 @@
-/* A handshake can cost a thousand times what a request does, so a storm of them would hold up
- * everything else. They share a slice of each turn, first come, first served. */
-#include "io/conn/policy/timeout.h"
-#include "io/conn/state/stack.h"
+#include "io/conn/policy/handshake_queue.h"
 
 #include <time.h>
 
 #define SLICE GYRE_MS(1)
+
+enum line {
+    ANSWERED,
+    OUTGOING,
+    NEW,
+    NO_LINE
+};
+
+_Static_assert((int)NO_LINE == (int)GYRE__HANDSHAKE_LINES, "the queue has each line");
 
 gyre_ns gyre__handshake_begin(void) {
     struct timespec now;
@@ -18,39 +24,62 @@ void gyre__handshake_end(struct gyre__stack *stack, gyre_ns began) {
 }
 
 static bool slice_is_spent(struct gyre__conns *conns) {
-    struct gyre__handshakes *handshakes = &conns->handshakes;
-    if (handshakes->turn != gyre__loop_turn_number(conns->loop)) {
-        handshakes->turn = gyre__loop_turn_number(conns->loop);
-        handshakes->spent = 0;
+    struct gyre__handshake_queue *queue = &conns->handshakes;
+    if (queue->turn != gyre__loop_turn_number(conns->loop)) {
+        queue->turn = gyre__loop_turn_number(conns->loop);
+        queue->spent = 0;
     }
-    return handshakes->spent >= SLICE;
+    return queue->spent >= SLICE;
+}
+
+static enum line line_for(const struct gyre__stack *stack) {
+    if (stack->has_answered) {
+        return ANSWERED;
+    }
+    return stack->conn->profile->origin.is_outgoing ? OUTGOING : NEW;
+}
+
+static enum line first_line(const struct gyre__handshake_queue *queue) {
+    enum line line = ANSWERED;
+    while (line < NO_LINE && gyre__list_empty(&queue->lines[line])) {
+        line++;
+    }
+    return line;
+}
+
+static void remind(struct gyre__conns *conns) {
+    if (!conns->handshakes.is_reminded && !gyre__loop_is_freeing(conns->loop)) {
+        conns->handshakes.is_reminded = true;
+        gyre__loop_send(conns->loop, &conns->handshakes.reminder);
+    }
 }
 
 bool gyre__handshake_may_run(struct gyre__stack *stack) {
     struct gyre__conns *conns = gyre__conns_of(stack->conn);
-    struct gyre__link *line = &conns->handshakes.line;
-    if (!slice_is_spent(conns) && (stack->is_first_in_line || gyre__list_empty(line))) {
+    enum line own = line_for(stack);
+    if (gyre__stack_is_in_line(stack)) {
+        return false;
+    }
+    if (!slice_is_spent(conns) &&
+        (stack->is_first_in_line || own < first_line(&conns->handshakes))) {
         return true;
     }
-    if (!gyre__linked(&stack->line)) {
-        gyre__list_append(line, &stack->line);
-        gyre__conn_unsettle(stack->conn); /* so that it stops reading */
-        gyre__conns_unsettle(conns);
-    }
+    /* One whose time ran out between two steps keeps its place. */
+    struct gyre__link *line = &conns->handshakes.lines[own];
+    gyre__list_append(stack->is_first_in_line ? line->next : line, &stack->line);
+    gyre__conn_unsettle(stack->conn); /* so that it stops reading */
+    remind(conns);
     return false;
 }
 
-void gyre__handshakes_serve_line(struct gyre__conns *conns) {
-    struct gyre__link *line = &conns->handshakes.line;
-    while (!gyre__list_empty(line) && !slice_is_spent(conns)) {
-        struct gyre__stack *stack = GYRE__OWNER(gyre__list_pop(line), struct gyre__stack, line);
-        gyre__conn_restart_idle_and_read(stack->conn);
-        stack->is_first_in_line = true;
-        gyre__stack_settle(stack);
-        stack->is_first_in_line = false;
-        gyre__conn_unsettle(stack->conn);
+struct gyre__stack *gyre__handshake_next(struct gyre__conns *conns) {
+    enum line line = first_line(&conns->handshakes);
+    if (line == NO_LINE) {
+        return NULL;
     }
-    if (!gyre__list_empty(line)) {
-        gyre__conns_unsettle(conns);
+    if (slice_is_spent(conns)) {
+        remind(conns);
+        return NULL;
     }
+    return GYRE__OWNER(gyre__list_pop(&conns->handshakes.lines[line]), struct gyre__stack, line);
 }

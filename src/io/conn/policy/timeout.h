@@ -1,60 +1,35 @@
-/* All of a connection's timeouts and minimum rates, on its one timer.
+/* Which of a connection's timeouts has run out, and when the next one will.
  *
- * Activity only notes the time (progress.c). The timer is set when the connection settles, and if
- * it turns out to have been set too early, that merely leads to another settling (timeout.c). */
+ * Activity only notes the time (progress.c). The connection's one timer is set when it settles, and
+ * if that turns out to have been too early, it merely leads to another settling. */
 #ifndef GYRE_IO_CONN_POLICY_TIMEOUT_H
 #define GYRE_IO_CONN_POLICY_TIMEOUT_H
 
-#include "io/conn/state/conn.h"
+#include "io/conn/state/ending.h"
 
-/* Never the turn's cached time, which can be older than the activity. */
-static inline gyre_ns gyre__conn_now(const gyre_conn *conn) {
-    return gyre__loop_clock(gyre__conn_loop(conn));
+/* The first timeout that has run out, after a look for progress that the loop has not heard of. The
+ * end of the lingering is GYRE__END_DONE. Otherwise GYRE__NO_CAUSE. */
+enum gyre__cause gyre__timeout_expired(gyre_conn *conn);
+
+/* Whether on_timeout has a say about this cause, and if so, what it is told. */
+bool gyre__timeout_can_be_forgiven(gyre_timeout *which, enum gyre__cause cause);
+
+/* Gives the peer another period. */
+void gyre__timeout_forgive(gyre_conn *conn, enum gyre__cause cause);
+
+/* Whether it is closing, and has handed the kernel all that it has to send. */
+static inline bool gyre__timeout_awaits_delivery(const gyre_conn *conn) {
+    return conn->life == GYRE__LIFE_CLOSING && (conn->output == GYRE__OUTPUT_FINISHED ||
+                                                (conn->output == GYRE__OUTPUT_CUT && !conn->queue));
 }
 
-/* Output that is merely queued is not yet the peer's to take. */
-static inline bool gyre__conn_output_outstanding(const gyre_conn *conn) {
-    return conn->sender == GYRE__SENDER_SENDING || conn->sender == GYRE__SENDER_BLOCKED ||
-           (conn->transport == GYRE__TCP && conn->in_kernel > 0);
-}
+/* A quick answer for a busy connection: true if its timer can stay as it is. */
+bool gyre__timeout_timer_will_do(const gyre_conn *conn);
 
-/* ---- progress.c ---- */
-
-/* Starts the periods of the idle and read timeouts, and of the read rate, afresh. */
-void gyre__conn_restart_idle_and_read(gyre_conn *conn);
-
-/* `len` bytes, or with 0 an EOF, have arrived. */
-void gyre__conn_time_received(gyre_conn *conn, size_t len, gyre_ns now);
-
-/* A send is about to start; the kernel has taken `len` bytes of it; the FIN has been sent. */
-void gyre__conn_time_send(gyre_conn *conn);
-void gyre__conn_time_sent(gyre_conn *conn, size_t len, gyre_ns now);
-void gyre__conn_time_fin(gyre_conn *conn);
-
-/* The output has been waiting for a disk, which is not the peer's fault. */
-void gyre__conn_time_fetched(gyre_conn *conn);
-
-/* These two look for progress that the loop has not heard of. The first is true if it found any. */
-bool gyre__conn_look_for_input(gyre_conn *conn);
-void gyre__conn_look_at_output(gyre_conn *conn);
-
-/* ---- timeout.c ---- */
-
-void gyre__conn_init_times(gyre_conn *conn);
-
-/* Starts every period afresh, with the lengths of the options. */
-void gyre__conn_restart_times(gyre_conn *conn);
-
-/* Starts the handshake timeout, if there are filters. */
-void gyre__conn_time_handshake(gyre_conn *conn);
+/* When the timer should fire next, or GYRE_NEVER. */
+gyre_ns gyre__timeout_next(const gyre_conn *conn);
 
 /* Until when gyre_conn_close_when_idle waits for a first request; 0 if one has come. */
-gyre_ns gyre__conn_first_request_end(const gyre_conn *conn);
-
-/* Acts on the timeouts that have run out. */
-void gyre__conn_check_timeouts(gyre_conn *conn);
-
-/* Starts or ends the lingering when that is due, and sets the timer for the next timeout. */
-void gyre__conn_set_timer(gyre_conn *conn);
+gyre_ns gyre__timeout_first_request_end(const gyre_conn *conn);
 
 #endif

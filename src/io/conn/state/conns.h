@@ -1,43 +1,59 @@
-/* What all the connections of one loop share: buffers, counts, and the lines they wait in. Made on
- * first use, and freed with the loop. */
+/* What all the connections of one loop share: buffers, counts, and the lines that they wait in.
+ * The driver makes it on first use, and it is freed with the loop. */
 #ifndef GYRE_IO_CONN_STATE_CONNS_H
 #define GYRE_IO_CONN_STATE_CONNS_H
 
 #include "io/buffer/block_pool.h"
 #include "loop/loop.h"
 
+#include <gyre/conn.h>
+
 enum {
-    GYRE__SCRATCH_SIZE = 64 * 1024
+    GYRE__SCRATCH_SIZE = 64 * 1024,
+    GYRE__HANDSHAKE_LINES = 3,
 };
 
-/* See room.c. */
+/* See policy/buffer_limit.c. */
 struct gyre__buffer_limit {
-    uint64_t limit;            /* max_buffered; 0 if there is none */
-    struct gyre__link waiters; /* connections whose write found no room, */
+    uint64_t limit; /* max_buffered; 0 if there is none */
+
+    struct gyre__link writers; /* connections whose write found no room, */
     uint64_t least_spare;      /* and the least of either kind that would do for one of them */
     uint64_t least_overdraft;
+
+    struct gyre__link readers; /* connections that wait for room for the rest of a message */
+    uint64_t promised;         /* to those that have been let through to finish theirs */
+    uint64_t headway;          /* what they have received since the timer last started */
+    gyre_timer patience;       /* runs while that line is not empty, from when it last moved */
+
     bool must_shed;
     bool reads_little;
 };
 
-/* See handshake.c. */
-struct gyre__handshakes {
-    struct gyre__link line;
+/* See policy/handshake_queue.c. */
+struct gyre__handshake_queue {
+    struct gyre__link lines[GYRE__HANDSHAKE_LINES];
     uint64_t turn;
     gyre_ns spent; /* in that turn */
+    /* Has the driver serve the lines. A message comes in every turn, where a handle that is
+     * unsettled would wait behind all that have output to send. */
+    struct gyre__message reminder;
+    bool is_reminded;
 };
 
 struct gyre__conns {
     struct gyre__handle handle;
     gyre_loop *loop;
+    const struct gyre__handle_type *conn_type;
     struct gyre__block_pool pool;
-    struct gyre__buffer_limit room;
-    struct gyre__handshakes handshakes;
+    struct gyre__buffer_limit buffer_limit;
+    struct gyre__handshake_queue handshakes;
     struct gyre__profile *latest_profile; /* or NULL; the next one like it is not made again */
-    gyre_timer pipe_timer;                /* closes the pool's spare pipe */
+    gyre_timer spare_pipe_timer;          /* closes the pool's spare pipe */
+    const gyre_conn *in_on_data;          /* the connection whose on_data is running, or NULL */
+    bool owners_have_news;                /* see gyre__owner */
 
     gyre__counter connections;
-    struct gyre__handle *awaits_last; /* is unsettled when that is down to 0 */
     gyre__counter bytes_received;
     gyre__counter bytes_sent;
     gyre__counter accept_errors;
@@ -46,16 +62,8 @@ struct gyre__conns {
     unsigned char scratch[GYRE__SCRATCH_SIZE]; /* for one read, or one batch for the filters */
 };
 
-/* -ENOMEM, -ECANCELED. */
-int gyre__conns_get(struct gyre__conns **out, gyre_loop *loop);
-
 static inline void gyre__conns_unsettle(struct gyre__conns *conns) {
     gyre__handle_unsettle(conns->loop, &conns->handle);
 }
-
-void gyre__conns_count_departure(struct gyre__conns *conns);
-
-/* Has the pool keep an empty pipe for a moment longer. */
-void gyre__conns_keep_pipe(struct gyre__conns *conns);
 
 #endif

@@ -4,43 +4,54 @@
 #define GYRE_IO_CONN_STATE_PROFILE_H
 
 #include "io/conn/state/conns.h"
-
-#include <gyre/conn.h>
-
-struct gyre__members;
-
-/* Of the timeouts that activity renews. */
-struct gyre__lengths {
-    gyre_ns period[GYRE_TIMEOUT_WRITE + 1]; /* an idle length of 0 is the default */
-    gyre_ns linger;
-};
+#include "io/conn/state/hooks.h"
 
 /* Where connections come from. */
 struct gyre__origin {
-    struct gyre__members *members; /* a listener's, or NULL */
-    const char *host;              /* as it was dialled, or NULL */
+    struct gyre__owner *owner; /* of accepted connections; otherwise NULL */
+    const char *host;          /* as it was dialled, or NULL */
     bool is_outgoing;
+    /* A pipe's peer would take a timeout for the end of a whole stream, so it has none by default.
+     */
+    bool has_no_default_timeouts;
+};
+
+/* Of the timeouts that activity renews. An idle or read length of 0 stands for a default that
+ * applies only in some states; see policy/timeout.c. */
+struct gyre__lengths {
+    gyre_ns period[GYRE_TIMEOUT_WRITE + 1];
+    gyre_ns linger;
+};
+
+struct gyre__limits {
+    size_t max_input, max_output, high_mark, low_mark;
 };
 
 struct gyre__profile {
     gyre_loop *loop;
     struct gyre__conns *conns;
-    gyre_conn_options options; /* with defaults filled in, apart from idle_timeout */
-    struct gyre__lengths lengths;
     struct gyre__origin origin;
+    struct gyre__lengths lengths; /* these four have the defaults filled in */
+    struct gyre__limits limits;
+    gyre_ns handshake_timeout;
+    gyre_ns rate_grace;
+    gyre_conn_options options; /* as given, but without local_address */
     size_t references;
-    bool is_latest; /* the conns points to it */
+    bool is_latest; /* `conns` points to it */
     char host[];
 };
 
-/* Checks and copies a caller's options, and fills in the defaults. -EINVAL. */
-int gyre__options_read(gyre_conn_options *out, const gyre_conn_options *given);
+/* -EINVAL, with its sentence. */
+int gyre__options_check(const gyre_conn_options *options);
 
 bool gyre__options_equal(const gyre_conn_options *a, const gyre_conn_options *b);
 
-/* Gives one reference to a profile with options that have been read. -ENOMEM, -ECANCELED. */
-int gyre__profile_get(struct gyre__profile **out, gyre_loop *loop, const gyre_conn_options *options,
-                      struct gyre__origin origin);
+/* With the default filled in. */
+gyre_ns gyre__options_connect_timeout(const gyre_conn_options *options);
+
+/* Gives one reference to a profile with options that have been checked. -ENOMEM. */
+int gyre__profile_get(struct gyre__profile **out, struct gyre__conns *conns,
+                      const gyre_conn_options *options, struct gyre__origin origin);
 
 /* NULL is ignored. */
 void gyre__profile_release(struct gyre__profile *profile);

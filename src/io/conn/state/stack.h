@@ -1,5 +1,5 @@
-/* A connection's filters. stack.c has their states and the way up, stack_output.c the way down, and
- * handshake.c the budget of those that are not ready. */
+/* The state of a connection's filters, and the questions whose answers depend on it. A layer is one
+ * filter on one connection, and the stack is all of them, from the socket up. */
 #ifndef GYRE_IO_CONN_STATE_STACK_H
 #define GYRE_IO_CONN_STATE_STACK_H
 
@@ -26,7 +26,15 @@ struct gyre__layer {
     uint64_t bypass; /* output from before it was added that has yet to go past */
     enum gyre__stage stage;
     enum gyre__feed feed;
-    bool offer_due; /* the kept input has not been declined as it stands */
+};
+
+/* A point in time that is put off for as long as the peer is waiting for us; see
+ * policy/progress.c. */
+struct gyre__peer_clock {
+    gyre_ns mark;
+    gyre_ns since;      /* it last started or stopped */
+    gyre_ns look_again; /* it is not looked at before this */
+    bool is_running;
 };
 
 struct gyre__stack {
@@ -40,39 +48,40 @@ struct gyre__stack {
     bool sends_wire; /* the send under way is from that queue */
     bool is_staging; /* what a layer sends now is about to leave anyway */
 
-    gyre_ns deadline;       /* of the handshake */
-    struct gyre__link line; /* while it waits for the handshakes' budget */
-    bool is_first_in_line;
-
     bool has_spoken;   /* a layer has just sent something of its own, such as an alert */
     bool is_backed_up; /* with so much of that that reading has to wait */
 
-    bool is_truncated;
-    bool relays_truncated; /* so its last words must not vouch for its output */
-    int error;             /* of the layer that failed, or 0 */
-    char *failure;         /* its reason; NULL if memory ran out */
+    bool may_be_truncated;     /* a layer doubts that the input was whole, */
+    bool is_truncated;         /* or EOF came in the middle of a record */
+    bool withholds_last_words; /* they would vouch for output that may not be whole */
+
+    bool has_answered; /* in this handshake */
+    bool is_first_in_line;
+    struct gyre__link line;            /* while it waits for the handshakes' budget */
+    struct gyre__peer_clock handshake; /* its mark is the handshake's deadline */
+
+    int error;     /* of the layer that failed, or 0 */
+    char *failure; /* its reason; NULL if memory ran out */
 
     gyre_address *addresses; /* peer and local, if a layer has set them */
     struct gyre__layer layers[GYRE_MAX_FILTERS];
     char host[]; /* the profile's may go when the options change */
 };
 
-/* What can be sent now: the first `len` bytes of a queue. */
-struct gyre__run {
-    const struct gyre__queue *queue;
-    uint64_t len;
-    bool is_last; /* nothing more is waiting behind them */
-};
+static inline struct gyre__stack *gyre__layer_stack(const gyre_layer *lent) {
+    return lent->conn->parts->stack;
+}
 
 static inline size_t gyre__layer_index(const struct gyre__layer *layer) {
-    return (size_t)(layer - gyre__conn_stack(layer->lent.conn)->layers);
+    return (size_t)(layer - gyre__layer_stack(&layer->lent)->layers);
 }
 
 static inline struct gyre__layer *gyre__layer_of(gyre_layer *lent) {
     return GYRE__OWNER(lent, struct gyre__layer, lent);
 }
 
-/* Here and in the next five, NULL is a connection without filters. */
+/* ---- Of a stack, where NULL is a connection without filters ---- */
+
 static inline bool gyre__stack_is_ready(const struct gyre__stack *stack) {
     return !stack || stack->ready == stack->count;
 }
@@ -84,18 +93,59 @@ static inline bool gyre__stack_is_handshaking(const struct gyre__stack *stack) {
             (stack->conn->life == GYRE__LIFE_CLOSING && gyre__queue_size(stack->conn->queue) > 0));
 }
 
-/* Whether a layer has input that it could not be offered yet. */
-bool gyre__stack_has_backlog(const struct gyre__stack *stack);
+static inline bool gyre__stack_is_in_line(const struct gyre__stack *stack) {
+    return stack && gyre__linked(&stack->line);
+}
 
-/* Whether a layer is not ready, or is in the middle of some input. */
-bool gyre__stack_is_busy(const struct gyre__stack *stack);
+/* Whether a layer from `index` up has input that it could not be offered yet. */
+static inline bool gyre__stack_has_backlog(const struct gyre__stack *stack, size_t index) {
+    for (; stack && index < stack->count; index++) {
+        if (gyre__inbox_is_due(stack->layers[index].inbox)) {
+            return true;
+        }
+    }
+    return false;
+}
 
-/* Runs on_stop; frees the stack. */
-void gyre__stack_stop(struct gyre__stack *stack);
-void gyre__stack_free(struct gyre__stack *stack);
+/* Whether a layer has any unconsumed input. */
+static inline bool gyre__stack_has_input(const struct gyre__stack *stack) {
+    for (size_t i = 0; stack && i < stack->count; i++) {
+        if (stack->layers[i].inbox) {
+            return true;
+        }
+    }
+    return false;
+}
 
-/* Whether the connection, with filters or not, has output that it still means to send. */
-static inline bool gyre__stack_has_unsent(const gyre_conn *conn) {
+/* Whether bytes pass every layer, both ways, as they are. */
+static inline bool gyre__stack_is_plain(const struct gyre__stack *stack) {
+    for (size_t i = 0; stack && i < stack->count; i++) {
+        const struct gyre__layer *layer = &stack->layers[i];
+        bool sees_bytes = layer->lent.filter->on_input || layer->lent.filter->on_output;
+        if (layer->inbox || (layer->stage != GYRE__STAGE_ASIDE && sees_bytes)) {
+            return false;
+        }
+    }
+    return gyre__stack_is_ready(stack);
+}
+
+/* ---- Of a stack that is there ---- */
+
+static inline bool gyre__stack_discards_input(const struct gyre__stack *stack) {
+    return stack->error != 0 || !(gyre__conn_is_open(stack->conn) ||
+                                  gyre__stack_is_handshaking(stack) || stack->conn->rescues);
+}
+
+/* A handshake goes on during a pause, which concerns only on_data. */
+static inline bool gyre__stack_is_held_up(const struct gyre__stack *stack) {
+    return (stack->is_backed_up && !stack->conn->failed) ||
+           (gyre__stack_is_ready(stack) && !gyre__conn_takes_input(stack->conn));
+}
+
+/* ---- Of a connection, with filters or not ---- */
+
+/* Whether it has output that it still means to send. */
+static inline bool gyre__conn_has_unsent(const gyre_conn *conn) {
     const struct gyre__stack *stack = gyre__conn_stack(conn);
     if (stack && (stack->wire || stack->error != 0)) {
         return stack->wire != NULL;
@@ -103,48 +153,24 @@ static inline bool gyre__stack_has_unsent(const gyre_conn *conn) {
     return gyre__queue_size(conn->queue) > 0;
 }
 
-/* ---- stack.c ---- */
+/* Whether it has read input that on_data has yet to be offered. */
+static inline bool gyre__conn_has_undelivered(const gyre_conn *conn) {
+    return gyre__conn_has_backlog(conn) || gyre__stack_has_backlog(gyre__conn_stack(conn), 0);
+}
 
-/* The filter has been checked. -ENOMEM, -ENOSPC. */
-int gyre__stack_add(gyre_conn *conn, const gyre_filter *filter);
-
-bool gyre__stack_wants_input(const struct gyre__stack *stack);
-
-/* Bytes from the socket. */
-void gyre__stack_input(struct gyre__stack *stack, const void *bytes, size_t len);
-
-/* Starts layers, and offers them kept input and EOF, as far as that is due. */
-void gyre__stack_settle(struct gyre__stack *stack);
-
-/* Has the reason of a connection that has just ended tell of a failure or a truncation. */
-void gyre__stack_amend_ending(const struct gyre__stack *stack);
-
-/* ---- stack_output.c ---- */
-
-/* Whether bytes pass every layer, both ways, as they are. NULL is fine. */
-bool gyre__stack_is_plain(const struct gyre__stack *stack);
-
-/* Pushes output through the filters as needed, and gives the next run for the socket. */
-struct gyre__run gyre__stack_next_run(struct gyre__stack *stack);
-
-/* So many bytes have left the wire's queue; the user's queue. */
-void gyre__stack_wire_sent(struct gyre__stack *stack, size_t len);
-void gyre__stack_count_passed(struct gyre__stack *stack, uint64_t len);
-
-/* The peer has gone. If only the filters' last words were left to send, that is no more of an error
- * than a FIN would be: they are dropped, and the result is true. NULL is fine. */
-bool gyre__stack_spare_last_words(struct gyre__stack *stack);
-
-/* ---- handshake.c ---- */
-
-/* Whether a layer that is not ready may run now. If not, the stack is in line, and is settled when
- * its time has come. */
-bool gyre__handshake_may_run(struct gyre__stack *stack);
-
-/* These two go around such a run. The first one's result is for the second. */
-gyre_ns gyre__handshake_begin(void);
-void gyre__handshake_end(struct gyre__stack *stack, gyre_ns began);
-
-void gyre__handshakes_serve_line(struct gyre__conns *conns);
+/* Whether the socket is to be read. A closing connection reads in order to discard. A backlog is
+ * offered first, or on_data could pause again and each resume would add to it. */
+static inline bool gyre__conn_is_receiving(const gyre_conn *conn) {
+    const struct gyre__stack *stack = gyre__conn_stack(conn);
+    if (conn->input != GYRE__INPUT_OPEN) {
+        return false;
+    }
+    if (stack ? gyre__stack_discards_input(stack) : !gyre__conn_is_open(conn)) {
+        return true;
+    }
+    return !conn->awaits_memory &&
+           (stack ? !gyre__stack_is_held_up(stack) && !gyre__stack_has_backlog(stack, 0)
+                  : gyre__conn_takes_input(conn));
+}
 
 #endif

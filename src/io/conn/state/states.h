@@ -9,7 +9,7 @@
 #define GYRE__TO(state) (1U << (state))
 
 enum gyre__life {
-    GYRE__LIFE_OPEN,      /* or still dialling */
+    GYRE__LIFE_OPEN,      /* or still connecting */
     GYRE__LIFE_CLOSING,   /* input is discarded, and the output is on its way */
     GYRE__LIFE_LINGERING, /* the peer has everything, and its EOF is awaited */
     GYRE__LIFE_ENDED,     /* only on_close and the cleaning up are left */
@@ -26,33 +26,40 @@ static const uint8_t gyre__life_moves[] = {
 
 enum gyre__input {
     GYRE__INPUT_OPEN,
+    GYRE__INPUT_BROKEN,     /* it stopped at an error, so no EOF follows the unconsumed input */
     GYRE__INPUT_IN_FILTERS, /* the socket's EOF has yet to pass them */
-    GYRE__INPUT_ENDED,      /* EOF waits behind the kept input */
+    GYRE__INPUT_ENDED,      /* EOF waits behind the unconsumed input */
     GYRE__INPUT_PASSED,     /* the user has had it */
     GYRE__INPUT_ABSENT,     /* the writing end of a pipe */
 };
 
 static const uint8_t gyre__input_moves[] = {
-    [GYRE__INPUT_OPEN] = GYRE__TO(GYRE__INPUT_IN_FILTERS) | GYRE__TO(GYRE__INPUT_ENDED) |
-                         GYRE__TO(GYRE__INPUT_ABSENT),
+    [GYRE__INPUT_OPEN] = GYRE__TO(GYRE__INPUT_BROKEN) | GYRE__TO(GYRE__INPUT_IN_FILTERS) |
+                         GYRE__TO(GYRE__INPUT_ENDED) | GYRE__TO(GYRE__INPUT_ABSENT),
+    [GYRE__INPUT_BROKEN] = GYRE__TO(GYRE__INPUT_ENDED), /* a filter found its own end before */
     [GYRE__INPUT_IN_FILTERS] = GYRE__TO(GYRE__INPUT_ENDED),
     [GYRE__INPUT_ENDED] = GYRE__TO(GYRE__INPUT_PASSED),
-    [GYRE__INPUT_PASSED] = GYRE__TO(GYRE__INPUT_ENDED), /* for a relay that begins after it */
+    [GYRE__INPUT_PASSED] = GYRE__TO(GYRE__INPUT_ENDED), /* for a handler that begins after it */
     [GYRE__INPUT_ABSENT] = 0,
 };
 
 enum gyre__output {
     GYRE__OUTPUT_OPEN,
-    GYRE__OUTPUT_SHUT,     /* no more writes */
+    GYRE__OUTPUT_SHUT,     /* no more writes, and the stream is whole */
     GYRE__OUTPUT_SEALED,   /* the filters have said their last words, and FIN follows the bytes */
-    GYRE__OUTPUT_FINISHED, /* FIN has been sent, or this is the reading end of a pipe */
+    GYRE__OUTPUT_FINISHED, /* FIN has been sent */
+    GYRE__OUTPUT_CUT,      /* no more writes, but the stream is not whole: no FIN may follow */
+    GYRE__OUTPUT_ABSENT,   /* the reading end of a pipe */
 };
 
 static const uint8_t gyre__output_moves[] = {
-    [GYRE__OUTPUT_OPEN] = GYRE__TO(GYRE__OUTPUT_SHUT) | GYRE__TO(GYRE__OUTPUT_FINISHED),
+    [GYRE__OUTPUT_OPEN] =
+        GYRE__TO(GYRE__OUTPUT_SHUT) | GYRE__TO(GYRE__OUTPUT_CUT) | GYRE__TO(GYRE__OUTPUT_ABSENT),
     [GYRE__OUTPUT_SHUT] = GYRE__TO(GYRE__OUTPUT_SEALED),
     [GYRE__OUTPUT_SEALED] = GYRE__TO(GYRE__OUTPUT_FINISHED),
     [GYRE__OUTPUT_FINISHED] = 0,
+    [GYRE__OUTPUT_CUT] = 0,
+    [GYRE__OUTPUT_ABSENT] = 0,
 };
 
 /* What the next send is waiting for. */
@@ -61,25 +68,22 @@ enum gyre__sender {
     GYRE__SENDER_SENDING,  /* the result of the last */
     GYRE__SENDER_BLOCKED,  /* room in the socket */
     GYRE__SENDER_FETCHING, /* a job that brings a file into the page cache */
-    GYRE__SENDER_BROKEN,   /* nothing: a send failed, and the input from before is being read */
 };
 
 static const uint8_t gyre__sender_moves[] = {
     [GYRE__SENDER_FREE] = GYRE__TO(GYRE__SENDER_SENDING) | GYRE__TO(GYRE__SENDER_FETCHING),
-    [GYRE__SENDER_SENDING] = GYRE__TO(GYRE__SENDER_FREE) | GYRE__TO(GYRE__SENDER_BLOCKED) |
-                             GYRE__TO(GYRE__SENDER_BROKEN),
-    [GYRE__SENDER_BLOCKED] = GYRE__TO(GYRE__SENDER_FREE) | GYRE__TO(GYRE__SENDER_BROKEN),
+    [GYRE__SENDER_SENDING] = GYRE__TO(GYRE__SENDER_FREE) | GYRE__TO(GYRE__SENDER_BLOCKED),
+    [GYRE__SENDER_BLOCKED] = GYRE__TO(GYRE__SENDER_FREE),
     [GYRE__SENDER_FETCHING] = GYRE__TO(GYRE__SENDER_FREE),
-    [GYRE__SENDER_BROKEN] = 0,
 };
 
-static inline void gyre__move(uint8_t *state, const uint8_t moves[], unsigned next) {
-    (void)moves;
-    assert(moves[*state] & GYRE__TO(next));
-    *state = (uint8_t)next;
+static inline void gyre__check_move(const uint8_t moves[], unsigned state, unsigned next) {
+    (void)moves, (void)state, (void)next;
+    assert(moves[state] & GYRE__TO(next));
 }
 
 /* As in GYRE__MOVE(conn, life, GYRE__LIFE_CLOSING). */
-#define GYRE__MOVE(conn, part, next) gyre__move(&(conn)->part, gyre__##part##_moves, next)
+#define GYRE__MOVE(conn, part, next)                                                               \
+    (gyre__check_move(gyre__##part##_moves, (conn)->part, next), (conn)->part = (next))
 
 #endif

@@ -1,9 +1,8 @@
 /* Keeps the loop from waiting for a disk. sendfile would, so first the page cache is asked, and
  * what it lacks is read by a job. */
+#include "io/conn/stream/file.h"
 #include "base/lesser.h"
-#include "io/conn/policy/timeout.h"
-#include "io/conn/state/conn.h"
-#include "io/net/socket.h"
+#include "io/conn/policy/progress.h"
 
 #include <gyre/job.h>
 
@@ -59,6 +58,7 @@ static int look_up(int fd, uint64_t offset, size_t len) {
 /* ---- Fetching ---- */
 
 struct fetch {
+    const struct gyre__handle_type *conn_type;
     uint64_t conn_id;
     int fd; /* a duplicate, since the connection may end and hand the file back meanwhile */
     uint64_t start, end;
@@ -87,14 +87,16 @@ static uint64_t fetch_end_in_mib(const struct gyre__piece *file) {
 
 static void fetched(gyre_loop *loop, void *data, int error) {
     (void)error;
-    gyre_conn *conn = gyre_conn_find(loop, ((struct fetch *)data)->conn_id);
+    const struct fetch *fetch = data;
+    struct gyre__handle *handle = gyre__handle_find(loop, fetch->conn_type, fetch->conn_id);
+    gyre_conn *conn = handle ? gyre__conn_of(handle) : NULL;
     destroy(data);
-    if (conn) {
+    if (conn && !gyre__conn_has_ended(conn)) {
         GYRE__MOVE(conn, sender, GYRE__SENDER_FREE);
         struct gyre__piece *file = gyre__piece_unspent(conn->queue->first);
         file->fetched_mib = (uint32_t)fetch_end_in_mib(file);
         conn->fetched = true;
-        gyre__conn_time_fetched(conn);
+        gyre__progress_fetched(conn);
         gyre__conn_unsettle(conn);
     }
 }
@@ -105,6 +107,7 @@ static bool start_fetch(gyre_conn *conn, const struct gyre__piece *file) {
         return false;
     }
     *fetch = (struct fetch){
+        .conn_type = conn->handle.type,
         .conn_id = conn->handle.id,
         .fd = fcntl(file->fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1),
         .start = file->start,
@@ -116,8 +119,9 @@ static bool start_fetch(gyre_conn *conn, const struct gyre__piece *file) {
         return false;
     }
     GYRE__MOVE(conn, sender, GYRE__SENDER_FETCHING);
-    if (conn->transport == GYRE__TCP) {
-        gyre__socket_push(conn->handle.fd); /* a header should not wait for the disk */
+    if (gyre__conn_transport(conn)->push) {
+        gyre__conn_transport(conn)->push(
+            conn->handle.fd); /* a header should not wait for the disk */
     }
     return true;
 }

@@ -1,10 +1,9 @@
-/* The way down through a connection's filters.
- *
- * Output goes through them one batch at a time, and only when the socket has taken the last. So a
- * slow reader's backlog waits as the user wrote it, shared and lent pieces included. */
+#include "io/conn/stream/filter_output.h"
 #include "base/lesser.h"
 #include "io/conn/policy/buffer_limit.h"
-#include "io/conn/state/stack.h"
+#include "io/conn/state/ending.h"
+#include "io/conn/stream/congestion.h"
+#include "io/conn/stream/file.h"
 
 #include <string.h>
 #include <unistd.h>
@@ -21,17 +20,6 @@ static struct gyre__layer *first_to_change(struct gyre__stack *stack, size_t cou
     return count > 0 ? &stack->layers[count - 1] : NULL;
 }
 
-bool gyre__stack_is_plain(const struct gyre__stack *stack) {
-    for (size_t i = 0; stack && i < stack->count; i++) {
-        const struct gyre__layer *layer = &stack->layers[i];
-        bool sees_bytes = layer->lent.filter->on_input || layer->lent.filter->on_output;
-        if (layer->inbox || (layer->stage != GYRE__STAGE_ASIDE && sees_bytes)) {
-            return false;
-        }
-    }
-    return gyre__stack_is_ready(stack);
-}
-
 /* Passes bytes to the first `count` layers, and so to the wire's queue. */
 static void push_down(struct gyre__stack *stack, size_t count, const unsigned char *bytes,
                       size_t len) {
@@ -39,8 +27,7 @@ static void push_down(struct gyre__stack *stack, size_t count, const unsigned ch
     struct gyre__layer *layer = first_to_change(stack, count);
     if (!layer) {
         if (gyre__queue_add_filtered(&stack->wire, gyre__conn_pool(conn), bytes, len) < 0) {
-            gyre__conn_end(conn, GYRE_CLOSE_ERROR, -ENOMEM);
-            conn->resets = true; /* even if it had ended already: the stream has a hole */
+            gyre__conn_end(conn, GYRE__END_ERROR, -ENOMEM);
         }
         return;
     }
@@ -60,12 +47,13 @@ static void note_backlog(struct gyre__stack *stack) {
 void gyre_layer_send(gyre_layer *layer, const void *bytes, size_t len) {
     gyre_conn *conn = layer->conn;
     struct gyre__stack *stack = gyre__conn_stack(conn);
-    if (len > 0 && stack->error == 0 && conn->output != GYRE__OUTPUT_FINISHED && !conn->resets) {
+    if (len > 0 && stack->error == 0 && conn->output != GYRE__OUTPUT_FINISHED &&
+        conn->output != GYRE__OUTPUT_ABSENT && !conn->resets && !conn->failed) {
         push_down(stack, gyre__layer_index(gyre__layer_of(layer)), bytes, len);
         if (!stack->is_staging) {
-            stack->has_spoken = true;
+            stack->has_spoken = stack->has_answered = true;
             note_backlog(stack);
-            gyre__limit_check_input(conn, stack->is_backed_up); /* it cannot be refused either */
+            gyre__limit_note_growth(conn);
             gyre__conn_unsettle(conn);
         }
     }
@@ -81,7 +69,7 @@ static size_t read_file(gyre_conn *conn, const struct gyre__piece *file, unsigne
     }
     ssize_t got = pread(file->fd, to, len, (off_t)file->start);
     if (got <= 0) {
-        gyre__conn_end(conn, GYRE_CLOSE_ERROR, got < 0 ? -errno : -ENODATA);
+        gyre__conn_end(conn, GYRE__END_ERROR, got < 0 ? -errno : -ENODATA);
         return 0;
     }
     return (size_t)got;
@@ -148,7 +136,7 @@ static void seal_if_due(struct gyre__stack *stack) {
         return;
     }
     GYRE__MOVE(conn, output, GYRE__OUTPUT_SEALED);
-    for (size_t i = stack->ready; i > 0 && stack->error == 0 && !stack->relays_truncated; i--) {
+    for (size_t i = stack->ready; i > 0 && stack->error == 0 && !stack->withholds_last_words; i--) {
         struct gyre__layer *layer = &stack->layers[i - 1];
         void (*on_shutdown)(gyre_layer *) = layer->lent.filter->on_shutdown;
         if (layer->stage == GYRE__STAGE_READY && on_shutdown) {
@@ -202,13 +190,4 @@ bool gyre__stack_spare_last_words(struct gyre__stack *stack) {
     gyre__queue_abandon(&stack->wire, gyre__conn_pool(stack->conn));
     stack->is_backed_up = false;
     return true;
-}
-
-void gyre__stack_count_passed(struct gyre__stack *stack, uint64_t len) {
-    for (size_t i = stack->ready; i < stack->count; i++) {
-        if (stack->layers[i].bypass > 0) {
-            stack->layers[i].bypass -= len;
-            gyre__conn_unsettle(stack->conn); /* the layer may start now */
-        }
-    }
 }

@@ -1,20 +1,19 @@
-/* The way out, from the queue to the socket: the one path that every byte takes.
- *
- * A send that empties the queue goes to the backend, which may batch it with others and answer a
+/* A send that empties the queue goes to the backend, which may batch it with others and answer a
  * turn later. Any other is made here and now, so that the next can follow it. */
+#include "io/conn/stream/send.h"
 #include "base/lesser.h"
-#include "io/conn/policy/timeout.h"
-#include "io/conn/state/conn.h"
-#include "io/conn/state/stack.h"
-
-#include <sys/socket.h>
+#include "io/conn/policy/progress.h"
+#include "io/conn/state/ending.h"
+#include "io/conn/stream/congestion.h"
+#include "io/conn/stream/file.h"
+#include "io/conn/stream/filter_output.h"
 
 enum {
     /* For one settling. */
-    SHARE = 1024 * 1024,
+    SEND_QUOTA = 1024 * 1024,
     MOST_SENDS = 64,
-    /* A connection that has ended gets this many shares, however fast its peer reads. */
-    LAST_SHARES = 64,
+    /* A connection that has ended gets this many quotas, however fast its peer reads. */
+    LAST_QUOTAS = 64,
     BYTES_PER_SETTLING = 8 * 1024, /* cost about as much as one */
 };
 
@@ -22,41 +21,42 @@ enum {
 
 /* A peer that hangs up on our output has often said why first, so its input is still delivered. */
 static void send_failed(gyre_conn *conn, int error) {
-    GYRE__MOVE(conn, sender, GYRE__SENDER_BROKEN);
-    bool hung_up = error == -EPIPE || error == -ECONNRESET;
-    if (gyre__conn_has_ended(conn) || !hung_up || conn->transport == GYRE__PIPE) {
-        gyre__conn_end(conn, GYRE_CLOSE_ERROR, error);
+    const struct gyre__transport *transport = gyre__conn_transport(conn);
+    if (error != -EPIPE && error != -ECONNRESET && error != -ETIMEDOUT) {
+        gyre__conn_end(conn, GYRE__END_ERROR, error);
         return;
     }
-    conn->error = (int16_t)error;
-    (void)shutdown(conn->handle.fd, SHUT_RD); /* so that the input is sure to end */
+    gyre__conn_fail(conn, error);
+    if (transport->end_input) {
+        transport->end_input(conn->handle.fd); /* so that the input is sure to end */
+    }
 }
 
 static void take_result(gyre_conn *conn, ssize_t result, gyre_ns now) {
     if (result == -EPIPE && gyre__stack_spare_last_words(gyre__conn_stack(conn))) {
         result = 0;
     }
+    GYRE__MOVE(conn, sender, result == -EAGAIN ? GYRE__SENDER_BLOCKED : GYRE__SENDER_FREE);
     if (result < 0 && result != -EAGAIN && result != -EINTR) {
         send_failed(conn, (int)result);
-        return;
     }
-    GYRE__MOVE(conn, sender, result == -EAGAIN ? GYRE__SENDER_BLOCKED : GYRE__SENDER_FREE);
     if (result <= 0) {
         return;
     }
     struct gyre__stack *stack = gyre__conn_stack(conn);
     gyre__count_up(&gyre__conns_of(conn)->bytes_sent, (size_t)result);
+    conn->bytes_sent += (size_t)result;
     if (stack && stack->sends_wire) {
         gyre__stack_wire_sent(stack, (size_t)result);
     } else {
         gyre__conn_output_sent(conn, (size_t)result);
     }
-    gyre__conn_time_sent(conn, (size_t)result, now);
+    gyre__progress_sent(conn, (size_t)result, now);
 }
 
 static bool has_more_to_do(const gyre_conn *conn) {
-    return conn->queue || gyre__stack_has_unsent(conn) || conn->output != GYRE__OUTPUT_OPEN ||
-           conn->due & GYRE__DUE_CLOSE_WHEN_IDLE;
+    return conn->queue || gyre__conn_has_unsent(conn) || conn->output != GYRE__OUTPUT_OPEN ||
+           conn->closes_when_idle || !gyre__stack_is_ready(gyre__conn_stack(conn));
 }
 
 void gyre__conn_sent(struct gyre__handle *handle, ssize_t result) {
@@ -73,7 +73,7 @@ void gyre__conn_sent(struct gyre__handle *handle, ssize_t result) {
 /* ---- Sending ---- */
 
 static void begin_send(gyre_conn *conn) {
-    gyre__conn_time_send(conn);
+    gyre__progress_sending(conn);
     GYRE__MOVE(conn, sender, GYRE__SENDER_SENDING);
 }
 
@@ -96,23 +96,23 @@ static size_t send_memory(gyre_conn *conn, struct gyre__run run, size_t most) {
         pieces[count++] = (struct iovec){(void *)gyre__piece_bytes(piece), part};
         len += part;
     }
+    const struct gyre__transport *transport = gyre__conn_transport(conn);
     bool is_last = len == run.len && run.is_last;
     /* Held back for a moment, the bytes share a packet with the FIN or the file behind them. */
-    bool more = conn->transport == GYRE__TCP &&
-                (is_last ? conn->output == GYRE__OUTPUT_SEALED
-                         : len < most && piece && piece->kind == GYRE__PIECE_FILE);
+    bool more =
+        transport->push && (is_last ? conn->output == GYRE__OUTPUT_SEALED
+                                    : len < most && piece && piece->kind == GYRE__PIECE_FILE);
     begin_send(conn);
-    if (is_last && !more && conn->transport != GYRE__PIPE && !gyre__conn_has_ended(conn)) {
+    if (is_last && !more && transport->is_socket && !gyre__conn_has_ended(conn)) {
         gyre__handle_send(gyre__conn_loop(conn), &conn->handle, pieces, count);
         return len;
     }
-    return end_send(conn,
-                    gyre__transport_send(conn->handle.fd, conn->transport, pieces, count, more));
+    return end_send(conn, transport->send(conn->handle.fd, pieces, count, more));
 }
 
 static size_t send_front(gyre_conn *conn, struct gyre__run run) {
     const struct gyre__piece *piece = gyre__piece_unspent(run.queue->first);
-    size_t most = (size_t)gyre__lesser(run.len, SHARE);
+    size_t most = (size_t)gyre__lesser(run.len, SEND_QUOTA);
     if (gyre__piece_bytes(piece)) {
         return send_memory(conn, run, most);
     }
@@ -122,9 +122,10 @@ static size_t send_front(gyre_conn *conn, struct gyre__run run) {
         return 0;
     }
     begin_send(conn);
-    return end_send(conn, piece->kind == GYRE__PIECE_FILE
-                              ? gyre__transport_send_file(fd, piece->fd, piece->start, len)
-                              : gyre__transport_splice(fd, piece->pipe.out, len));
+    return end_send(conn,
+                    piece->kind == GYRE__PIECE_FILE
+                        ? gyre__conn_transport(conn)->send_file(fd, piece->fd, piece->start, len)
+                        : gyre__conn_transport(conn)->splice_out(fd, piece->pipe.out, len));
 }
 
 static struct gyre__run next_run(gyre_conn *conn) {
@@ -138,12 +139,16 @@ static struct gyre__run next_run(gyre_conn *conn) {
 }
 
 static void send_fin(gyre_conn *conn) {
+    const struct gyre__transport *transport = gyre__conn_transport(conn);
     GYRE__MOVE(conn, output, GYRE__OUTPUT_FINISHED);
-    if (conn->transport != GYRE__PIPE) {
-        /* This fails only after a reset, which is for the receive or the poll to report. */
-        (void)shutdown(conn->handle.fd, SHUT_WR);
-        gyre__conn_time_fin(conn);
+    if (transport->end_output) {
+        transport->end_output(conn->handle.fd);
+        gyre__progress_sent_fin(conn);
     }
+}
+
+static bool can_send(const gyre_conn *conn) {
+    return conn->sender == GYRE__SENDER_FREE && !conn->resets && !conn->failed;
 }
 
 bool gyre__conn_send(gyre_conn *conn) {
@@ -151,10 +156,10 @@ bool gyre__conn_send(gyre_conn *conn) {
     if (has_ended && conn->sender == GYRE__SENDER_BLOCKED) {
         GYRE__MOVE(conn, sender, GYRE__SENDER_FREE);
     }
-    size_t shares = has_ended ? LAST_SHARES : 1;
+    size_t quotas = has_ended ? LAST_QUOTAS : 1;
     size_t sent = 0;
-    for (size_t sends = 0; sends < shares * MOST_SENDS && sent < shares * SHARE; sends++) {
-        if (conn->sender != GYRE__SENDER_FREE || conn->resets) {
+    for (size_t sends = 0; sends < quotas * MOST_SENDS && sent < quotas * SEND_QUOTA; sends++) {
+        if (!can_send(conn)) {
             break;
         }
         struct gyre__run run = next_run(conn);
@@ -163,8 +168,8 @@ bool gyre__conn_send(gyre_conn *conn) {
         }
         sent += send_front(conn, run);
     }
-    if (conn->output == GYRE__OUTPUT_SEALED && conn->sender == GYRE__SENDER_FREE &&
-        !gyre__stack_has_unsent(conn) && !gyre__conn_has_ended(conn)) {
+    if (conn->output == GYRE__OUTPUT_SEALED && can_send(conn) && !gyre__conn_has_unsent(conn) &&
+        !gyre__conn_has_ended(conn)) {
         send_fin(conn);
     }
     if (sent >= BYTES_PER_SETTLING) {

@@ -1,58 +1,22 @@
-/* The way out, from a write to the queue: limits, congestion and receipts. */
+#include "io/conn/stream/write.h"
 #include "base/invalid.h"
 #include "base/lesser.h"
 #include "io/conn/policy/buffer_limit.h"
-#include "io/conn/state/conn.h"
-#include "io/conn/state/stack.h"
-#include "io/relay/relay.h"
-
-#include <errno.h>
-/* ---- Congestion ---- */
-
-static void congest(gyre_conn *conn) {
-    conn->congested = true;
-    conn->due &= (uint8_t)~GYRE__DUE_RELIEF;
-}
-
-void gyre__conn_check_congestion(gyre_conn *conn) {
-    /* Each splice takes a pipe of its own, so the next waits until the last is empty. */
-    size_t low_mark = gyre__relay_is_spliced_into(conn) ? 0 : gyre__conn_options(conn)->low_mark;
-    if (conn->congested && gyre__queue_size(conn->queue) <= low_mark) {
-        gyre__limit_stop_awaiting(conn);
-        conn->due |= GYRE__DUE_RELIEF;
-        gyre__conn_unsettle(conn);
-    }
-}
-
-void gyre__conn_apply_marks(gyre_conn *conn) {
-    if (gyre__queue_size(conn->queue) > gyre__conn_options(conn)->high_mark) {
-        congest(conn);
-    } else {
-        gyre__conn_check_congestion(conn);
-    }
-}
-
-bool gyre_conn_congested(const gyre_conn *conn) {
-    return conn->congested && gyre__conn_is_open(conn);
-}
-
-size_t gyre_conn_output_size(const gyre_conn *conn) {
-    return (size_t)gyre__lesser(gyre__queue_size(conn->queue), SIZE_MAX);
-}
+#include "io/conn/stream/congestion.h"
+#include "io/conn/stream/input.h"
 
 /* ---- Writing ---- */
 
 static int refuse(gyre_conn *conn, gyre_limit limit, int error) {
-    conn->refused_by = (uint8_t)limit;
+    conn->refused_by = limit & 3U;
     if (error == -ENOBUFS) {
-        conn->wrote = true;
-        congest(conn);
+        gyre__conn_congest(conn);
     }
     return error;
 }
 
 static inline int admit(gyre_conn *conn, struct gyre__demand demand) {
-    size_t max_output = gyre__conn_options(conn)->max_output;
+    size_t max_output = gyre__conn_limits(conn)->max_output;
     conn->refused_by = GYRE_LIMIT_NONE;
     if (conn->output != GYRE__OUTPUT_OPEN || gyre__conn_has_ended(conn)) {
         return -EPIPE;
@@ -60,23 +24,22 @@ static inline int admit(gyre_conn *conn, struct gyre__demand demand) {
     if (demand.held > max_output) {
         return refuse(conn, GYRE_LIMIT_MAX_OUTPUT, -EMSGSIZE);
     }
-    if (!gyre__limit_could_fit(&gyre__conns_of(conn)->room, demand)) {
+    if (!gyre__limit_could_fit(gyre__conns_of(conn), demand)) {
         return refuse(conn, GYRE_LIMIT_MAX_BUFFERED, -EMSGSIZE);
     }
     if (gyre__queue_held(conn->queue) > max_output - demand.held) {
         return refuse(conn, GYRE_LIMIT_MAX_OUTPUT, -ENOBUFS);
     }
     if (!gyre__limit_fits(conn, demand)) {
-        int error = gyre__limit_await(conn, (size_t)demand.held);
+        int error = gyre__limit_await_room(conn, (size_t)demand.held);
         return error < 0 ? error : refuse(conn, GYRE_LIMIT_MAX_BUFFERED, -ENOBUFS);
     }
     return 0;
 }
 
 static void note_write(gyre_conn *conn) {
-    conn->wrote = true;
-    if (gyre__queue_size(conn->queue) > gyre__conn_options(conn)->high_mark) {
-        congest(conn);
+    if (gyre__queue_size(conn->queue) > gyre__conn_limits(conn)->high_mark) {
+        gyre__conn_congest(conn);
     }
     gyre__conn_unsettle(conn);
 }
@@ -94,7 +57,7 @@ static int enqueue(gyre_conn *conn, struct gyre__demand demand, const gyre_piece
 }
 
 int gyre_conn_write(gyre_conn *conn, const void *bytes, size_t len) {
-    int error = admit(conn, (struct gyre__demand){len, len, 1});
+    int error = admit(conn, (struct gyre__demand){len, len, 0});
     if (error == 0) {
         error = gyre__queue_add_copy(&conn->queue, gyre__conn_pool(conn), bytes, len);
     }
@@ -108,7 +71,7 @@ int gyre_conn_write_borrowed(gyre_conn *conn, const void *bytes, size_t len, gyr
                              void *data) {
     const gyre_piece loan = {
         .kind = GYRE_PIECE_BORROWED, .bytes = bytes, .len = len, .done = done, .data = data};
-    return enqueue(conn, (struct gyre__demand){len, len, 1}, &loan, 1);
+    return enqueue(conn, (struct gyre__demand){len, len, 0}, &loan, 1);
 }
 
 static bool is_valid(const gyre_piece *piece) {
@@ -130,7 +93,7 @@ static uint64_t saturating_sum(uint64_t a, uint64_t b) {
 }
 
 int gyre_conn_write_pieces(gyre_conn *conn, const gyre_piece *pieces, size_t count) {
-    struct gyre__demand demand = {.records = 1};
+    struct gyre__demand demand = {0};
     uint64_t size = gyre__queue_size(conn->queue);
     for (size_t i = 0; i < count; i++) {
         const gyre_piece *piece = &pieces[i];
@@ -153,22 +116,16 @@ int gyre_conn_write_pieces(gyre_conn *conn, const gyre_piece *pieces, size_t cou
     return enqueue(conn, demand, pieces, count);
 }
 
+void gyre_conn_flush_soon(gyre_conn *conn) {
+    conn->flush_due = gyre__conn_is_open(conn);
+    gyre__conn_unsettle(conn);
+}
+
 gyre_limit gyre_conn_refused_by(const gyre_conn *conn) {
     return (gyre_limit)conn->refused_by;
 }
 
 /* ---- Telling the user ---- */
-
-void gyre__conn_output_sent(gyre_conn *conn, uint64_t len) {
-    gyre__queue_consume(&conn->queue, gyre__conn_pool(conn), len);
-    gyre__limit_freed(gyre__conns_of(conn));
-    if (gyre__conn_stack(conn)) {
-        gyre__stack_count_passed(gyre__conn_stack(conn), len);
-    }
-    if (conn->congested) {
-        gyre__conn_check_congestion(conn);
-    }
-}
 
 static void give_receipts(gyre_conn *conn, int error) {
     /* Empty pieces are spent at once, so a callback could otherwise keep this going for ever. */
@@ -183,13 +140,12 @@ static void give_receipts(gyre_conn *conn, int error) {
 
 void gyre__conn_report_output(gyre_conn *conn) {
     give_receipts(conn, 0);
-    if (gyre__conn_has_ended(conn) || !gyre__conn_take_due(conn, GYRE__DUE_RELIEF)) {
+    if (gyre__conn_has_ended(conn) || !conn->relief_due) {
         return;
     }
-    conn->congested = false;
-    gyre__conn_let_input_go(conn, GYRE__THROTTLED);
-    if (gyre__conn_is_relayed(conn)) {
-        gyre__relay_pass_relief(conn);
+    gyre__conn_relieve(conn);
+    if (gyre__conn_handler(conn)) {
+        gyre__conn_handler(conn)->ops->drained(conn);
     } else if (gyre__conn_is_open(conn)) {
         GYRE__CONN_TELL(conn, on_drain);
     }

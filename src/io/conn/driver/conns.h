@@ -1,0 +1,14 @@
+/* Makes what a loop's connections share, and carries out what its policies say of them all. */
+#ifndef GYRE_IO_CONN_DRIVER_CONNS_H
+#define GYRE_IO_CONN_DRIVER_CONNS_H
+
+#include "io/conn/state/profile.h"
+
+/* -ENOMEM, -ECANCELED. */
+int gyre__conns_get(struct gyre__conns **out, gyre_loop *loop);
+
+/* Checks the options, and gives one reference to a profile with them. -EINVAL, and as above. */
+int gyre__conns_profile(struct gyre__profile **out, gyre_loop *loop,
+                        const gyre_conn_options *options, struct gyre__origin origin);
+
+#endif
