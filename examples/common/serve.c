@@ -60,12 +60,6 @@ void check_serving(int error) {
     }
 }
 
-gyre_loop *make_loop(gyre_clock clock) {
-    gyre_loop *loop = NULL;
-    check_loop(gyre_loop_new(&loop, &(gyre_loop_options){.clock = clock}));
-    return loop;
-}
-
 void announce(const gyre_loop *loop, const gyre_address *bound) {
     char text[GYRE_ADDRESS_TEXT_SIZE];
     (void)signal(SIGPIPE, SIG_IGN); /* from stdout, if its reader has gone; gyre raises none */

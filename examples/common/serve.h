@@ -40,9 +40,6 @@ void check_loop(int error);
 void check_listen(int error, const char *address);
 void check_serving(int error);
 
-/* gyre_loop_new with check_loop, for the programs that are not about it. */
-gyre_loop *make_loop(gyre_clock clock);
-
 /* Prints where the server is listening, and on which backend. */
 void announce(const gyre_loop *loop, const gyre_address *bound);
 

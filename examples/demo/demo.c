@@ -225,7 +225,8 @@ int main(int argc, char **argv) {
     parse_command_line(argc, argv, &command);
     setvbuf(stdout, NULL, _IOLBF, 0);
 
-    struct demo demo = {.loop = make_loop(GYRE_CLOCK_MONOTONIC)};
+    struct demo demo = {0};
+    check_loop(gyre_loop_new(&demo.loop, NULL));
     int error = run(&demo);
     if (error) {
         complain("cannot run on loopback: %s", gyre_strerror(error));

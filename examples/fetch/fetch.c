@@ -148,7 +148,7 @@ int main(int argc, char **argv) {
     if (curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK) {
         die("cannot set up libcurl");
     }
-    batch.curl.loop = make_loop(GYRE_CLOCK_MONOTONIC);
+    check_loop(gyre_loop_new(&batch.curl.loop, NULL));
     batch.curl.multi = curl_multi_init();
     if (!batch.curl.multi) {
         die("out of memory");

@@ -75,7 +75,9 @@ int main(int argc, char **argv) {
     (void)signal(SIGPIPE, SIG_IGN);
 
     /* A lease runs out while the machine is suspended too. */
-    gyre_loop *loop = program.dispatcher.loop = make_loop(GYRE_CLOCK_BOOTTIME);
+    gyre_loop *loop = NULL;
+    check_loop(gyre_loop_new(&loop, &(gyre_loop_options){.clock = GYRE_CLOCK_BOOTTIME}));
+    program.dispatcher.loop = loop;
     int error = gyre_signal_start(NULL, loop, SIGINT, on_signal, &program);
     if (error == 0) {
         error = gyre_signal_start(NULL, loop, SIGTERM, on_signal, &program);

@@ -61,7 +61,8 @@ static void close_upstream(gyre_conn *upstream, gyre_close_reason reason, int er
 
 /* This loop never runs, so nothing is connected to. */
 static void check_address(const char *address) {
-    gyre_loop *loop = make_loop(GYRE_CLOCK_MONOTONIC);
+    gyre_loop *loop = NULL;
+    check_loop(gyre_loop_new(&loop, NULL));
     int error = gyre_connect(NULL, loop, address, &(gyre_conn_options){0});
     gyre_loop_free(loop);
     if (error == -EINVAL) {

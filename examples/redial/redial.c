@@ -51,7 +51,9 @@ int main(int argc, char **argv) {
         {.id = "round 2", .delay = GYRE_SEC(5 * 60), .answered_try = 2},
         {.id = "round 3", .delay = GYRE_SEC(10 * 60)},
     };
-    gyre_loop *loop = make_loop(real_time ? GYRE_CLOCK_MONOTONIC : GYRE_CLOCK_VIRTUAL);
+    gyre_loop *loop = NULL;
+    gyre_clock clock = real_time ? GYRE_CLOCK_MONOTONIC : GYRE_CLOCK_VIRTUAL;
+    check_loop(gyre_loop_new(&loop, &(gyre_loop_options){.clock = clock}));
     gyre_tasks *tasks;
     check(gyre_tasks_new(&tasks, loop, NULL));
     for (size_t i = 0; i < sizeof rounds / sizeof *rounds; i++) {

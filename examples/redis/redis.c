@@ -119,7 +119,8 @@ int main(int argc, char **argv) {
     configure(&client, argc, argv);
     signal(SIGPIPE, SIG_IGN);
 
-    gyre_loop *loop = make_loop(GYRE_CLOCK_MONOTONIC);
+    gyre_loop *loop = NULL;
+    check_loop(gyre_loop_new(&loop, NULL));
     redisAsyncContext *context = redisAsyncConnect(client.host, (int)client.port);
     if (!context || context->err) {
         die("%s port %zu: %s", client.host, client.port,

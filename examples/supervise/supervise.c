@@ -223,7 +223,7 @@ int main(int argc, char **argv) {
     if (!supervisor.workers) {
         die("out of memory");
     }
-    supervisor.loop = make_loop(GYRE_CLOCK_MONOTONIC);
+    check_loop(gyre_loop_new(&supervisor.loop, NULL));
     gyre_timer_init(&supervisor.last_output, give_up_waiting, NULL);
     gyre_timer_set_background(supervisor.loop, &supervisor.last_output, true);
     for (int i = first; i < argc; i++) {
