@@ -1,0 +1,22 @@
+test_programs += {
+  'name': 'pipeline/property',
+  'sources': files(
+    'child.c',
+    'health.c',
+    'hops.c',
+    'link.c',
+    'loops.c',
+    'oracle.c',
+    'peer.c',
+    'plan.c',
+    'program.c',
+    'property.c',
+    'quiet.c',
+    'scene.c',
+    'story.c',
+    'stream.c',
+    gyre_tls_dep.found() ? 'tls.c' : 'no_tls.c',
+  ),
+  'dependencies': gyre_tls_dep.found() ? tls_fixtures_dep : [],
+  'link_args': '-Wl,--wrap=clock_gettime',
+}
