@@ -26,6 +26,7 @@
 #define MAX_CONNECTIONS 10000
 #define MAX_STREAMS 100
 #define MAX_QUEUED_FRAMES 500 /* past this many unsent, the peer's input waits */
+#define PAUSE_FOR_QUEUE 2     /* a bit of its own, so that no other pause ends it */
 
 enum resource {
     MISSING,
@@ -45,7 +46,6 @@ struct client {
     nghttp2_session *session;
     struct stream *streams;
     bool pinged; /* and nothing has arrived since */
-    bool paused;
     bool at_eof;
 };
 
@@ -146,6 +146,7 @@ static int on_begin_headers(nghttp2_session *session, const nghttp2_frame *frame
         stream->next->link = &stream->next;
     }
     client->streams = stream;
+    gyre_conn_hold(client->conn); /* a reply is owed, so being cut short now is a reset */
     return nghttp2_session_set_stream_user_data(session, frame->hd.stream_id, stream);
 }
 
@@ -178,7 +179,7 @@ static int on_frame(nghttp2_session *session, const nghttp2_frame *frame, void *
 }
 
 static int on_stream_close(nghttp2_session *session, int32_t id, uint32_t error, void *data) {
-    (void)error, (void)data;
+    (void)error;
     struct stream *stream = nghttp2_session_get_stream_user_data(session, id);
     if (stream) {
         *stream->link = stream->next;
@@ -186,6 +187,7 @@ static int on_stream_close(nghttp2_session *session, int32_t id, uint32_t error,
             stream->next->link = stream->link;
         }
         free(stream);
+        gyre_conn_release(((struct client *)data)->conn);
     }
     return 0;
 }
@@ -204,14 +206,11 @@ static ssize_t send_frame(nghttp2_session *session, const uint8_t *bytes, size_t
 
 /* ---- gyre's callbacks ---- */
 
-/* Reading goes on while a download congests the connection, or that would hold up other requests
- * and its own cancellation. It stops only for a peer that lets its answers pile up. */
+/* Reading goes on while a download congests the connection, so that other streams' input need not
+ * wait for it. It stops only for a peer that lets its answers pile up. */
 static void pace_input(struct client *client) {
     bool behind = nghttp2_session_get_outbound_queue_size(client->session) > MAX_QUEUED_FRAMES;
-    if (behind != client->paused) {
-        client->paused = behind;
-        (behind ? gyre_conn_pause : gyre_conn_resume)(client->conn);
-    }
+    (behind ? gyre_conn_pause_for : gyre_conn_resume_for)(client->conn, PAUSE_FOR_QUEUE);
 }
 
 static void on_flush(gyre_conn *conn) {
@@ -226,13 +225,9 @@ static void on_flush(gyre_conn *conn) {
     }
 }
 
-static void flush_soon(gyre_conn *conn) {
-    on_flush(conn);
-}
-
 /* Takes what a call that submits a frame has returned. */
 static void flush_or_abort(gyre_conn *conn, int error) {
-    (error < 0 ? gyre_conn_abort : flush_soon)(conn);
+    (error < 0 ? gyre_conn_abort : gyre_conn_flush_soon)(conn);
 }
 
 static int new_session(struct client *client) {
@@ -268,7 +263,7 @@ static size_t on_data(gyre_conn *conn, const void *bytes, size_t len) {
     client->pinged = false;
     ssize_t result = nghttp2_session_mem_recv(client->session, bytes, len);
     if (result >= 0) {
-        flush_soon(conn);
+        gyre_conn_flush_soon(conn);
     } else if (result == NGHTTP2_ERR_BAD_CLIENT_MAGIC &&
                gyre_conn_write(conn, not_http2, strlen(not_http2)) == 0) {
         gyre_conn_close(conn);
@@ -281,7 +276,7 @@ static size_t on_data(gyre_conn *conn, const void *bytes, size_t len) {
 /* The peer still gets as much as its windows allow. */
 static void on_eof(gyre_conn *conn) {
     ((struct client *)gyre_conn_data(conn))->at_eof = true;
-    flush_soon(conn);
+    gyre_conn_flush_soon(conn);
 }
 
 static bool on_timeout(gyre_conn *conn, gyre_timeout which) {
@@ -376,13 +371,15 @@ int main(int argc, char **argv) {
     gyre_conn_options conn = {
         .on_ready = on_ready,
         .on_data = on_data,
-        .on_drain = flush_soon,
+        .on_flush = on_flush,
+        .on_drain = gyre_conn_flush_soon,
         .on_eof = on_eof,
         .on_timeout = on_timeout,
         .on_close = on_close,
         .context = callbacks,
         .filters = {gyre_tls_filter(tls)},
         .read_timeout = HEARTBEAT,
+        .read_timeout_while_held = true,
         .no_throttle = true, /* see pace_input */
         /* A new response waits behind what is queued, here and in the kernel. */
         .high_mark = 64 * 1024,

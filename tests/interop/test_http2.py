@@ -4,6 +4,7 @@ import collections
 import itertools
 import os
 import socket
+import ssl
 import struct
 import subprocess
 
@@ -173,7 +174,8 @@ class Http2(Cases):
         sock = self.open(self.serve(hasty=True), get(1), window=0)
         sock.sendall(frame(PING, ACK, 0, read_until(sock, PING).payload))
         read_until(sock, PING)
-        self.assertEqual(read_to_eof(sock), b"")
+        with self.assertRaises((ConnectionResetError, ssl.SSLError)):
+            read_to_eof(sock)  # the reply is still owed, so the end is no clean one
 
     def test_sigterm_sends_goaway_twice_and_finishes_what_it_accepted(self):
         server = self.serve()
