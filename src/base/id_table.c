@@ -16,7 +16,7 @@ _Static_assert(SLOTS == 64, "one word has a bit for each slot");
 
 struct gyre__id_entry *_Atomic gyre__id_directory[GYRE__ID_MAX_PAGES / BLOCK];
 
-static struct gyre__id_entry first_block[BLOCK];
+static struct gyre__id_entry first_block[BLOCK]; /* so that most programs allocate none */
 static _Atomic uint32_t numbers_used;
 
 /* A stack of the numbers that were given back. The low half is the top one plus 1, or 0. The high
@@ -24,7 +24,7 @@ static _Atomic uint32_t numbers_used;
 static _Atomic uint64_t free_numbers;
 
 static struct gyre__id_entry *entry_of(uint32_t number) {
-    return &gyre__id_directory[number / BLOCK][number % BLOCK];
+    return atomic_load(&gyre__id_directory[number / BLOCK]) + number % BLOCK;
 }
 
 static uint64_t with_top(uint64_t stack, uint32_t top) {
@@ -50,12 +50,11 @@ static bool take_free_number(uint32_t *out) {
 }
 
 static bool ensure_block(uint32_t index) {
-    if (index == 0) {
-        gyre__id_directory[0] = first_block;
-    } else if (!gyre__id_directory[index]) {
+    if (!gyre__id_directory[index]) {
         struct gyre__id_entry *none = NULL;
-        struct gyre__id_entry *block = calloc(BLOCK, sizeof *block);
-        if (!atomic_compare_exchange_strong(&gyre__id_directory[index], &none, block)) {
+        struct gyre__id_entry *block = index == 0 ? first_block : calloc(BLOCK, sizeof *block);
+        if (!atomic_compare_exchange_strong(&gyre__id_directory[index], &none, block) &&
+            index > 0) {
             free(block);
         }
     }

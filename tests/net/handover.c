@@ -307,7 +307,7 @@ static void an_heir_binds_the_addresses_of_a_name_that_it_was_not_given(void **s
     assert_listens_on(heir, gyre_listener_address(listeners[1]));
     require_ok(gyre_listener_hand_over(&handovers[2], heir));
     assert_int_equal(handovers[2]->fd_count, handovers[0]->fd_count);
-    for (size_t i = 0; i < COUNT_OF(handovers); i++) {
+    for (size_t i = 0; i < 3; i++) {
         gyre_handover_end(handovers[i], false);
     }
     gyre_loop_free(loop);

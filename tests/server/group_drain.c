@@ -36,7 +36,7 @@ static void join_and_free(bool timed_out) {
 
 /* ---- Work that wanders ---- */
 
-static void hop(gyre_loop *loop, void *data);
+static void hop(gyre_loop *loop, void *seed);
 
 static void no_work(void *data) {
     (void)data;

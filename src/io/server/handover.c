@@ -49,7 +49,7 @@ static int make_room(struct offer *offer, const struct gyre__listen_sockets *mor
     for (size_t i = 0; i < more->count; i++) {
         size += LONGEST_ENTRY_BUT_FOR_NAME + strlen(more->each[i]->name);
     }
-    if (size > offer->variable_capacity) {
+    if (!offer->variable || size > offer->variable_capacity) {
         char *variable = realloc(offer->variable, 2 * size);
         if (!variable) {
             return -ENOMEM;
