@@ -23,16 +23,35 @@ static int open_beneath(int root, const char *path, uint64_t resolve) {
     return fd < 0 ? -errno : fd;
 }
 
-int files_open_root(const char *path) {
-    int root = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    if (root < 0) {
-        die("--root %s: %s", path, strerror(errno));
-    }
-    int probe = open_beneath(root, ".", 0);
+static int open_root(const char *path, uint64_t resolve) {
+    struct open_how how = {.flags = O_PATH | O_DIRECTORY | O_CLOEXEC, .resolve = resolve};
+    int fd = (int)syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof how);
+    return fd < 0 ? -errno : fd;
+}
+
+void files_check_root(const char *path) {
+    int root = open_root(path, 0);
+    int probe = root < 0 ? root : open_beneath(root, ".", 0);
     if (probe < 0) {
-        die("--root %s: openat2: %s", path, strerror(-probe));
+        bool is_refused = probe == -ENOSYS || probe == -EPERM;
+        die("--root %s: %s%s", path, is_refused ? "openat2: " : "", strerror(-probe));
     }
     close(probe);
+    close(root);
+}
+
+/* A deployment may point the root's name elsewhere at any time, so each loop looks it up again in
+ * every turn. The requests of one turn arrived together, and share the answer. */
+static int root_of_turn(const gyre_loop *loop, const char *path) {
+    static _Thread_local int root = -1;
+    static _Thread_local gyre_ns opened_at;
+    if (root < 0 || opened_at != gyre_loop_now(loop)) {
+        if (root >= 0) {
+            close(root);
+        }
+        root = open_root(path, RESOLVE_CACHED);
+        opened_at = gyre_loop_now(loop);
+    }
     return root;
 }
 
@@ -106,16 +125,22 @@ struct lookup {
     uint64_t conn_id;
     file_opened_fn *opened;
     struct file file;
-    int root;
+    const char *root;
     char path[];
 };
 
 static void look_up(void *data) {
     struct lookup *lookup = data;
+    int root = open_root(lookup->root, 0);
+    if (root < 0) { /* not 404, which caches would remember */
+        lookup->file = refusal(STATUS_UNAVAILABLE, "the root cannot be opened now\n");
+        return;
+    }
     int fd = -EAGAIN; /* which a rename anywhere can cause, while the kernel follows a `..` */
     for (int tries = 0; fd == -EAGAIN && tries < MAX_TRIES; tries++) {
-        fd = open_beneath(lookup->root, lookup->path, 0);
+        fd = open_beneath(root, lookup->path, 0);
     }
+    close(root);
     lookup->file = examine(fd, lookup->path);
 }
 
@@ -131,7 +156,8 @@ static void on_looked_up(gyre_loop *loop, void *data, int error) {
     free(lookup);
 }
 
-static bool start_lookup(gyre_conn *conn, int root, const char *path, file_opened_fn *opened) {
+static bool start_lookup(gyre_conn *conn, const char *root, const char *path,
+                         file_opened_fn *opened) {
     size_t path_size = strlen(path) + 1;
     struct lookup *lookup = malloc(sizeof *lookup + path_size);
     if (!lookup) {
@@ -146,8 +172,12 @@ static bool start_lookup(gyre_conn *conn, int root, const char *path, file_opene
     return true;
 }
 
-void files_open(gyre_conn *conn, int root, const char *path, file_opened_fn *opened) {
-    int fd = open_beneath(root, path, RESOLVE_CACHED);
+void files_open(gyre_conn *conn, const char *root, const char *path, file_opened_fn *opened) {
+    int folder = root_of_turn(gyre_conn_loop(conn), root);
+    int fd = folder >= 0 ? open_beneath(folder, path, RESOLVE_CACHED) : folder;
+    if (folder < 0 && folder != -EMFILE && folder != -ENFILE) {
+        fd = -EAGAIN; /* the job finds out whether it is missing, or only not cached */
+    }
     if (fd != -EAGAIN || !start_lookup(conn, root, path, opened)) {
         struct file file = examine(fd, path);
         opened(conn, &file);

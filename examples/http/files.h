@@ -6,8 +6,8 @@
 
 #include <gyre/gyre.h>
 
-/* Opens the folder to serve, or exits with one line. */
-int files_open_root(const char *path);
+/* Exits with one line unless the folder can be served. */
+void files_check_root(const char *path);
 
 struct file {
     enum status status;
@@ -19,9 +19,9 @@ struct file {
 
 typedef void file_opened_fn(gyre_conn *conn, const struct file *file);
 
-/* Opens `path`, which is relative to `root`. If the kernel has the name in its cache, `opened` runs
- * inside this call. Otherwise a job waits for the disk, and `opened` runs afterwards, unless the
- * connection has ended. */
-void files_open(gyre_conn *conn, int root, const char *path, file_opened_fn *opened);
+/* Opens `path`, which is relative to the folder that `root` names at this moment. If the kernel has
+ * the name in its cache, `opened` runs inside this call. Otherwise a job waits for the disk, and
+ * `opened` runs afterwards, unless the connection has ended. */
+void files_open(gyre_conn *conn, const char *root, const char *path, file_opened_fn *opened);
 
 #endif

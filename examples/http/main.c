@@ -99,9 +99,8 @@ static void serve(gyre_group *group, const char *address, const gyre_conn_option
 int main(int argc, char **argv) {
     const char *address;
     struct tls_flags tls = {0};
-    struct session_settings settings;
+    struct session_settings settings = {0};
     size_t threads;
-    const char *root = NULL;
     bool accept_proxy = false;
     bool defer_accept = false;
     const struct flag flags[] = {
@@ -118,7 +117,7 @@ int main(int argc, char **argv) {
         {"restart-timeout", "DURATION", "time for the new process to be serving after SIGUSR2",
          "10s", .timeout = &restart_options.ready_timeout},
         {"threads", "N", "loops to run; 0 means one for each CPU", "1", .count = &threads},
-        {"root", "DIR", "serve the files below this folder as /files/PATH", .text = &root},
+        {"root", "DIR", "serve the files below this folder as /files/PATH", .text = &settings.root},
         {"accept-proxy", NULL, "require a PROXY protocol header from every client",
          .on = &accept_proxy},
         {"defer-accept", NULL,
@@ -128,7 +127,9 @@ int main(int argc, char **argv) {
         {0},
     };
     parse_command_line(argc, argv, &(struct command){summary, .flags = flags});
-    settings.root = root ? files_open_root(root) : -1;
+    if (settings.root) {
+        files_check_root(settings.root);
+    }
     gyre_conn_options conn = session_options(&settings);
     close_session = conn.on_close;
     conn.on_close = log_and_close;

@@ -152,7 +152,7 @@ static void on_file_opened(gyre_conn *conn, const struct file *file) {
 
 static void start_file(gyre_conn *conn, const char *path) {
     const struct session_settings *settings = gyre_conn_context(conn);
-    if (settings->root < 0) {
+    if (!settings->root) {
         answer(conn, (struct reply){.status = STATUS_NOT_FOUND, .text = "there is no --root\n"});
     } else {
         files_open(conn, settings->root, path, on_file_opened);

@@ -6,7 +6,7 @@
 
 struct session_settings {
     const gyre_group *group;
-    int root; /* the folder that /files/ serves, or -1 */
+    const char *root; /* the folder that /files/ serves, or NULL */
     gyre_ns idle_timeout;
     gyre_ns header_timeout;
     gyre_ns grace; /* in a drain, how long a client between requests gets to begin its last */

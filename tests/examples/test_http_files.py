@@ -170,6 +170,25 @@ class Files(HttpTest):
         self.assertEqual(len(client.input.read(20 << 20)), 20 << 20)
         self.assertEqual(client.bodies_until_eof(), [b"inside"])
 
+    def test_root_follows_a_link_that_a_deployment_switches(self):
+        current, switch = self.outside / "current", self.outside / "switch"
+        current.symlink_to("root")
+        self.serve("--root", str(current), "--threads", "2")
+        clients = [self.client() for _ in range(8)]
+        for release in range(20):
+            folder = self.outside / str(release)
+            folder.mkdir()
+            (folder / "a.txt").write_text(str(release))
+            switch.symlink_to(folder)
+            switch.rename(current)
+            for client in clients:
+                self.assertEqual(int(client.get("/files/a.txt").body), release)
+        current.unlink()
+        self.assert_statuses(503, ["a.txt"])
+        current.symlink_to("root")
+        self.assertEqual(clients[0].get("/files/a.txt").body, b"inside")
+        self.assert_statuses(403, ["../secret"])
+
     def test_without_a_root_there_are_no_files(self):
         self.serve()
         self.assertIn(b"--root", self.client().get("/files/a.txt").body)
