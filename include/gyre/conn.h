@@ -233,9 +233,13 @@ typedef enum {
  * loop's max_buffered.
  *
  * A file is lent: keep it open until `done` runs. Its position is not used. It counts towards
- * congestion, but takes no room under either limit. It goes by sendfile unless a filter needs the
- * bytes, and what is not in the page cache is first read by one of the loop's job threads. If it
- * turns out too short, the connection is reset with GYRE_CLOSE_ERROR and -ENODATA. */
+ * congestion, but takes no room under either limit. What might have to come from a disk is first
+ * read by one of the loop's job threads. If the file turns out too short, the connection is reset
+ * with GYRE_CLOSE_ERROR and -ENODATA.
+ *
+ * A range of up to 64 KiB is copied, so you may overwrite it once `done` has run. A longer one may
+ * go by sendfile, and then the kernel reads it until the peer has it, which can be after `done` and
+ * on_close. To replace such a file, rename another over it. */
 typedef struct gyre_piece {
     gyre_piece_kind kind;  /* says which of the other fields count */
     int fd;                /* the file */

@@ -111,6 +111,10 @@ WRAP(int, pipe2, int *ends, int flags) {
 
 /* The library's commands all take an int, or ignore it. */
 WRAP_LARGE_FILE(int, fcntl, int fd, int command, int argument) {
+    if (command == F_GET_SEALS) { /* so that a file in memory passes for one on a disk */
+        errno = EINVAL;
+        return -1;
+    }
     return command == F_DUPFD_CLOEXEC && no_descriptor() ? -1 : REAL(fcntl)(fd, command, argument);
 }
 

@@ -105,7 +105,7 @@ void use_streams(void) {
         return;
     }
     int ends[4];
-    int file = memfd_create("hole", 0); /* in no cache, so a job fetches it */
+    int file = memfd_create("hole", 0); /* scarcity.c disguises it, so a job fetches it */
     require(file >= 0 && ftruncate(file, PIECE) == 0);
     require(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0 &&
             socketpair(AF_UNIX, SOCK_STREAM, 0, ends + 2) == 0);

@@ -1,19 +1,73 @@
 /* File ranges. */
+#include "faults/wrap.h"
 #include "io/conn/state/conn.h"
 #include "stream/many.h"
 
+#include <gyre/filter.h>
+
 #include <errno.h>
+#include <fcntl.h>
 #include <linux/sockios.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <semaphore.h>
 #include <signal.h>
+#include <stdarg.h>
+#include <stdatomic.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
+/* ---- Other file systems, made of files in memory ---- */
+
+static struct file_system {
+    bool cannot_say; /* what is cached, like overlayfs */
+    bool refuses_sendfile;
+    sem_t *_Atomic slow_read; /* the next read posts the first of two, and waits for the second */
+    atomic_size_t bytes_read;
+    atomic_int duplicates;
+} disk;
+
+static void wait_at_gate(void *gate) {
+    while (sem_wait(gate) < 0) {
+    }
+}
+
+WRAP_LARGE_FILE(int, fcntl, int fd, int command, ...) {
+    va_list rest;
+    va_start(rest, command);
+    long argument = va_arg(rest, long);
+    va_end(rest);
+    if (command == F_GET_SEALS && disk.cannot_say) {
+        errno = EINVAL;
+        return -1;
+    }
+    disk.duplicates += command == F_DUPFD_CLOEXEC;
+    return REAL(fcntl)(fd, command, argument);
+}
+
+WRAP_LARGE_FILE(ssize_t, pread, int fd, void *to, size_t len, off_t offset) {
+    sem_t *gates = atomic_exchange(&disk.slow_read, NULL);
+    if (gates) {
+        sem_post(&gates[0]);
+        wait_at_gate(&gates[1]);
+    }
+    ssize_t got = REAL(pread)(fd, to, len, offset);
+    disk.bytes_read += got > 0 ? (size_t)got : 0;
+    return got;
+}
+
+WRAP_LARGE_FILE(ssize_t, sendfile, int to, int from, off_t *offset, size_t len) {
+    if (disk.refuses_sendfile) {
+        errno = EINVAL;
+        return -1;
+    }
+    return REAL(sendfile)(to, from, offset, len);
+}
+
 /* The first `len` bytes of the stream. */
 static int stream_file(size_t len) {
+    disk = (struct file_system){0};
     int fd = memfd_create("stream", 0);
     require(fd >= 0);
     for (size_t at = 0, part; at < len; at += part) {
@@ -150,14 +204,111 @@ static void a_file_for_a_peer_that_has_gone_raises_no_sigpipe(void **state) {
     (void)signal(SIGPIPE, previous);
 }
 
-/* ---- Files that are not in the page cache ---- */
+static void overwrite(gyre_conn *conn, void *fd, int error) {
+    static const char zeros[64 * KIB];
+    require(pwrite(*(int *)fd, zeros, sizeof zeros, 0) == sizeof zeros);
+    note_receipt(conn, NULL, error);
+}
 
-static void wait_at_gate(void *gate) {
-    while (sem_wait(gate) < 0) {
+static void a_short_range_may_be_overwritten_once_it_is_done(void **state) {
+    struct rig rig;
+    open_rig(&rig, state, (gyre_conn_options){0});
+    int fd = stream_file(64 * KIB);
+    const gyre_piece range = {GYRE_PIECE_FILE, fd, .len = 64 * KIB, .done = overwrite, .data = &fd};
+    require_ok(gyre_conn_write_pieces(rig.conn, &range, 1));
+    rig.written += range.len;
+    gyre_conn_close(rig.conn);
+    pass(&rig, 0);
+    expect_whole_stream(&rig);
+    assert_int_equal(rig.loans_sent, 1);
+    close_rig(&rig);
+    close(fd);
+}
+
+static void many_short_ranges_stay_in_order_wherever_they_are(void **state) {
+    for (int cannot_say = 0; cannot_say < 2; cannot_say++) {
+        struct rig rig;
+        open_rig(&rig, state, (gyre_conn_options){0});
+        int fd = stream_file(4 * MIB);
+        disk.cannot_say = cannot_say;
+        for (size_t i = 0; i < 100; i++) {
+            write_stream(&rig, i % 3 * 10);
+            write_range(&rig, fd, i * i * 7);
+        }
+        STEP_UNTIL(rig.loop, (peer_receive(&rig.peer, SIZE_MAX), rig.peer.received == rig.written));
+        STEP_UNTIL(rig.loop, rig.loans_sent == 100);
+        close_rig(&rig);
+        close(fd);
     }
 }
 
-/* A hole is in no cache, and the loop's only job thread stands for a disk that takes its time. */
+static void a_file_that_refuses_sendfile_is_sent_at_any_size(void **state) {
+    struct rig rig;
+    open_rig(&rig, state, (gyre_conn_options){0});
+    int fd = stream_file(6 * MIB);
+    disk.refuses_sendfile = true;
+    write_range(&rig, fd, 100);
+    write_stream(&rig, 100);
+    write_range(&rig, fd, 5 * MIB + 1);
+    gyre_conn_close(rig.conn);
+    expect_whole_stream(&rig);
+    assert_int_equal(rig.loans_sent, 2);
+    close_rig(&rig);
+    close(fd);
+}
+
+static void a_short_range_past_the_end_resets_after_its_header(void **state) {
+    struct rig rig;
+    open_rig(&rig, state, (gyre_conn_options){0});
+    int fd = stream_file(KIB);
+    write_stream(&rig, 100);
+    write_range(&rig, fd, KIB);
+    expect_close(&rig, GYRE_CLOSE_ERROR, -ENODATA);
+    assert_int_equal(stats_of(rig.loop).bytes_sent, KIB);
+    assert_int_equal(rig.loans_cancelled, 1);
+    close_rig(&rig);
+    close(fd);
+}
+
+/* ---- Files that may not be in the page cache ---- */
+
+static void pass_on(gyre_layer *layer, const void *bytes, size_t len) {
+    gyre_layer_send(layer, bytes, len);
+}
+
+static const gyre_filter copying = {.name = "copying", .on_output = pass_on};
+
+static size_t bytes_read_to_send(void **state, size_t len, const gyre_filter *filter) {
+    struct rig rig;
+    open_rig(&rig, state, (gyre_conn_options){.filters = {filter}});
+    int fd = stream_file(len);
+    disk.cannot_say = true;
+    write_range(&rig, fd, len);
+    STEP_UNTIL(rig.loop, (peer_receive(&rig.peer, SIZE_MAX), rig.peer.received == len));
+    close_rig(&rig);
+    close(fd);
+    return disk.bytes_read;
+}
+
+static void where_the_cache_cannot_be_asked_a_job_reads_each_byte_once(void **state) {
+    size_t len = 9 * MIB + 100 * KIB;
+    assert_in_range(bytes_read_to_send(state, len, NULL), len, len + MIB);
+    assert_in_range(bytes_read_to_send(state, len, &copying), 2 * len, 2 * len + MIB);
+}
+
+static void a_header_and_a_short_file_pass_a_filter_together(void **state) {
+    struct rig rig;
+    open_rig(&rig, state, (gyre_conn_options){.filters = {&copying}});
+    int fd = stream_file(2 * KIB);
+    write_stream(&rig, 100);
+    write_range(&rig, fd, KIB);
+    STEP_UNTIL(rig.loop, (peer_receive(&rig.peer, SIZE_MAX), rig.peer.received == rig.written));
+    assert_int_equal(peer_segments_received(&rig.peer), 1);
+    close_rig(&rig);
+    close(fd);
+}
+
+/* The loop's only job thread stands for a disk that takes its time. */
 static int open_with_slow_disk(struct rig *rig, void **state, sem_t *gate) {
     gyre_loop *loop =
         new_loop_with((gyre_loop_options){.clock = GYRE_CLOCK_VIRTUAL, .job_threads = 1});
@@ -165,6 +316,7 @@ static int open_with_slow_disk(struct rig *rig, void **state, sem_t *gate) {
               (gyre_conn_options){.idle_timeout = GYRE_SEC(1), .write_timeout = GYRE_SEC(1)});
     require_ok(sem_init(gate, 0, 0));
     require_ok(gyre_job_start(NULL, loop, wait_at_gate, NULL, gate));
+    disk = (struct file_system){.cannot_say = true};
     int fd = memfd_create("hole", 0);
     require(fd >= 0 && ftruncate(fd, 3 * MIB) == 0);
     return fd;
@@ -243,6 +395,39 @@ static void a_connection_may_end_while_its_file_is_being_fetched(void **state) {
     require_ok(sem_post(&gate));
     require_ok(gyre_loop_run(rig.loop));
     close_rig(&rig);
+    assert_int_equal(disk.duplicates, 0);
+    assert_int_equal(disk.bytes_read, 0);
+}
+
+static void a_fetch_that_has_started_stops_with_its_connection(void **state) {
+    struct rig rig;
+    sem_t gates[2];
+    open_rig(&rig, state, (gyre_conn_options){0});
+    int fd = stream_file(3 * MIB);
+    require(sem_init(&gates[0], 0, 0) == 0 && sem_init(&gates[1], 0, 0) == 0);
+    disk.cannot_say = true;
+    disk.slow_read = gates;
+    write_range(&rig, fd, 3 * MIB);
+    pass(&rig, 0);
+    wait_at_gate(&gates[0]);
+    gyre_conn_abort(rig.conn);
+    expect_close(&rig, GYRE_CLOSE_ABORTED, 0);
+    close(fd);
+    bool is_alive = gyre_loop_alive(rig.loop);
+    require_ok(sem_post(&gates[1]));
+    close_rig(&rig);
+    assert_false(is_alive);
+    assert_int_equal(disk.bytes_read, 64 * KIB);
+}
+
+static void a_loop_may_be_freed_while_a_file_is_being_fetched(void **state) {
+    struct rig rig;
+    sem_t gate;
+    int fd = begin_cold_file(&rig, state, &gate);
+    require_ok(sem_post(&gate));
+    close_rig(&rig);
+    assert_int_equal(rig.loans_cancelled, 1);
+    close(fd);
 }
 
 static void a_crowd_of_downloads_shares_each_turn(void **state) {
@@ -271,10 +456,18 @@ int main(void) {
         OVER_BOTH(a_file_that_shrinks_resets_its_connection_alone),
         OVER(UNIX, what_is_no_readable_file_ends_the_connection),
         OVER_BOTH(a_file_for_a_peer_that_has_gone_raises_no_sigpipe),
+        OVER_BOTH(a_short_range_may_be_overwritten_once_it_is_done),
+        OVER_BOTH(many_short_ranges_stay_in_order_wherever_they_are),
+        OVER_BOTH(a_file_that_refuses_sendfile_is_sent_at_any_size),
+        OVER(TCP, a_short_range_past_the_end_resets_after_its_header),
+        OVER_BOTH(where_the_cache_cannot_be_asked_a_job_reads_each_byte_once),
+        OVER(TCP, a_header_and_a_short_file_pass_a_filter_together),
         OVER(TCP, a_header_does_not_wait_for_the_disk),
         OVER(TCP, a_cold_file_leaves_the_cork_of_the_user_in),
         OVER_BOTH(a_cold_file_is_read_by_a_job_and_the_peer_is_not_blamed),
         OVER(TCP, a_connection_may_end_while_its_file_is_being_fetched),
+        OVER(TCP, a_fetch_that_has_started_stops_with_its_connection),
+        OVER(TCP, a_loop_may_be_freed_while_a_file_is_being_fetched),
         OVER(TCP, a_crowd_of_downloads_shares_each_turn),
     };
     return RUN_SUITE(tests);

@@ -1,4 +1,8 @@
 # What a connection's stream can be made of and pass through, on the rig of tests/conn.
+wrapped = {
+  'files': '-Wl,--wrap=fcntl@0@,--wrap=pread@0@,--wrap=sendfile@0@'.format(large_file_suffix),
+  'pieces': '-Wl,--wrap=malloc',
+}
 foreach name : [
   'accepted',
   'endings',
@@ -17,6 +21,6 @@ foreach name : [
     'name': 'stream/' + name,
     'sources': files(name + '.c'),
     'dependencies': conn_fixtures_dep,
-    'link_args': name == 'pieces' ? '-Wl,--wrap=malloc' : [],
+    'link_args': wrapped.get(name, []),
   }
 endforeach

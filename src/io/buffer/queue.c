@@ -90,6 +90,9 @@ void gyre__queue_consume(struct gyre__queue **queue, struct gyre__block_pool *po
     for (struct gyre__piece *piece = (*queue)->first; piece && len > 0; piece = piece->next) {
         uint64_t taken = gyre__lesser(piece->end - piece->start, len);
         count_gone(*queue, pool, piece, taken);
+        if (piece->kind == GYRE__PIECE_FILE) {
+            piece->ready = (piece->ready - gyre__lesser(piece->ready, taken)) & GYRE__MOST_READY;
+        }
         piece->start += taken;
         len -= taken;
     }
@@ -193,7 +196,8 @@ static int add_piece(struct gyre__queue *queue, struct gyre__block_pool *pool,
     } else if (given->kind == GYRE_PIECE_FILE) {
         piece->kind = GYRE__PIECE_FILE;
         piece->fd = given->fd;
-        piece->fetched_mib = 0;
+        piece->ready = 0;
+        piece->refuses_sendfile = false;
         piece->start = piece->end = given->offset;
     } else {
         piece->lent = given->bytes;

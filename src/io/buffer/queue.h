@@ -16,6 +16,10 @@ enum gyre__piece_kind {
     GYRE__PIECE_PIPE, /* what a relay has spliced in */
 };
 
+enum {
+    GYRE__MOST_READY = INT32_MAX
+};
+
 /* The way back to whoever waits for a piece to be sent. */
 struct gyre__receipt {
     gyre_written_fn *done;
@@ -32,7 +36,8 @@ struct gyre__piece {
         struct gyre__shared_ref *ref;
         struct {
             int fd;
-            uint32_t fetched_mib; /* a job has read the file up to here */
+            unsigned ready : 31; /* so many bytes from `start` can be had without a wait */
+            bool refuses_sendfile : 1;
         };
         struct gyre__pipe pipe;
     };

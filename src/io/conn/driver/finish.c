@@ -2,6 +2,7 @@
 #include "io/conn/driver/call.h"
 #include "io/conn/policy/buffer_limit.h"
 #include "io/conn/state/ending.h"
+#include "io/conn/stream/file.h"
 #include "io/conn/stream/filter.h"
 #include "io/conn/stream/input.h"
 #include "io/conn/stream/read.h"
@@ -65,6 +66,7 @@ void gyre__conn_finish(gyre_conn *conn) {
         gyre__dial_abandon(conn->parts->dial);
         conn->parts->dial = NULL;
     }
+    gyre__conn_stop_fetching(conn);
     gyre__handle_forget_fd(gyre__conn_loop(conn), &conn->handle);
     if (fd >= 0 && !conn->resets) {
         gyre_conn_shutdown(conn);

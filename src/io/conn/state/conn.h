@@ -25,6 +25,7 @@ struct gyre__parts {
     struct gyre__buffer_wait *buffer_wait; /* policy/buffer_limit.c */
     struct gyre__dial *dial;               /* while it has no socket */
     struct gyre__conn_call *calls;         /* driver/call.c */
+    struct gyre__fetch *fetch;             /* stream/file.c */
     void *owner_data;                      /* the owner's, from malloc */
 };
 
@@ -72,7 +73,6 @@ struct gyre_conn {
     bool rescues : 1;    /* an error ended it while paused, so on_close is shown all its input */
     bool lagging : 1;    /* the last look found output in the kernel's buffer */
     bool backlogged : 1; /* the last send left output behind */
-    bool fetched : 1;    /* a job has just read the file that is next */
 
     uint32_t in_kernel; /* no more output than this is still in the kernel's buffer */
     uint64_t bytes_received, bytes_sent;

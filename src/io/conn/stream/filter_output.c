@@ -6,7 +6,6 @@
 #include "io/conn/stream/file.h"
 
 #include <string.h>
-#include <unistd.h>
 
 static bool changes_output(const struct gyre__layer *layer) {
     return layer->stage != GYRE__STAGE_ASIDE && layer->lent.filter->on_output;
@@ -61,38 +60,31 @@ void gyre_layer_send(gyre_layer *layer, const void *bytes, size_t len) {
 
 /* ---- Batches ---- */
 
-/* Returns how many bytes it read. With none, a job is fetching them or the connection has ended. */
-static size_t read_file(gyre_conn *conn, const struct gyre__piece *file, unsigned char *to,
-                        size_t len) {
-    if (!gyre__conn_file_is_at_hand(conn, file, len)) {
-        return 0;
-    }
-    ssize_t got = pread(file->fd, to, len, (off_t)file->start);
-    if (got <= 0) {
-        gyre__conn_end(conn, GYRE__END_ERROR, got < 0 ? -errno : -ENODATA);
-        return 0;
-    }
-    return (size_t)got;
-}
-
-/* Gives up to `most` bytes from the front of the queue in one piece, and returns how many. */
+/* Gives up to `most` bytes from the front of the queue in one piece, and returns how many. With
+ * none, a file is being fetched or the connection has ended. */
 static size_t gather(const unsigned char **out, gyre_conn *conn, size_t most) {
-    const struct gyre__piece *piece = gyre__piece_unspent(conn->queue->first);
+    struct gyre__piece *piece = gyre__piece_unspent(conn->queue->first);
     unsigned char *scratch = gyre__conns_of(conn)->scratch;
     *out = gyre__piece_bytes(piece);
     if (*out && piece->end - piece->start >= most) {
         return most;
     }
     *out = scratch;
-    if (piece->kind == GYRE__PIECE_FILE) {
-        return read_file(conn, piece, scratch,
-                         (size_t)gyre__lesser(piece->end - piece->start, most));
-    }
     size_t len = 0;
-    for (; piece && gyre__piece_bytes(piece) && len < most;
+    for (; piece && piece->kind != GYRE__PIECE_PIPE && len < most;
          piece = gyre__piece_unspent(piece->next)) {
         size_t part = (size_t)gyre__lesser(piece->end - piece->start, most - len);
-        memcpy(scratch + len, gyre__piece_bytes(piece), part);
+        if (piece->kind != GYRE__PIECE_FILE) {
+            memcpy(scratch + len, gyre__piece_bytes(piece), part);
+        } else {
+            ssize_t got = gyre__file_read(piece, scratch + len, part);
+            if (got < 0 && len == 0) {
+                gyre__conn_file_failed(conn, (int)got);
+            }
+            if (got != (ssize_t)part) {
+                return got < 0 ? len : len + (size_t)got;
+            }
+        }
         len += part;
     }
     return len;

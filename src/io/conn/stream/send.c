@@ -83,49 +83,87 @@ static size_t end_send(gyre_conn *conn, ssize_t result) {
     return result > 0 ? (size_t)result : 0;
 }
 
+/* Bytes from the front of a queue, for one send. */
+struct batch {
+    struct iovec pieces[GYRE__MAX_SEND_PIECES];
+    size_t count, len;
+    size_t copied;    /* from files, into the scratch buffer */
+    int error;        /* of the file that it stops at */
+    bool file_is_due; /* it stops at a file that goes by sendfile */
+};
+
+static void gather(struct batch *batch, gyre_conn *conn, struct gyre__piece *piece, size_t most) {
+    batch->count = batch->len = batch->copied = 0;
+    batch->error = 0;
+    batch->file_is_due = false;
+    for (; piece && batch->count < GYRE__MAX_SEND_PIECES && batch->len < most;
+         piece = gyre__piece_unspent(piece->next)) {
+        struct iovec part = {(void *)gyre__piece_bytes(piece),
+                             (size_t)gyre__lesser(piece->end - piece->start, most - batch->len)};
+        if (!part.iov_base) {
+            size_t space = GYRE__SCRATCH_SIZE - batch->copied;
+            bool is_file = piece->kind == GYRE__PIECE_FILE;
+            batch->file_is_due = is_file && !gyre__file_is_copied(piece);
+            if (!is_file || batch->file_is_due || space == 0) {
+                return;
+            }
+            part.iov_base = gyre__conns_of(conn)->scratch + batch->copied;
+            ssize_t got =
+                gyre__file_read(piece, part.iov_base, (size_t)gyre__lesser(part.iov_len, space));
+            if (got < 0) {
+                batch->error = (int)got;
+                return;
+            }
+            part.iov_len = (size_t)got;
+            batch->copied += part.iov_len;
+        }
+        batch->pieces[batch->count++] = part;
+        batch->len += part.iov_len;
+        if (part.iov_len < piece->end - piece->start) {
+            return;
+        }
+    }
+}
+
 /* These send up to `most` bytes from the front of a queue, and return how many are known to have
  * gone. */
 static size_t send_memory(gyre_conn *conn, struct gyre__run run, size_t most) {
-    struct iovec pieces[GYRE__MAX_SEND_PIECES];
-    size_t count = 0;
-    size_t len = 0;
-    const struct gyre__piece *piece = gyre__piece_unspent(run.queue->first);
-    for (; piece && gyre__piece_bytes(piece) && count < GYRE__MAX_SEND_PIECES && len < most;
-         piece = gyre__piece_unspent(piece->next)) {
-        size_t part = (size_t)gyre__lesser(piece->end - piece->start, most - len);
-        pieces[count++] = (struct iovec){(void *)gyre__piece_bytes(piece), part};
-        len += part;
+    struct batch batch;
+    gather(&batch, conn, gyre__piece_unspent(run.queue->first), most);
+    if (batch.len == 0) {
+        gyre__conn_file_failed(conn, batch.error);
+        return 0;
     }
     const struct gyre__transport *transport = gyre__conn_transport(conn);
-    bool is_last = len == run.len && run.is_last;
+    bool is_last = batch.len == run.len && run.is_last;
     /* Held back for a moment, the bytes share a packet with the FIN or the file behind them. */
     bool more =
-        transport->push && (is_last ? conn->output == GYRE__OUTPUT_SEALED
-                                    : len < most && piece && piece->kind == GYRE__PIECE_FILE);
+        transport->push && (is_last ? conn->output == GYRE__OUTPUT_SEALED : batch.file_is_due);
     begin_send(conn);
-    if (is_last && !more && transport->is_socket && !gyre__conn_has_ended(conn)) {
-        gyre__handle_send(gyre__conn_loop(conn), &conn->handle, pieces, count);
-        return len;
+    if (is_last && !more && batch.copied == 0 && transport->is_socket &&
+        !gyre__conn_has_ended(conn)) {
+        gyre__handle_send(gyre__conn_loop(conn), &conn->handle, batch.pieces, batch.count);
+        return batch.len;
     }
-    return end_send(conn, transport->send(conn->handle.fd, pieces, count, more));
+    return end_send(conn, transport->send(conn->handle.fd, batch.pieces, batch.count, more));
 }
 
 static size_t send_front(gyre_conn *conn, struct gyre__run run) {
-    const struct gyre__piece *piece = gyre__piece_unspent(run.queue->first);
+    struct gyre__piece *piece = gyre__piece_unspent(run.queue->first);
     size_t most = (size_t)gyre__lesser(run.len, SEND_QUOTA);
-    if (gyre__piece_bytes(piece)) {
+    bool is_file = piece->kind == GYRE__PIECE_FILE;
+    if (is_file ? gyre__file_is_copied(piece) : piece->kind != GYRE__PIECE_PIPE) {
         return send_memory(conn, run, most);
     }
-    int fd = conn->handle.fd;
     size_t len = (size_t)gyre__lesser(piece->end - piece->start, most);
-    if (piece->kind == GYRE__PIECE_FILE && !gyre__conn_file_is_at_hand(conn, piece, len)) {
+    if (is_file && !gyre__file_is_ready(piece, len)) {
+        gyre__conn_file_failed(conn, -EINPROGRESS);
         return 0;
     }
     begin_send(conn);
-    return end_send(conn,
-                    piece->kind == GYRE__PIECE_FILE
-                        ? gyre__conn_transport(conn)->send_file(fd, piece->fd, piece->start, len)
-                        : gyre__conn_transport(conn)->splice_out(fd, piece->pipe.out, len));
+    return end_send(conn, is_file ? gyre__file_send(conn, piece, len)
+                                  : gyre__conn_transport(conn)->splice_out(conn->handle.fd,
+                                                                           piece->pipe.out, len));
 }
 
 static struct gyre__run next_run(gyre_conn *conn) {
