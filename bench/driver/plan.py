@@ -86,7 +86,7 @@ def million(quick: bool) -> Section:
     """The heaps are far from the best, and would take three minutes more. Lazy libev is its heap
     in all but keep-alive."""
     contenders = [name for name in LOOPS if name not in (LIBUV, LIBEV, LIBEVENT)]
-    return Section(life(MILLION, contenders, quick), rounds=5, seconds=115, screen_by="event_ns")
+    return Section(life(MILLION, contenders, quick), rounds=5, seconds=140, screen_by="event_ns")
 
 
 def punctuality(quick: bool) -> Section:
