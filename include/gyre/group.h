@@ -45,8 +45,9 @@ GYRE_API int gyre_group_listen(gyre_address *bound, gyre_group *group, const cha
  * Each loop runs until it is stopped or drained, even with nothing to do. As a loop ends it runs
  * the posts that it has accepted, and gyre_loop_post gives -ECANCELED from then on.
  *
- * If gyre_loop_stop ends a single loop, another takes over its sockets from gyre_group_listen, or
- * in a drain closes them. Its connections are no longer served, and close when the group is freed.
+ * If gyre_loop_stop ends a single loop, another takes over its sockets from gyre_group_listen. A
+ * drain closes any listening socket that it has left. Its connections are no longer served, and
+ * close when the group is freed.
  * -EBUSY: the group has been started before. -EAGAIN: too few threads; no loop has run. */
 GYRE_API int gyre_group_start(gyre_group *group);
 

@@ -284,12 +284,15 @@ static void a_loop_that_is_run_without_its_group_drains_alone(void **state) {
 static void check_late_stop(bool is_last_to_end) {
     make_group();
     int peer = keep_busy(loop_at(1));
+    gyre_listener *own;
+    require_ok(gyre_listen(&own, loop_at(0), "127.0.0.1:0", &(gyre_conn_options){0}, NULL));
+    gyre_address own_address = *gyre_listener_address(own);
     gyre_address address = drain_around_loop_0(stop_once_released, GYRE_NEVER);
     for (size_t i = 1; i < LOOPS && is_last_to_end; i++) {
         stop_and_await(loop_at(i));
     }
     hold = RELEASED;
-    AWAIT(is_refused(&address));
+    AWAIT(is_refused(&address) && is_refused(&own_address));
     close(peer);
     join_and_free();
 }

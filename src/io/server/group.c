@@ -32,14 +32,15 @@ void gyre__group_take_over_ended(struct gyre__group_member *member) {
     gyre_group *group = member->group;
     pthread_mutex_lock(&group->lock);
     for (size_t i = 0; i < group->size; i++) {
-        for (size_t j = 0; j < group->listener_count && group->members[i].has_ended; j++) {
-            gyre_listener *ended = group->members[i].listeners[j];
-            if (!member->has_ended) {
-                gyre__listener_take_over(member->listeners[j], ended);
-            }
-            if (group->draining) {
-                gyre__listener_abandon(ended);
-            }
+        const struct gyre__group_member *ended = &group->members[i];
+        if (!ended->has_ended) {
+            continue;
+        }
+        for (size_t j = 0; j < group->listener_count && !member->has_ended; j++) {
+            gyre__listener_take_over(member->listeners[j], ended->listeners[j]);
+        }
+        if (group->draining) {
+            gyre__listener_set_abandon(ended->set);
         }
     }
     pthread_mutex_unlock(&group->lock);

@@ -83,6 +83,16 @@ void gyre__listener_set_drain(struct gyre__listener_set *set, gyre_ns timeout) {
     alert_restart(set);
 }
 
+void gyre__listener_set_abandon(struct gyre__listener_set *set) {
+    pthread_mutex_lock(&set->lock);
+    for (struct gyre__link *list = set->lists; list < set->lists + GYRE__LISTENER_LISTS; list++) {
+        for (struct gyre__link *link = list->next; link != list; link = link->next) {
+            gyre__listener_abandon(gyre__listener_in_set(link));
+        }
+    }
+    pthread_mutex_unlock(&set->lock);
+}
+
 void gyre__listener_set_release_reports(struct gyre__listener_set *set) {
     set->holds_reports = false;
     const struct gyre__link *held = &set->lists[GYRE__LISTENERS_UNREPORTED];
