@@ -36,6 +36,7 @@ void use_a_group(void);
 void use_a_drain(void);
 void use_hand_overs(void);
 void use_a_broadcast(void);
+void use_a_restart(void);
 void use_streams(void);
 void use_children(void);
 

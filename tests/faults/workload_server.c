@@ -114,3 +114,28 @@ void use_a_broadcast(void) {
     gyre_bytes_release(bytes);
     gyre_group_free(group);
 }
+
+static void restart_ended(gyre_loop *loop, const gyre_exit *failure, void *has_ended) {
+    (void)loop;
+    require(failure);
+    ledger.owed--;
+    *(bool *)has_ended = true;
+}
+
+/* The successor exits without a word. */
+void use_a_restart(void) {
+    gyre_loop *loop;
+    if (!succeeds(gyre_loop_new(&loop, &(gyre_loop_options){.clock = GYRE_CLOCK_VIRTUAL}))) {
+        return;
+    }
+    bool has_ended = false;
+    const gyre_restart_options options = {.arguments = (char *[]){"true", NULL},
+                                          .program = "true",
+                                          .on_done = restart_ended,
+                                          .context = &has_ended};
+    if (succeeds(gyre_listen(NULL, loop, "127.0.0.1:0", &server, NULL)) &&
+        promises(1, gyre_restart(loop, &options))) {
+        STEP_UNTIL(loop, gyre_loop_advance(loop, GYRE_MS(100)) < 0 || has_ended);
+    }
+    gyre_loop_free(loop);
+}
