@@ -1,6 +1,7 @@
 /* A group's drain finishes the work that it has, on whichever loop that is. */
 #include "await.h"
 #include "client.h"
+#include "faults/wrap.h"
 
 #include <errno.h>
 #include <stdatomic.h>
@@ -11,6 +12,7 @@ enum {
     CLIENTS = 30,
     HOPS = 600,
     RACES = 40,
+    MANY = 100,
 };
 
 static gyre_group *group;
@@ -258,6 +260,33 @@ static void listeners_that_were_closed_or_come_late_drain_too(void **state) {
     assert_int_equal(seen.drained, 1);
 }
 
+static atomic_size_t visits; /* by any pass over a loop's handles */
+
+WRAP(void *, gyre__id_next, const void *table, uint32_t *cursor) {
+    visits++;
+    return REAL(gyre__id_next)(table, cursor);
+}
+
+static void a_drain_does_not_visit_every_connection_for_every_listener(void **state) {
+    (void)state;
+    make_group();
+    int clients[MANY];
+    for (size_t i = 0; i < MANY; i++) {
+        clients[i] = client_connect(gyre_listener_address(listen_on(loop_at(0))));
+    }
+    require_ok(gyre_group_start(group));
+    AWAIT(seen.opened == MANY);
+    visits = 0;
+    gyre_group_drain(group, GYRE_NEVER);
+    AWAIT(seen.told == MANY);
+    assert_in_range(visits, MANY, 10 * MANY);
+    for (size_t i = 0; i < MANY; i++) {
+        close(clients[i]);
+    }
+    join_and_free(false);
+    assert_int_equal(seen.drained, MANY);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(no_loop_ends_while_work_passes_between_them),
@@ -266,6 +295,7 @@ int main(void) {
         cmocka_unit_test(an_idle_group_does_not_time_out_even_with_no_time),
         cmocka_unit_test(on_drained_comes_after_what_the_other_loops_connections_posted),
         cmocka_unit_test(listeners_that_were_closed_or_come_late_drain_too),
+        cmocka_unit_test(a_drain_does_not_visit_every_connection_for_every_listener),
     };
     return RUN_SUITE(tests);
 }

@@ -2,7 +2,12 @@ test_programs += [
   {'name': 'server/broadcast', 'sources': files('broadcast.c'), 'threads': true},
   {'name': 'server/embedded', 'sources': files('embedded.c', 'client.c'), 'threads': true},
   {'name': 'server/group', 'sources': files('group.c', 'client.c'), 'threads': true},
-  {'name': 'server/group_drain', 'sources': files('group_drain.c', 'client.c'), 'threads': true},
+  {
+    'name': 'server/group_drain',
+    'sources': files('group_drain.c', 'client.c'),
+    'threads': true,
+    'link_args': '-Wl,--wrap=gyre__id_next',
+  },
   {
     'name': 'server/group_endings',
     'sources': files('group_endings.c', 'client.c'),
