@@ -145,6 +145,9 @@ static void serve_clients(struct gyre__intake *intake, struct gyre__handle *hand
         if (i == 1 && !has_client(handle)) {
             return;
         }
+        if (intake->bytes >= GYRE__BATCH_BYTES) { /* `accepted` may read a first request */
+            return;
+        }
         int result = handle->type->accept(handle);
         if (result == -EAGAIN || result == -EINTR) {
             return;

@@ -132,6 +132,12 @@ static inline size_t gyre__loop_read_quota(const gyre_loop *loop) {
  * kernel has already keep their size for one more receive each. */
 void gyre__loop_limit_read_quota(gyre_loop *loop, size_t most);
 
+/* The most that a handle should read for itself at a time. */
+static inline size_t gyre__loop_read_size(const gyre_loop *loop) {
+    size_t quota = loop->backend->limits.read_quota;
+    return quota < loop->intake.slice ? quota : loop->intake.slice;
+}
+
 /* Charges to this turn's budget for I/O what a handle has read for itself, in `ready`. */
 static inline void gyre__loop_count_input(gyre_loop *loop, size_t len) {
     loop->intake.bytes += len;

@@ -3,11 +3,13 @@
 #include "faults/wrap.h"
 
 #include <liburing.h>
+#include <poll.h>
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 
 struct calls calls;
+bool clock_is_held;
 
 static _Thread_local bool in_loop; /* tells the library's calls from those of the peers */
 static _Thread_local struct calls ignored;
@@ -163,9 +165,20 @@ WRAP(int, shutdown, int fd, int how) {
     return REAL(shutdown)(fd, how);
 }
 
+WRAP(void, gyre__transport_poll, struct pollfd *probes, size_t count) {
+    tally()->polls++;
+    REAL(gyre__transport_poll)(probes, count);
+}
+
 WRAP(int, clock_gettime, clockid_t id, struct timespec *time) {
+    static _Thread_local struct timespec last;
     tally()->clock_readings++;
-    return REAL(clock_gettime)(id, time);
+    if (!in_loop || id != CLOCK_MONOTONIC) {
+        return REAL(clock_gettime)(id, time);
+    }
+    int result = clock_is_held ? 0 : REAL(clock_gettime)(id, &last);
+    *time = last;
+    return result;
 }
 
 WRAP(int, timerfd_settime, int fd, int flags, const struct itimerspec *setting,

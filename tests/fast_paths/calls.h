@@ -19,12 +19,16 @@ struct calls {
     const void *sent_from; /* the first byte of the latest send of either kind */
     size_t bytes_by_sendfile, bytes_spliced, pipes;
     size_t accepts, shutdowns;
+    size_t polls; /* of a batch of lingering sockets */
     size_t clock_readings, alarm_settings, wake_ups;
 };
 
 /* Since the last call of start_counting. */
 extern struct calls calls;
 void start_counting(void);
+
+/* While this is set, the library's clock stands at its last reading. */
+extern bool clock_is_held;
 
 bool has_ring(const gyre_loop *loop);
 

@@ -10,6 +10,7 @@ gyre_sources += files(
   'policy/buffer_limit.c',
   'policy/handshake_queue.c',
   'policy/lengths.c',
+  'policy/linger.c',
   'policy/progress.c',
   'policy/timeout.c',
   'state/ending.c',

@@ -63,8 +63,8 @@ static struct gyre__fd_headroom measure(int open_fd) {
     int ceiling = limit > enough ? limit - enough : 0;
     int count = count_free_between(ceiling, limit);
     count += count_free_below(ceiling, enough - count, open_fd);
-    return (struct gyre__fd_headroom){count == enough ? ACCEPTS_PER_LOOK : count > reserve,
-                                      ceiling};
+    return (struct gyre__fd_headroom){count == enough ? ACCEPTS_PER_LOOK : count > reserve, ceiling,
+                                      .is_scarce = count < enough};
 }
 
 int gyre__accept_within_reserve(struct gyre__fd_headroom *headroom, int listening_fd) {

@@ -10,8 +10,9 @@
 
 /* What one acceptor last found out. Zeroed, it knows nothing. */
 struct gyre__fd_headroom {
-    int accepts; /* that may follow before it looks again, */
-    int ceiling; /* unless one gets a descriptor this high */
+    int accepts;    /* that may follow before it looks again, */
+    int ceiling;    /* unless one gets a descriptor this high */
+    bool is_scarce; /* the last look found few descriptors beyond the reserve */
 };
 
 /* accept4, giving a descriptor or a negative errno. -EMFILE also if only the reserve is left. */

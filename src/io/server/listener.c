@@ -63,12 +63,15 @@ static void back_off(gyre_listener *listener, int error) {
 
 static int update_wishes(gyre_listener *listener) {
     unsigned wanted = takes_clients(listener) ? GYRE__CLIENTS : 0;
+    bool lacks_room = wanted == 0;
     int error = 0;
     for (struct gyre__acceptor *each = listener->acceptors; each; each = each->next) {
         int result =
             each->handle.fd >= 0 ? gyre__handle_want(listener->loop, &each->handle, wanted) : 0;
         error = error < 0 ? error : result;
+        lacks_room |= each->headroom.is_scarce;
     }
+    gyre__members_await_departures(&listener->members, lacks_room);
     return error;
 }
 
@@ -81,7 +84,7 @@ static void accepted(struct gyre__handle *handle, int result) {
     } else if (listener->state == GYRE__LISTENER_ACCEPTING) {
         back_off(listener, error);
     }
-    if (!takes_clients(listener)) {
+    if (!takes_clients(listener) || acceptor->headroom.is_scarce) {
         (void)update_wishes(listener);
     }
 }
@@ -149,6 +152,7 @@ static void stop_accepting(gyre_listener *listener, enum gyre__listener_state st
         gyre__listener_set_file(listener->set, &listener->in_set, GYRE__LISTENERS_ENDING);
     }
     listener->state = state;
+    gyre__members_await_departures(&listener->members, true);
 }
 
 void gyre_listener_drain(gyre_listener *listener, gyre_ns timeout) {
@@ -276,6 +280,7 @@ int gyre__listener_new(gyre_listener **out, gyre_loop *loop, const gyre_conn_opt
     listener->options = *options;
     listener->members.member_left = member_left;
     listener->members.on_draining = options->on_draining;
+    listener->members.speak_first = options->defer_accept;
     listener->back_off = FIRST_BACK_OFF;
     gyre__timer_init_internal(&listener->back_off_timer, back_off_elapsed, listener);
     gyre__timer_init_internal(&listener->drain_timer, drain_ran_out, listener);

@@ -1,9 +1,11 @@
 #include "io/server/members.h"
 #include "io/conn/driver/conns.h"
 #include "io/conn/driver/driver.h"
+#include "io/conn/policy/linger.h"
 #include "io/conn/state/ending.h"
 #include "io/conn/state/stack.h"
 #include "io/conn/stream/input.h"
+#include "io/conn/stream/read.h"
 
 #include <stdlib.h>
 
@@ -108,7 +110,17 @@ int gyre__members_admit(struct gyre__members *members, int fd, bool is_tcp) {
     members->count++;
     gyre__conn_attach(conn, fd, is_tcp ? GYRE__TCP : GYRE__UNIX);
     gyre__conn_announce(conn);
+    if (members->speak_first && is_tcp && gyre__conn_is_open(conn)) {
+        gyre__conn_readable(conn);
+    }
     return 0;
+}
+
+void gyre__members_await_departures(struct gyre__members *members, bool awaits) {
+    if (awaits && !members->owner.awaits_departures) {
+        gyre__linger_disband(members->profile->conns);
+    }
+    members->owner.awaits_departures = awaits;
 }
 
 static void reach_stage(struct gyre__members *members, enum stage stage) {

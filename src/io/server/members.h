@@ -11,6 +11,7 @@ struct gyre__members {
     struct gyre__owner owner;
     struct gyre__profile *profile;
     size_t count;
+    bool speak_first; /* the kernel holds them back until they have */
     void (*member_left)(struct gyre__members *members); /* after its on_close */
     void (*on_draining)(gyre_conn *conn);               /* the user's, or NULL */
 };
@@ -25,8 +26,12 @@ void gyre__members_close(struct gyre__members *members);
 void *gyre__members_context(const struct gyre__members *members);
 void gyre__members_count_accept_error(const struct gyre__members *members);
 
-/* Makes a member of an accepted socket, which it then owns, and runs on_open. -ENOMEM. */
+/* Makes a member of an accepted socket, which it then owns, and runs on_open. With
+ * `speak_first` it also reads the first input. -ENOMEM. */
 int gyre__members_admit(struct gyre__members *members, int fd, bool is_tcp);
+
+/* Says whether the listener is waiting for members to leave. */
+void gyre__members_await_departures(struct gyre__members *members, bool awaits);
 
 /* Each member that is not closing gets on_draining as it settles, once its filters are ready and
  * it has been offered the input that has arrived. So do members that are admitted later. */

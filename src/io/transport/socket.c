@@ -46,6 +46,14 @@ static void close_socket(int fd, enum gyre__parting parting, bool is_tcp) {
     }
 }
 
+void gyre__transport_poll(struct pollfd *probes, size_t count) {
+    if (poll(probes, count, 0) < 0) {
+        for (size_t i = 0; i < count; i++) {
+            probes[i].revents = probes[i].events;
+        }
+    }
+}
+
 /* ---- TCP ---- */
 
 static void limit_unsent_tcp(int fd, uint32_t most) {

@@ -6,6 +6,7 @@
 #define GYRE_IO_TRANSPORT_TRANSPORT_H
 
 #include <gyre/address.h>
+#include <poll.h>
 #include <sys/uio.h>
 
 enum gyre__transport_kind {
@@ -69,6 +70,9 @@ struct gyre__transport {
 extern const struct gyre__transport gyre__tcp_transport;
 extern const struct gyre__transport gyre__unix_transport;
 extern const struct gyre__transport gyre__pipe_transport;
+
+/* Polls many descriptors in one call. If that fails, all seem to be ready. */
+void gyre__transport_poll(struct pollfd *probes, size_t count);
 
 static inline const struct gyre__transport *gyre__transport_of(enum gyre__transport_kind kind) {
     static const struct gyre__transport *const transports[GYRE__TRANSPORT_KINDS] = {

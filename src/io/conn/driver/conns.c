@@ -2,10 +2,12 @@
 #include "io/conn/driver/driver.h"
 #include "io/conn/policy/buffer_limit.h"
 #include "io/conn/policy/handshake_queue.h"
+#include "io/conn/policy/linger.h"
 #include "io/conn/policy/progress.h"
 #include "io/conn/state/ending.h"
 #include "io/conn/stream/congestion.h"
 #include "io/conn/stream/filter_input.h"
+#include "io/conn/stream/read.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -59,6 +61,11 @@ static void settle(struct gyre__handle *handle) {
     gyre__limit_review(conns, &actions);
 }
 
+static void poll_lingering(gyre_loop *loop, gyre_timer *timer) {
+    (void)loop;
+    gyre__linger_poll(timer->data, gyre__conn_readable);
+}
+
 static void close_spare_pipe(gyre_loop *loop, gyre_timer *timer) {
     (void)loop;
     gyre__pipe_pool_close_spare(timer->data);
@@ -102,6 +109,7 @@ static int attach(gyre_loop *loop) {
     }
     conns->handshakes.reminder.deliver = serve_handshakes;
     init_timer(loop, &conns->buffer_limit.patience, lose_patience, conns);
+    init_timer(loop, &conns->lingering.timer, poll_lingering, conns);
     init_timer(loop, &conns->spare_pipe_timer, close_spare_pipe, &conns->pool.pipes);
     gyre__loop_attach(loop, GYRE__ATTACHED_CONNS, &conns->handle);
     return 0;

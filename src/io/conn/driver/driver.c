@@ -67,6 +67,9 @@ static void end_if_due(gyre_conn *conn) {
 /* ---- What the backend is asked for ---- */
 
 static unsigned wishes(const gyre_conn *conn) {
+    if (conn->lingers_in_batch) {
+        return 0;
+    }
     const struct gyre__handler *handler = gyre__conn_handler(conn);
     unsigned writable = conn->sender == GYRE__SENDER_BLOCKED && !conn->failed ? GYRE__WRITABLE : 0;
     if (!gyre__conn_is_receiving(conn)) {

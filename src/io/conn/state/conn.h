@@ -74,6 +74,8 @@ struct gyre_conn {
     bool lagging : 1;    /* the last look found output in the kernel's buffer */
     bool backlogged : 1; /* the last send left output behind */
 
+    bool lingers_in_batch : 1; /* see policy/linger.h */
+
     uint32_t in_kernel; /* no more output than this is still in the kernel's buffer */
     uint64_t bytes_received, bytes_sent;
     gyre_ns since[GYRE_TIMEOUT_WRITE + 1]; /* the last progress of each kind */

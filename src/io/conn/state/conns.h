@@ -11,6 +11,7 @@
 enum {
     GYRE__SCRATCH_SIZE = 64 * 1024,
     GYRE__HANDSHAKE_LINES = 3,
+    GYRE__LINGER_BATCH_SIZE = 256,
 };
 
 /* See policy/buffer_limit.c. */
@@ -41,6 +42,20 @@ struct gyre__handshake_queue {
     bool is_reminded;
 };
 
+/* See policy/linger.c. */
+struct gyre__lingerer {
+    uint64_t id;
+    unsigned polls_left;
+};
+
+struct gyre__linger_batch {
+    gyre_timer timer;        /* runs while there are members */
+    gyre_ns bucket_empty_at; /* measures the rate of closes */
+    size_t count;
+    size_t newcomers; /* since the last poll */
+    struct gyre__lingerer members[GYRE__LINGER_BATCH_SIZE];
+};
+
 struct gyre__conns {
     struct gyre__handle handle;
     gyre_loop *loop;
@@ -48,6 +63,7 @@ struct gyre__conns {
     struct gyre__block_pool pool;
     struct gyre__buffer_limit buffer_limit;
     struct gyre__handshake_queue handshakes;
+    struct gyre__linger_batch lingering;
     struct gyre__profile *latest_profile; /* or NULL; the next one like it is not made again */
     gyre_timer spare_pipe_timer;          /* closes the pool's spare pipe */
     const gyre_conn *in_on_data;          /* the connection whose on_data is running, or NULL */

@@ -10,6 +10,8 @@
  * calls `settle` whenever it settles, until that has set its `owner_stage` to the same. */
 struct gyre__owner {
     uint8_t stage; /* 0 to 3 */
+    bool
+        awaits_departures; /* it is short of room or ending, so the end of a connection is urgent */
     void (*settle)(gyre_conn *conn);
     void (*left)(struct gyre__owner *owner); /* after a connection's on_close */
 };

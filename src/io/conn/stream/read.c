@@ -72,7 +72,7 @@ void gyre__conn_readable(gyre_conn *conn) {
         handler->ops->readable(conn);
         return;
     }
-    ssize_t result = read_once(conn, gyre__loop_options(loop)->receive_buffer_size);
+    ssize_t result = read_once(conn, gyre__loop_read_size(loop));
     if (result > 0) {
         gyre__loop_count_input(loop, (size_t)result);
     }

@@ -2,6 +2,7 @@
  * turn later. Any other is made here and now, so that the next can follow it. */
 #include "io/conn/stream/send.h"
 #include "base/lesser.h"
+#include "io/conn/policy/linger.h"
 #include "io/conn/policy/progress.h"
 #include "io/conn/state/ending.h"
 #include "io/conn/stream/congestion.h"
@@ -182,6 +183,7 @@ static void send_fin(gyre_conn *conn) {
     if (transport->end_output) {
         transport->end_output(conn->handle.fd);
         gyre__progress_sent_fin(conn);
+        gyre__linger_consider(conn);
     }
 }
 
