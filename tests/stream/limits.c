@@ -66,6 +66,17 @@ static void tiny_pieces_count_as_the_memory_they_take(void **state) {
     close_rigs(rigs, COUNT_OF(rigs));
 }
 
+static void lent_bytes_count_too(void **state) {
+    static struct rig rigs[100];
+    join_rigs(rigs, COUNT_OF(rigs), new_limited_loop(4 * MIB), state, (gyre_conn_options){0});
+    for (size_t i = 0; i < COUNT_OF(rigs); i++) {
+        while (gyre_conn_write_borrowed(rigs[i].conn, stream_at(0), 100 * KIB, NULL, NULL) == 0) {
+        }
+    }
+    assert_in_range(stats_of(rigs->loop).bytes_buffered, 4 * MIB, 6 * MIB);
+    close_rigs(rigs, COUNT_OF(rigs));
+}
+
 static void write_again(gyre_conn *conn) {
     struct rig *rig = rig_of(conn);
     while (rig->written < MIB && try_write(rig, 64 * KIB) == 0) {
@@ -102,7 +113,7 @@ static void input_past_the_limit_closes_those_who_hold_most(void **state) {
     for (size_t i = 2; i < COUNT_OF(rigs); i++) {
         require(peer_send(&rigs[i].peer, 9 * KIB) == 9 * KIB);
         pass(rigs, 0);
-        assert_in_range(stats_of(rigs->loop).bytes_buffered, 0, MIB + MIB / 2);
+        assert_in_range(stats_of(rigs->loop).buffer_memory, 0, 2 * MIB);
     }
     pass(rigs, GYRE_SEC(10));
     assert_int_equal(stats_of(rigs->loop).bytes_received, 1900 * KIB);
@@ -310,6 +321,7 @@ int main(void) {
         OVER(UNIX, a_refusal_names_its_limit),
         OVER(UNIX, stalled_readers_do_not_refuse_the_healthy),
         OVER(UNIX, tiny_pieces_count_as_the_memory_they_take),
+        OVER(UNIX, lent_bytes_count_too),
         OVER(UNIX, every_refused_writer_gets_its_turn),
         OVER(UNIX, input_past_the_limit_closes_those_who_hold_most),
         OVER(TCP, a_download_that_gives_way_does_not_look_whole),

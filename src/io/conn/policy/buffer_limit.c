@@ -25,6 +25,7 @@ enum {
     OVERDRAFT_ENDS_AT = 12,
     MOST_PROMISED = 1,
     MOST_WAITING = 4,
+    MOST_UNDER_WAY = 2,
     WORTH_MAKING = 1,
 
     OVERDRAFT_SHARES = 8,
@@ -58,12 +59,8 @@ static uint64_t eighths(const struct gyre__conns *conns, unsigned count) {
     return conns->buffer_limit.limit * count / 8;
 }
 
-static uint64_t held(const struct gyre__conns *conns) {
-    return gyre__count(&conns->pool.held.memory);
-}
-
 static uint64_t left_under(const struct gyre__conns *conns, unsigned ceiling) {
-    return eighths(conns, ceiling) - gyre__lesser(held(conns), eighths(conns, ceiling));
+    return eighths(conns, ceiling) - gyre__lesser(gyre__limit_held(conns), eighths(conns, ceiling));
 }
 
 size_t gyre__limit_batch_size(const struct gyre__conns *conns) {
@@ -99,7 +96,7 @@ bool gyre__limit_fits_overdraft(const gyre_conn *conn, struct gyre__demand deman
 static bool input_is_within_share(const gyre_conn *conn) {
     const struct gyre__conns *conns = gyre__conns_of(conn);
     uint64_t share = left_under(conns, READERS_WAIT_AT) / OVERDRAFT_SHARES;
-    return held(conns) <= conns->buffer_limit.limit ||
+    return gyre__limit_held(conns) <= conns->buffer_limit.limit ||
            input_held_by(conn) <= gyre__greater(share, SHORT_MESSAGE);
 }
 
@@ -234,7 +231,7 @@ static void let_readers_through(struct gyre__conns *conns) {
     while (!gyre__list_empty(&limit->readers)) {
         struct gyre__buffer_wait *wait =
             GYRE__OWNER(limit->readers.next, struct gyre__buffer_wait, reader);
-        if (held(conns) > limit->limit) {
+        if (gyre__limit_held(conns) > limit->limit) {
             uint64_t need = gyre__lesser(gyre__conn_limits(wait->conn)->max_input, limit->limit);
             if (limit->promised > 0 && limit->promised + need > eighths(conns, MOST_PROMISED)) {
                 break;
@@ -272,9 +269,15 @@ static void choose_read_size(struct gyre__conns *conns) {
     }
 }
 
+/* Receives that are under way can bring one pool more, however early reading slows down. */
 static void check_overdraft(const gyre_conn *conn) {
     struct gyre__conns *conns = gyre__conns_of(conn);
-    if (left_under(conns, OVERDRAFT_ENDS_AT) == 0 && weight_of(conn) > SHORT_MESSAGE) {
+    const gyre_loop_options *options = gyre__loop_options(conns->loop);
+    uint64_t under_way =
+        gyre__lesser((uint64_t)options->receive_buffers * options->receive_buffer_size,
+                     eighths(conns, MOST_UNDER_WAY));
+    if (gyre__limit_held(conns) > eighths(conns, OVERDRAFT_ENDS_AT) + under_way &&
+        weight_of(conn) > SHORT_MESSAGE) {
         conns->buffer_limit.must_shed = true;
         gyre__conns_unsettle(conns);
     }
@@ -359,7 +362,7 @@ void gyre__limit_review(struct gyre__conns *conns, const struct gyre__limit_acti
     if (limit->limit == 0) {
         return;
     }
-    if (limit->must_shed && held(conns) > limit->limit) {
+    if (limit->must_shed && gyre__limit_held(conns) > limit->limit) {
         shed(conns, actions->close);
     }
     limit->must_shed = false;

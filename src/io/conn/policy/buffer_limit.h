@@ -2,6 +2,7 @@
 #ifndef GYRE_IO_CONN_POLICY_BUFFER_LIMIT_H
 #define GYRE_IO_CONN_POLICY_BUFFER_LIMIT_H
 
+#include "base/lesser.h"
 #include "io/conn/state/conn.h"
 
 /* What a write would add. */
@@ -13,6 +14,12 @@ struct gyre__demand {
 
 /* The struct is zeroed, and its timer is the driver's to initialise. */
 void gyre__limit_init(struct gyre__buffer_limit *limit, size_t max_buffered);
+
+/* Lent bytes count although they are the program's memory, since a slow reader pins them too. */
+static inline uint64_t gyre__limit_held(const struct gyre__conns *conns) {
+    return gyre__greater(gyre__count(&conns->pool.held.memory),
+                         gyre__count(&conns->pool.held.bytes));
+}
 
 /* ---- Output ---- */
 
@@ -33,8 +40,7 @@ static inline bool gyre__limit_fits(const gyre_conn *conn, struct gyre__demand d
     const struct gyre__conns *conns = gyre__conns_of(conn);
     uint64_t limit = conns->buffer_limit.limit;
     return limit == 0 ||
-           gyre__count(&conns->pool.held.memory) + gyre__demand_cost(demand.added, demand) <=
-               limit ||
+           gyre__limit_held(conns) + gyre__demand_cost(demand.added, demand) <= limit ||
            gyre__limit_fits_overdraft(conn, demand);
 }
 
