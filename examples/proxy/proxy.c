@@ -1,6 +1,6 @@
 /* gyre-proxy: joins each client to its own connection to another server.
  *
- * The relay does the work. Each side has the other as its data, until one of them closes. */
+ * The relay does the work. */
 #include "failures.h"
 #include "flags.h"
 #include "secure.h"
@@ -26,27 +26,11 @@ static void join(gyre_conn *client) {
     } else if (gyre_conn_relay(client, upstream) < 0) {
         gyre_conn_abort(client);
         gyre_conn_abort(upstream);
-    } else {
-        gyre_conn_set_data(client, upstream);
-        gyre_conn_set_data(upstream, client);
-    }
-}
-
-/* A client is not idle while what it sent is still on its way. */
-static bool keep_while_forwarding(gyre_conn *client, gyre_timeout which) {
-    const gyre_conn *upstream = gyre_conn_data(client);
-    return which == GYRE_TIMEOUT_IDLE && upstream && gyre_conn_output_size(upstream) > 0;
-}
-
-static void forget(gyre_conn *conn) {
-    if (gyre_conn_data(conn)) {
-        gyre_conn_set_data(gyre_conn_data(conn), NULL);
     }
 }
 
 static void close_client(gyre_conn *client, gyre_close_reason reason, int error) {
     log_failure(client, NULL, reason, error);
-    forget(client);
 }
 
 static void close_upstream(gyre_conn *upstream, gyre_close_reason reason, int error) {
@@ -56,7 +40,6 @@ static void close_upstream(gyre_conn *upstream, gyre_close_reason reason, int er
         complain("cannot connect to '%s': %s", target->address, address_error(error));
     }
     log_failure(upstream, target->address, reason, error);
-    forget(upstream);
 }
 
 /* This loop never runs, so nothing is connected to. */
@@ -117,18 +100,13 @@ static void serve(gyre_group *group, const char *address, const gyre_conn_option
 }
 
 int main(int argc, char **argv) {
-    /* Every byte passes the client's side too, so its idle timeout serves the pair. */
-    struct target target = {
-        .options = {.on_close = close_upstream, .idle_timeout = GYRE_NEVER, .context = &target}};
+    struct target target = {.options = {.on_close = close_upstream, .context = &target}};
 
-    gyre_conn_options conn = {.on_ready = join,
-                              .on_timeout = keep_while_forwarding,
-                              .on_close = close_client,
-                              .context = &target};
+    gyre_conn_options conn = {.on_ready = join, .on_close = close_client, .context = &target};
     const char *address;
     struct tls_flags tls = {0};
     const char *ca = NULL, *name = NULL;
-    size_t threads;
+    size_t threads, rate = 0;
     const struct flag flags[] = {
         {"listen", "ADDRESS", "where to listen; port 0 picks one", "127.0.0.1:7001",
          .text = &address},
@@ -137,10 +115,11 @@ int main(int argc, char **argv) {
          .text = &ca},
         {"to-name", "NAME", "ask for this name and verify it, in place of the one in --to",
          .text = &name},
-        {"idle", "DURATION", "close a pair that is silent this long", "5m",
+        {"idle", "DURATION", "close a pair that is silent or stalled this long", "5m",
          .timeout = &conn.idle_timeout},
         {"connect-timeout", "DURATION", "give up connecting after this long", "10s",
          .timeout = &target.options.connect_timeout},
+        {"rate", "BYTES", "limit all downloads together to so many bytes a second", .count = &rate},
         {"threads", "N", "loops to run; 0 means one for each CPU", "1", .count = &threads},
         TLS_FLAGS(tls),
         {0},
@@ -159,11 +138,18 @@ int main(int argc, char **argv) {
         die("--to-name needs --to-ca");
     }
     apply_tls_flags(&conn, &tls);
+    /* Every byte passes the client's side, so its idle timeout serves the pair. A peer that stops
+     * reading gets as long as one that stops sending. */
+    conn.write_timeout = target.options.write_timeout = conn.idle_timeout;
+    if (rate != 0) {
+        check_serving(gyre_bucket_new(&conn.write_bandwidth.shared, rate, 0));
+    }
 
     gyre_group *group = NULL;
     check_loop(gyre_group_new(&group, prepare_for_threads(threads), NULL));
     serve(group, address, &conn);
     gyre_group_free(group);
+    gyre_bucket_free(conn.write_bandwidth.shared);
     secure_free();
     return EXIT_SUCCESS;
 }

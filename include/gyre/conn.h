@@ -11,6 +11,7 @@
 #define GYRE_CONN_H
 
 #include <gyre/address.h>
+#include <gyre/bandwidth.h>
 #include <gyre/bytes.h>
 
 GYRE_BEGIN_DECLS
@@ -152,6 +153,9 @@ typedef struct gyre_conn_options {
 
     /* Runs after gyre_conn_flush_soon, just before the connection's output leaves. */
     void (*on_flush)(gyre_conn *conn);
+
+    gyre_bandwidth read_bandwidth;  /* the most that it reads; default no limit */
+    gyre_bandwidth write_bandwidth; /* the most that it sends; default no limit */
 } gyre_conn_options;
 
 /* Starts to connect; on_open or on_close tells how it went. You can write, shut down and close at

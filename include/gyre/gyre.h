@@ -3,6 +3,7 @@
 #define GYRE_GYRE_H
 
 #include <gyre/address.h>
+#include <gyre/bandwidth.h>
 #include <gyre/base.h>
 #include <gyre/broadcast.h>
 #include <gyre/bytes.h>

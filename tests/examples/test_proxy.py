@@ -1,4 +1,5 @@
 import os
+import select
 import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -107,6 +108,39 @@ class Proxy(harness.ExampleTest):
         self.assertEqual(read_to_eof(client) + read_to_eof(upstream), b"")
         self.assertGreaterEqual(time.monotonic() - before, 0.1)
 
+    def test_idle_also_governs_a_reader_that_stalls(self):
+        for stalled in 0, 1:
+            _, *ends = self.tunnel("--idle", "200ms")
+            ends[1 - stalled].settimeout(20)  # well before the default write timeout
+            self.assertRaises(ConnectionError, ends[1 - stalled].sendall, bytes(64 * MIB))
+
+    def test_twenty_downloads_on_two_threads_share_the_rate(self):
+        rate, count = 2_000_000, 20
+        listener, port = self.listen(count)
+        proxy = self.start("proxy", "--to", f"127.0.0.1:{port}", "--rate", str(rate), "--threads", "2")
+        clients = [self.connect(proxy) for _ in range(count)]
+        upstreams = [listener.accept()[0] for _ in clients]
+        for sock in clients + upstreams:
+            self.addCleanup(sock.close)
+            sock.setblocking(False)
+
+        def download(seconds):
+            got, start = dict.fromkeys(clients, 0), time.monotonic()
+            while time.monotonic() - start < seconds:
+                for sock in select.select([], upstreams, [], 0)[1]:
+                    sock.send(bytes(1 << 16))
+                for sock in select.select(clients, [], [], 0.01)[0]:
+                    got[sock] += len(sock.recv(MIB))
+            return [each / (time.monotonic() - start) for each in got.values()]
+
+        def keeps_the_rate():
+            rates = download(1.5)
+            return abs(sum(rates) - rate) <= rate / 10 and min(rates) >= rate / count / 2
+
+        download(0.3)  # the first burst
+        # A stall of the machine can spoil a period, but no period meets a wrong rate.
+        self.assertTrue(any(keeps_the_rate() for _ in range(5)))
+
     def assert_unreachable(self, port, cause, *flags):
         proxy = self.start("proxy", "--to", f"127.0.0.1:{port}", *flags)
         self.assertRaises(ConnectionResetError, lambda: read_to_eof(self.connect(proxy)))
@@ -133,7 +167,7 @@ class Proxy(harness.ExampleTest):
         self.assertEqual(proxy.wait(), 0)
 
     def test_bad_command_lines_get_one_line_with_the_cause(self):
-        self.assert_help("proxy", "--listen", "--to", "--idle", "--connect-timeout", "--threads")
+        self.assert_help("proxy", "--listen", "--to", "--idle", "--connect-timeout", "--rate", "--threads")
         self.assert_refused("proxy", [], "--to")
         self.assert_refused("proxy", ["--to", ":80"], "expected an address")
         self.assert_refused("proxy", ["--to", "127.0.0.1:0"], "not port 0")

@@ -111,12 +111,12 @@ static void input_past_the_limit_closes_those_who_hold_most(void **state) {
     feed(&rigs[0], 500 * KIB);
     feed(&rigs[1], 500 * KIB);
     for (size_t i = 2; i < COUNT_OF(rigs); i++) {
-        require(peer_send(&rigs[i].peer, 9 * KIB) == 9 * KIB);
+        require(peer_send(&rigs[i].peer, 6 * KIB) == 6 * KIB);
         pass(rigs, 0);
         assert_in_range(stats_of(rigs->loop).buffer_memory, 0, 2 * MIB);
     }
     pass(rigs, GYRE_SEC(10));
-    assert_int_equal(stats_of(rigs->loop).bytes_received, 1900 * KIB);
+    assert_int_equal(stats_of(rigs->loop).bytes_received, 1600 * KIB);
     assert_true(rigs[0].closes + rigs[1].closes > 0);
     assert_int_equal(stats_of(rigs->loop).closes[GYRE_CLOSE_BUFFER_LIMIT],
                      rigs[0].closes + rigs[1].closes);

@@ -5,6 +5,7 @@ wrapped = {
 }
 foreach name : [
   'accepted',
+  'bandwidth',
   'endings',
   'files',
   'filters',

@@ -1,5 +1,6 @@
 #include "io/relay/splice.h"
 #include "base/lesser.h"
+#include "io/conn/policy/bandwidth.h"
 #include "io/conn/policy/buffer_limit.h"
 #include "io/conn/policy/progress.h"
 #include "io/conn/stream/congestion.h"
@@ -30,6 +31,8 @@ static bool can_splice(const gyre_conn *conn) {
     const gyre_conn *other = gyre__relay_other(conn);
     return other && is_plain_socket(conn) && is_plain_socket(other) &&
            other->output == GYRE__OUTPUT_OPEN && !other->failed &&
+           !gyre__bandwidth_is_limited(conn, GYRE__IN) &&
+           !gyre__bandwidth_is_limited(other, GYRE__OUT) &&
            gyre__pipe_is_available(&gyre__conn_pool(conn)->pipes) &&
            gyre__relay_largest_write(other) >= SPLICE_QUOTA &&
            gyre__limit_fits(other, (struct gyre__demand){SPLICE_QUOTA, SPLICE_QUOTA, 0});

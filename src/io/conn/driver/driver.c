@@ -1,6 +1,7 @@
 #include "io/conn/driver/driver.h"
 #include "io/conn/driver/expiry.h"
 #include "io/conn/driver/finish.h"
+#include "io/conn/policy/bandwidth.h"
 #include "io/conn/policy/lengths.h"
 #include "io/conn/policy/timeout.h"
 #include "io/conn/stream/filter.h"
@@ -75,7 +76,8 @@ static unsigned wishes(const gyre_conn *conn) {
     if (!gyre__conn_is_receiving(conn)) {
         return GYRE__FAILED | GYRE__EDGE | writable;
     }
-    if (!gyre__conn_transport(conn)->is_socket || (handler && handler->reads_itself)) {
+    if (!gyre__conn_transport(conn)->is_socket || (handler && handler->reads_itself) ||
+        gyre__bandwidth_is_limited(conn, GYRE__IN)) {
         return GYRE__READABLE | writable;
     }
     return writable ? GYRE__DATA | GYRE__WRITABLE | GYRE__EDGE : GYRE__DATA;
@@ -262,6 +264,9 @@ int gyre__conn_new(gyre_conn **out, struct gyre__profile *profile) {
     }
     *conn = (gyre_conn){.profile = profile};
     int error = gyre__times_provide(conn, &profile->options);
+    if (error == 0) {
+        error = gyre__bandwidth_provide(conn, &profile->options);
+    }
     for (size_t i = 0; i < GYRE_MAX_FILTERS && error == 0; i++) {
         error =
             profile->options.filters[i] ? gyre__stack_add(conn, profile->options.filters[i]) : 0;

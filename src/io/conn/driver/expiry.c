@@ -1,4 +1,5 @@
 #include "io/conn/driver/expiry.h"
+#include "io/conn/policy/bandwidth.h"
 #include "io/conn/policy/lengths.h"
 #include "io/conn/policy/timeout.h"
 
@@ -30,6 +31,9 @@ static void look_for_delivery(gyre_conn *conn) {
 }
 
 void gyre__conn_act_on_timeouts(gyre_conn *conn) {
+    if (gyre__conn_is_paced(conn)) {
+        gyre__bandwidth_wake(conn);
+    }
     if (gyre__timeout_awaits_delivery(conn)) {
         look_for_delivery(conn);
     }

@@ -4,7 +4,8 @@
 
 #include <gyre/conn.h>
 
-/* Runs on_timeout, ends the connection or starts its lingering, as far as that is due. */
+/* Ends a wait for bandwidth, runs on_timeout, ends the connection or starts its lingering, as far
+ * as that is due. */
 void gyre__conn_act_on_timeouts(gyre_conn *conn);
 
 /* Sets the timer for the next timeout. */

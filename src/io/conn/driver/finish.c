@@ -1,5 +1,6 @@
 #include "io/conn/driver/finish.h"
 #include "io/conn/driver/call.h"
+#include "io/conn/policy/bandwidth.h"
 #include "io/conn/policy/buffer_limit.h"
 #include "io/conn/state/ending.h"
 #include "io/conn/stream/file.h"
@@ -13,12 +14,14 @@
 #include <stdlib.h>
 
 void gyre__conn_free_parts(gyre_conn *conn) {
+    gyre__bandwidth_let_go(conn);
     gyre__limit_forget(conn);
     struct gyre__parts *parts = conn->parts;
     if (parts) {
         gyre__stack_free(parts->stack);
         free(parts->handler);
         free(parts->times);
+        free(parts->pacing);
         free(parts->owner_data);
         free(parts);
         conn->parts = NULL;

@@ -1,5 +1,6 @@
 /* Reading and replacing the options of a live connection. */
 #include "io/conn/driver/conns.h"
+#include "io/conn/policy/bandwidth.h"
 #include "io/conn/policy/lengths.h"
 #include "io/conn/stream/congestion.h"
 
@@ -35,9 +36,15 @@ int gyre_conn_set_options(gyre_conn *conn, const gyre_conn_options *options) {
     if (error == 0) {
         error = gyre__times_provide(conn, options);
     }
+    if (error == 0) {
+        error = gyre__bandwidth_provide(conn, options);
+    }
     if (error != 0) {
         gyre__profile_release(profile);
         return error;
+    }
+    if (!gyre__options_same_bandwidth(options, &former->options)) {
+        gyre__bandwidth_let_go(conn);
     }
     conn->profile = profile;
     conn->offer_due |= !gyre__options_equal(options, &former->options); /* or on_data could spin */

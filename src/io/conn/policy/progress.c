@@ -11,7 +11,7 @@ enum {
 
 static bool listens_to_peer(const gyre_conn *conn) {
     return gyre__conn_is_open(conn) && conn->pauses == 0 && !conn->handler_is_full &&
-           !conn->awaits_memory && conn->handle.fd >= 0 &&
+           !conn->awaits_memory && !gyre__conn_is_paced(conn) && conn->handle.fd >= 0 &&
            !gyre__stack_is_in_line(gyre__conn_stack(conn));
 }
 
@@ -33,7 +33,7 @@ static bool is_peers_turn_in_handshake(const struct gyre__stack *stack) {
     const gyre_conn *conn = stack->conn;
     bool is_sending = stack->wire && conn->sender != GYRE__SENDER_BLOCKED && !conn->failed;
     return gyre__stack_is_handshaking(stack) && conn->handle.fd >= 0 && !is_sending &&
-           !gyre__stack_is_in_line(stack);
+           !gyre__conn_is_paced(conn) && !gyre__stack_is_in_line(stack);
 }
 
 /* ---- The peer's clocks ---- */
@@ -196,6 +196,15 @@ void gyre__progress_fetched(gyre_conn *conn) {
     if (!gyre__conn_output_outstanding(conn)) {
         conn->backlogged = false;
     }
+}
+
+void gyre__progress_paced(gyre_conn *conn, gyre_ns since) {
+    struct gyre__own_times *times = conn->parts->times;
+    if (times) {
+        times->write_paid_until =
+            gyre__ns_after(times->write_paid_until, gyre__conn_now(conn) - since);
+    }
+    conn->backlogged = conn->backlogged && gyre__conn_output_outstanding(conn);
 }
 
 bool gyre__progress_look_at_output(gyre_conn *conn) {

@@ -33,6 +33,10 @@ static inline bool gyre__conn_output_outstanding(const gyre_conn *conn) {
             (conn->in_kernel > 0 && gyre__conn_transport(conn)->can_reset));
 }
 
+static inline bool gyre__conn_is_paced(const gyre_conn *conn) {
+    return conn->input_is_paced || conn->sender == GYRE__SENDER_PACED;
+}
+
 /* Whether the idle, read or write timeout runs, and with the last two their minimum rate. */
 bool gyre__period_runs(const gyre_conn *conn, gyre_timeout which);
 
@@ -60,6 +64,9 @@ void gyre__progress_sent_fin(gyre_conn *conn);
 
 /* The output has been waiting for a disk, which is not the peer's fault. */
 void gyre__progress_fetched(gyre_conn *conn);
+
+/* The output has been waiting for a bandwidth limit, since then. */
+void gyre__progress_paced(gyre_conn *conn, gyre_ns since);
 
 /* These two look for progress that the loop has not heard of, and are true if they found any. */
 bool gyre__progress_look_for_input(gyre_conn *conn);

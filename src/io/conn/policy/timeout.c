@@ -1,5 +1,6 @@
 #include "io/conn/policy/timeout.h"
 #include "base/ns.h"
+#include "io/conn/policy/bandwidth.h"
 #include "io/conn/policy/lengths.h"
 #include "io/net/dial.h"
 
@@ -69,7 +70,7 @@ static struct expiry rate_expiry(const gyre_conn *conn, gyre_timeout which) {
         return (struct expiry){clock_expiry(&conn->parts->times->read_paid, grace), grace};
     }
     if (which == GYRE_TIMEOUT_WRITE && options->min_write_rate != 0 &&
-        gyre__period_runs(conn, which)) {
+        conn->sender != GYRE__SENDER_PACED && gyre__period_runs(conn, which)) {
         return after(conn->parts->times->write_paid_until, grace);
     }
     return no_expiry;
@@ -151,7 +152,7 @@ static gyre_ns next_look(const gyre_conn *conn, gyre_ns now) {
 static gyre_ns next_rare_expiry(const gyre_conn *conn) {
     gyre_ns next = gyre__ns_min(with_slack(conn, rate_expiry(conn, GYRE_TIMEOUT_READ)),
                                 with_slack(conn, rate_expiry(conn, GYRE_TIMEOUT_WRITE)));
-    next = gyre__ns_min(next, deadline_of(conn));
+    next = gyre__ns_min(next, gyre__ns_min(deadline_of(conn), gyre__bandwidth_next(conn)));
     return gyre__ns_min(next, gyre__ns_min(connect_end(conn), handshake_end(conn)));
 }
 
@@ -175,8 +176,9 @@ static bool has_only_usual_timeouts(const gyre_conn *conn) {
     const gyre_conn_options *options = gyre__conn_options(conn);
     return gyre__conn_is_open(conn) && conn->input == GYRE__INPUT_OPEN &&
            conn->sender != GYRE__SENDER_BLOCKED && !conn->closes_when_idle &&
-           conn->handle.fd >= 0 && gyre__stack_is_ready(gyre__conn_stack(conn)) &&
-           options->min_read_rate == 0 && options->min_write_rate == 0;
+           !gyre__conn_is_paced(conn) && conn->handle.fd >= 0 &&
+           gyre__stack_is_ready(gyre__conn_stack(conn)) && options->min_read_rate == 0 &&
+           options->min_write_rate == 0;
 }
 
 /* The next expiry mostly moves by less than its slack. This takes every period to be running, which
@@ -220,7 +222,7 @@ static void look_at_partner(gyre_conn *conn) {
     if (partner) {
         (void)gyre__progress_look_at_output(partner);
         gyre_ns *since = &conn->since[GYRE_TIMEOUT_IDLE];
-        *since = gyre__conn_has_unsent(partner)
+        *since = gyre__conn_has_unsent(partner) || gyre__conn_is_paced(partner)
                      ? gyre__conn_now(conn)
                      : gyre__ns_max(*since, partner->since[GYRE_TIMEOUT_IDLE]);
     }

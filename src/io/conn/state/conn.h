@@ -23,6 +23,7 @@ struct gyre__parts {
     struct gyre__handler *handler;         /* hooks.h */
     struct gyre__own_times *times;         /* policy/progress.h */
     struct gyre__buffer_wait *buffer_wait; /* policy/buffer_limit.c */
+    struct gyre__pacing *pacing;           /* policy/bandwidth.c */
     struct gyre__dial *dial;               /* while it has no socket */
     struct gyre__conn_call *calls;         /* driver/call.c */
     struct gyre__fetch *fetch;             /* stream/file.c */
@@ -69,10 +70,11 @@ struct gyre_conn {
     unsigned error_number : 12; /* of that failure, or of the ending */
 
     unsigned holds : 24;
-    bool resets : 1;     /* it has ended, and will send nothing more */
-    bool rescues : 1;    /* an error ended it while paused, so on_close is shown all its input */
-    bool lagging : 1;    /* the last look found output in the kernel's buffer */
-    bool backlogged : 1; /* the last send left output behind */
+    bool resets : 1;  /* it has ended, and will send nothing more */
+    bool rescues : 1; /* an error ended it while paused, so on_close is shown all its input */
+    bool input_is_paced : 1; /* it waits in the kernel for a bandwidth limit */
+    bool lagging : 1;        /* the last look found output in the kernel's buffer */
+    bool backlogged : 1;     /* the last send left output behind */
 
     bool lingers_in_batch : 1; /* see policy/linger.h */
 

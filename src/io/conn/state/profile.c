@@ -2,6 +2,7 @@
 #include "io/conn/state/profile.h"
 #include "base/invalid.h"
 #include "base/lesser.h"
+#include "io/conn/state/bucket.h"
 
 #include <limits.h>
 #include <stdlib.h>
@@ -68,6 +69,10 @@ int gyre__options_check(const gyre_conn_options *options) {
                        {options->handshake_timeout >= 0, "handshake_timeout must not be negative"},
                        {options->rate_grace >= 0, "rate_grace must not be negative"},
                        {options->notsent_lowat <= INT_MAX, "notsent_lowat must be at most INT_MAX"},
+                       {options->read_bandwidth.burst == 0 || options->read_bandwidth.rate != 0,
+                        "read_bandwidth.burst needs a rate beside it"},
+                       {options->write_bandwidth.burst == 0 || options->write_bandwidth.rate != 0,
+                        "write_bandwidth.burst needs a rate beside it"},
                        {limits.high_mark <= limits.max_output,
                         "high_mark must be at most max_output, which is 64 MiB by default"},
                        {limits.low_mark < limits.high_mark,
@@ -76,6 +81,15 @@ int gyre__options_check(const gyre_conn_options *options) {
 }
 
 /* ---- Sharing ---- */
+
+static bool same_bandwidth(const gyre_bandwidth *a, const gyre_bandwidth *b) {
+    return a->rate == b->rate && a->burst == b->burst && a->shared == b->shared;
+}
+
+bool gyre__options_same_bandwidth(const gyre_conn_options *a, const gyre_conn_options *b) {
+    return same_bandwidth(&a->read_bandwidth, &b->read_bandwidth) &&
+           same_bandwidth(&a->write_bandwidth, &b->write_bandwidth);
+}
 
 /* Field by field, because the padding between fields holds whatever the caller left there. */
 bool gyre__options_equal(const gyre_conn_options *a, const gyre_conn_options *b) {
@@ -86,7 +100,8 @@ bool gyre__options_equal(const gyre_conn_options *a, const gyre_conn_options *b)
            SAME(max_input) && SAME(max_output) && SAME(high_mark) && SAME(low_mark) &&
            SAME(no_throttle) && SAME(on_ready) && SAME(handshake_timeout) && SAME(rate_grace) &&
            SAME(min_read_rate) && SAME(min_write_rate) && SAME(notsent_lowat) && SAME(on_flush) &&
-           SAME(read_timeout_while_held) && memcmp(a->filters, b->filters, sizeof a->filters) == 0;
+           SAME(read_timeout_while_held) && gyre__options_same_bandwidth(a, b) &&
+           memcmp(a->filters, b->filters, sizeof a->filters) == 0;
 #undef SAME
 }
 
@@ -119,6 +134,8 @@ static struct gyre__profile *new_profile(struct gyre__conns *conns,
     memcpy(profile->host, host, host_size);
     profile->origin.host = *host ? profile->host : NULL;
     fill_times(profile);
+    gyre__bucket_retain(options->read_bandwidth.shared);
+    gyre__bucket_retain(options->write_bandwidth.shared);
     return profile;
 }
 
@@ -146,6 +163,8 @@ void gyre__profile_release(struct gyre__profile *profile) {
         if (profile->is_latest) {
             profile->conns->latest_profile = NULL;
         }
+        gyre_bucket_free(profile->options.read_bandwidth.shared);
+        gyre_bucket_free(profile->options.write_bandwidth.shared);
         free(profile);
     }
 }

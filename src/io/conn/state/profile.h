@@ -45,6 +45,7 @@ struct gyre__profile {
 int gyre__options_check(const gyre_conn_options *options);
 
 bool gyre__options_equal(const gyre_conn_options *a, const gyre_conn_options *b);
+bool gyre__options_same_bandwidth(const gyre_conn_options *a, const gyre_conn_options *b);
 
 /* With the default filled in. */
 gyre_ns gyre__options_connect_timeout(const gyre_conn_options *options);

@@ -168,7 +168,7 @@ static inline bool gyre__conn_is_receiving(const gyre_conn *conn) {
     if (stack ? gyre__stack_discards_input(stack) : !gyre__conn_is_open(conn)) {
         return true;
     }
-    return !conn->awaits_memory &&
+    return !conn->awaits_memory && !conn->input_is_paced &&
            (stack ? !gyre__stack_is_held_up(stack) && !gyre__stack_has_backlog(stack, 0)
                   : gyre__conn_takes_input(conn));
 }

@@ -68,13 +68,16 @@ enum gyre__sender {
     GYRE__SENDER_SENDING,  /* the result of the last */
     GYRE__SENDER_BLOCKED,  /* room in the socket */
     GYRE__SENDER_FETCHING, /* a job that brings a file into the page cache */
+    GYRE__SENDER_PACED,    /* a bandwidth limit */
 };
 
 static const uint8_t gyre__sender_moves[] = {
-    [GYRE__SENDER_FREE] = GYRE__TO(GYRE__SENDER_SENDING) | GYRE__TO(GYRE__SENDER_FETCHING),
+    [GYRE__SENDER_FREE] = GYRE__TO(GYRE__SENDER_SENDING) | GYRE__TO(GYRE__SENDER_FETCHING) |
+                          GYRE__TO(GYRE__SENDER_PACED),
     [GYRE__SENDER_SENDING] = GYRE__TO(GYRE__SENDER_FREE) | GYRE__TO(GYRE__SENDER_BLOCKED),
     [GYRE__SENDER_BLOCKED] = GYRE__TO(GYRE__SENDER_FREE),
     [GYRE__SENDER_FETCHING] = GYRE__TO(GYRE__SENDER_FREE),
+    [GYRE__SENDER_PACED] = GYRE__TO(GYRE__SENDER_FREE),
 };
 
 static inline void gyre__check_move(const uint8_t moves[], unsigned state, unsigned next) {

@@ -1,5 +1,6 @@
 #include "io/conn/stream/read.h"
 #include "base/lesser.h"
+#include "io/conn/policy/bandwidth.h"
 #include "io/conn/policy/progress.h"
 #include "io/conn/state/ending.h"
 #include "io/conn/stream/filter_input.h"
@@ -61,6 +62,19 @@ static ssize_t read_once(gyre_conn *conn, size_t most) {
                                             (size_t)gyre__lesser(most, GYRE__SCRATCH_SIZE));
 }
 
+/* It pays only for what is there, and for one byte to find an EOF. */
+static ssize_t read_paced(gyre_conn *conn, size_t most) {
+    size_t unread = gyre__conn_transport(conn)->unread(conn->handle.fd);
+    size_t allowed = gyre__bandwidth_allow(conn, GYRE__IN, unread > 0 ? unread : 1);
+    if (allowed == 0) {
+        return -EAGAIN;
+    }
+    ssize_t result = read_once(conn, (size_t)gyre__lesser(allowed, most));
+    gyre__bandwidth_spend(conn, GYRE__IN, result > 0 ? (size_t)result : 0,
+                          result > 0 && (size_t)result < unread);
+    return result;
+}
+
 void gyre__conn_readable(gyre_conn *conn) {
     const struct gyre__handler *handler = gyre__conn_handler(conn);
     gyre_loop *loop = gyre__conn_loop(conn);
@@ -72,7 +86,9 @@ void gyre__conn_readable(gyre_conn *conn) {
         handler->ops->readable(conn);
         return;
     }
-    ssize_t result = read_once(conn, gyre__loop_read_size(loop));
+    size_t most = gyre__loop_read_size(loop);
+    ssize_t result =
+        gyre__bandwidth_is_limited(conn, GYRE__IN) ? read_paced(conn, most) : read_once(conn, most);
     if (result > 0) {
         gyre__loop_count_input(loop, (size_t)result);
     }

@@ -2,6 +2,7 @@
  * turn later. Any other is made here and now, so that the next can follow it. */
 #include "io/conn/stream/send.h"
 #include "base/lesser.h"
+#include "io/conn/policy/bandwidth.h"
 #include "io/conn/policy/linger.h"
 #include "io/conn/policy/progress.h"
 #include "io/conn/state/ending.h"
@@ -33,6 +34,18 @@ static void send_failed(gyre_conn *conn, int error) {
     }
 }
 
+static void count_sent(gyre_conn *conn, size_t len, gyre_ns now) {
+    struct gyre__stack *stack = gyre__conn_stack(conn);
+    gyre__count_up(&gyre__conns_of(conn)->bytes_sent, len);
+    conn->bytes_sent += len;
+    if (stack && stack->sends_wire) {
+        gyre__stack_wire_sent(stack, len);
+    } else {
+        gyre__conn_output_sent(conn, len);
+    }
+    gyre__progress_sent(conn, len, now);
+}
+
 static void take_result(gyre_conn *conn, ssize_t result, gyre_ns now) {
     if (result == -EPIPE && gyre__stack_spare_last_words(gyre__conn_stack(conn))) {
         result = 0;
@@ -41,18 +54,13 @@ static void take_result(gyre_conn *conn, ssize_t result, gyre_ns now) {
     if (result < 0 && result != -EAGAIN && result != -EINTR) {
         send_failed(conn, (int)result);
     }
-    if (result <= 0) {
-        return;
+    if (result > 0) {
+        count_sent(conn, (size_t)result, now);
     }
-    struct gyre__stack *stack = gyre__conn_stack(conn);
-    gyre__count_up(&gyre__conns_of(conn)->bytes_sent, (size_t)result);
-    conn->bytes_sent += (size_t)result;
-    if (stack && stack->sends_wire) {
-        gyre__stack_wire_sent(stack, (size_t)result);
-    } else {
-        gyre__conn_output_sent(conn, (size_t)result);
+    if (gyre__bandwidth_is_limited(conn, GYRE__OUT)) {
+        gyre__bandwidth_spend(conn, GYRE__OUT, result > 0 ? (size_t)result : 0,
+                              result > 0 && gyre__conn_has_unsent(conn));
     }
-    gyre__progress_sent(conn, (size_t)result, now);
 }
 
 static bool has_more_to_do(const gyre_conn *conn) {
@@ -149,9 +157,22 @@ static size_t send_memory(gyre_conn *conn, struct gyre__run run, size_t most) {
     return end_send(conn, transport->send(conn->handle.fd, batch.pieces, batch.count, more));
 }
 
+/* It asks for all that is queued, or a filter's batches would get smaller turns than others. */
+static size_t allowed_now(gyre_conn *conn, struct gyre__run run) {
+    uint64_t most = gyre__lesser(run.len, SEND_QUOTA);
+    if (gyre__bandwidth_is_limited(conn, GYRE__OUT)) {
+        uint64_t wanted = gyre__greater(run.len, gyre__queue_size(conn->queue));
+        most = gyre__lesser(most, gyre__bandwidth_allow(conn, GYRE__OUT, wanted));
+    }
+    return (size_t)most;
+}
+
 static size_t send_front(gyre_conn *conn, struct gyre__run run) {
     struct gyre__piece *piece = gyre__piece_unspent(run.queue->first);
-    size_t most = (size_t)gyre__lesser(run.len, SEND_QUOTA);
+    size_t most = allowed_now(conn, run);
+    if (most == 0) {
+        return 0;
+    }
     bool is_file = piece->kind == GYRE__PIECE_FILE;
     if (is_file ? gyre__file_is_copied(piece) : piece->kind != GYRE__PIECE_PIPE) {
         return send_memory(conn, run, most);
