@@ -199,9 +199,23 @@ GYRE_API GYRE_MUST_CHECK int gyre_conn_add_filter(gyre_conn *conn, const gyre_fi
  * If you close one, both close. So do both at an idle timeout, unless either has seen an EOF. Any
  * other ending of one side resets the other, which first gets what the relay had read for it unless
  * the ending was an abort or a drain's timeout. Each gets its own on_close.
- * -EINVAL: they are the same, or on different loops. -EBUSY: one is relayed already.
+ * -EINVAL: they are the same, or on different loops. -EBUSY: one is relayed already, or moving.
  * -EPIPE: one is shut down, closing or closed. */
 GYRE_API GYRE_MUST_CHECK int gyre_conn_relay(gyre_conn *one, gyre_conn *other);
+
+/* Moves the connection to the loop `to`, which may run on another thread; also from inside on_data.
+ * It keeps its pointer, data, options, filters, unconsumed input, queued output, timeouts, delayed
+ * calls, holds and pauses, and its place in its listener's max_connections and drain. It gets a new
+ * id, and the old one finds nothing from now on.
+ *
+ * You may use it until the current callback returns, and after that only on `to`. There `on_moved`,
+ * unless NULL, runs before any other callback. If the connection ends before it arrives, on_close
+ * runs instead, on either loop; the reason is GYRE_CLOSE_LOOP_FREED if one of them ended first. So
+ * take it off this loop's lists now, and put it on the other's in on_moved.
+ * -EBUSY: it is relayed, connecting or moving already. -EPIPE: it is closing or closed.
+ * -ECANCELED: `to` has ended. -EINVAL: `to` has another kind of clock. */
+GYRE_API GYRE_MUST_CHECK int gyre_conn_move(gyre_conn *conn, gyre_loop *to,
+                                            void (*on_moved)(gyre_conn *conn));
 
 /* In the background, the connection, with its timeouts and delayed calls, does not keep
  * gyre_loop_run going. */

@@ -78,6 +78,7 @@ int gyre_loop_new(gyre_loop **out, const gyre_loop_options *options) {
         return -ENOMEM;
     }
     loop->options = chosen;
+    loop->retainers = 1;
     loop->unsettled.end = &loop->unsettled.first;
     gyre__list_init(&loop->awaiting_owner);
     error = open_backend(loop);
@@ -167,7 +168,14 @@ void gyre__loop_destroy(gyre_loop *loop) {
     gyre__id_table_destroy(&loop->handles);
     gyre__id_table_destroy(&loop->calls);
     gyre__id_table_destroy(&loop->jobs);
-    free(loop);
+    gyre__loop_release(loop);
+}
+
+void gyre__loop_release(gyre_loop *loop) {
+    if (--loop->retainers == 0) {
+        pthread_mutex_destroy(&loop->mailbox.lock);
+        free(loop);
+    }
 }
 
 void gyre_loop_free(gyre_loop *loop) {

@@ -58,8 +58,9 @@ struct gyre_loop {
     int fallback_error;
     void *data;
 
-    bool running;      /* or in some other call that runs callbacks */
-    bool host_waiting; /* embedded and between steps: new work has to wake the host */
+    atomic_size_t retainers; /* see gyre__loop_retain; the user is one */
+    bool running;            /* or in some other call that runs callbacks */
+    bool host_waiting;       /* embedded and between steps: new work has to wake the host */
     struct gyre__fork_guard fork_guard;
     bool has_owner;
     clockid_t owner;                  /* the thread, known by its CPU clock */
@@ -201,6 +202,24 @@ static inline void gyre__loop_attach(gyre_loop *loop, enum gyre__attachment whic
 static inline void gyre__loop_send(gyre_loop *loop, struct gyre__message *message) {
     gyre__mailbox_send(&loop->mailbox, message);
 }
+
+/* While it is retained, a loop's memory outlasts gyre_loop_free, so that the next two calls and
+ * gyre__loop_options stay safe. Any thread, for all four. */
+static inline void gyre__loop_retain(gyre_loop *loop) {
+    loop->retainers++;
+}
+
+void gyre__loop_release(gyre_loop *loop);
+
+/* Whether it refuses posts. */
+static inline bool gyre__loop_has_ended(const gyre_loop *loop) {
+    return loop->mailbox.refuses_posts;
+}
+
+/* As gyre__loop_send, for a loop that may have ended: -ECANCELED. `accepted`, unless NULL, runs
+ * between the decision and the sending, under a lock, and must send and post nothing. */
+int gyre__loop_hand_over(gyre_loop *loop, struct gyre__message *message,
+                         void (*accepted)(struct gyre__message *message));
 
 /* Has the loop take a turn. Any thread. */
 static inline void gyre__loop_wake(gyre_loop *loop) {

@@ -47,7 +47,6 @@ void gyre__mailbox_close(struct gyre__mailbox *mailbox) {
     if (mailbox->bell.type) {
         close(mailbox->bell.fd);
     }
-    pthread_mutex_destroy(&mailbox->lock);
 }
 
 void gyre__mailbox_refuse_posts(struct gyre__mailbox *mailbox) {
@@ -94,6 +93,21 @@ void gyre__mailbox_send(struct gyre__mailbox *mailbox, struct gyre__message *mes
     pthread_mutex_lock(&mailbox->lock);
     enqueue(mailbox, message);
     pthread_mutex_unlock(&mailbox->lock);
+}
+
+int gyre__loop_hand_over(gyre_loop *loop, struct gyre__message *message,
+                         void (*accepted)(struct gyre__message *message)) {
+    struct gyre__mailbox *mailbox = &loop->mailbox;
+    pthread_mutex_lock(&mailbox->lock);
+    bool refuses = mailbox->refuses_posts;
+    if (!refuses && accepted) {
+        accepted(message);
+    }
+    if (!refuses) {
+        enqueue(mailbox, message);
+    }
+    pthread_mutex_unlock(&mailbox->lock);
+    return refuses ? -ECANCELED : 0;
 }
 
 size_t gyre__mailbox_deliver(gyre_loop *loop) {

@@ -23,7 +23,7 @@ struct gyre__mailbox {
     atomic_size_t messages;     /* in both lists */
     atomic_size_t posts;        /* those of them that max_posts limits */
     atomic_size_t arrivals;     /* of messages, ever; written under the lock, after `messages` */
-    bool refuses_posts;         /* under the lock */
+    atomic_bool refuses_posts;  /* written under the lock */
     atomic_uintptr_t runner;    /* the thread that is taking turns, or 0 */
     struct gyre__budget budget; /* messages that callbacks cause earn credit */
     bool in_foreign_post;       /* what such a one posts earns no credit */
@@ -32,7 +32,7 @@ struct gyre__mailbox {
     struct gyre__handle bell;
 };
 
-/* Call gyre__mailbox_close even if this fails. */
+/* Call gyre__mailbox_close even if this fails. That leaves the lock to be destroyed. */
 int gyre__mailbox_open(gyre_loop *loop);
 void gyre__mailbox_close(struct gyre__mailbox *mailbox);
 

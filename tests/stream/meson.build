@@ -12,6 +12,7 @@ foreach name : [
   'handshakes',
   'limits',
   'live',
+  'move',
   'pauses',
   'pieces',
   'rates',

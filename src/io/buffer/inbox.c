@@ -84,3 +84,8 @@ void gyre__inbox_set_held(struct gyre__inbox *inbox, struct gyre__block_pool *po
     inbox->is_held = is_held;
     count_in(inbox, pool);
 }
+
+void gyre__inbox_transfer(const struct gyre__inbox *inbox, struct gyre__block_pool *pool,
+                          bool enters) {
+    (enters ? count_in : count_out)(inbox, pool);
+}

@@ -45,6 +45,10 @@ void gyre__inbox_consume(struct gyre__inbox **inbox, struct gyre__block_pool *po
 
 void gyre__inbox_set_held(struct gyre__inbox *inbox, struct gyre__block_pool *pool, bool is_held);
 
+/* Adds the inbox to a pool's counts, or takes it out, as it goes to another. NULL is ignored. */
+void gyre__inbox_transfer(const struct gyre__inbox *inbox, struct gyre__block_pool *pool,
+                          bool enters);
+
 /* Offers the reader what the inbox has and then `len` new bytes, for as long as it is ready and
  * consumes some. The rest stays in the inbox, and counts as waiting. `len` may be 0.
  * -ENOMEM: new bytes were lost. */

@@ -53,6 +53,25 @@ static void drop_ref(struct gyre__block_pool *pool, struct gyre__shared_ref *ref
     gyre__shared_ref_drop(&pool->refs, ref);
 }
 
+void gyre__queue_transfer(struct gyre__queue *queue, struct gyre__block_pool *pool, bool enters) {
+    if (!queue) {
+        return;
+    }
+    uint64_t bytes = 0;
+    for (struct gyre__piece *piece = queue->first; piece; piece = piece->next) {
+        bytes += counts_for_loop(queue, piece) ? piece->end - piece->start : 0;
+        if (piece->kind == GYRE__PIECE_SHARED) {
+            gyre_bytes *shared = gyre_bytes_retain(piece->ref->bytes);
+            drop_ref(pool, piece->ref);
+            piece->kind = GYRE__PIECE_RETAINED;
+            piece->retained = shared;
+        }
+    }
+    void (*count)(gyre__counter *, uint64_t) = enters ? gyre__count_up : gyre__count_down;
+    count(&pool->held.bytes, bytes);
+    count(&pool->held.memory, queue->memory + gyre__block_memory(0));
+}
+
 /* ---- Removing ---- */
 
 static inline void destroy_piece(struct gyre__queue *queue, struct gyre__block_pool *pool,
@@ -60,6 +79,8 @@ static inline void destroy_piece(struct gyre__queue *queue, struct gyre__block_p
     count_gone(queue, pool, piece, piece->end - piece->start);
     if (piece->kind == GYRE__PIECE_SHARED) {
         drop_ref(pool, piece->ref);
+    } else if (piece->kind == GYRE__PIECE_RETAINED) {
+        gyre_bytes_release(piece->retained);
     } else if (piece->kind == GYRE__PIECE_PIPE) {
         gyre__pipe_give_back(&pool->pipes, piece->pipe, piece->start == piece->end);
     }

@@ -13,7 +13,9 @@ enum gyre__piece_kind {
     GYRE__PIECE_BORROWED = GYRE_PIECE_BORROWED,
     GYRE__PIECE_SHARED = GYRE_PIECE_SHARED,
     GYRE__PIECE_FILE = GYRE_PIECE_FILE,
-    GYRE__PIECE_PIPE, /* what a relay has spliced in */
+    GYRE__PIECE_RETAINED, /* shared bytes that came from another pool, with a reference of their own
+                           */
+    GYRE__PIECE_PIPE,     /* what a relay has spliced in */
 };
 
 enum {
@@ -34,6 +36,7 @@ struct gyre__piece {
     union {
         const unsigned char *lent;
         struct gyre__shared_ref *ref;
+        gyre_bytes *retained;
         struct {
             int fd;
             unsigned ready : 31; /* so many bytes from `start` can be had without a wait */
@@ -100,6 +103,8 @@ static inline const unsigned char *gyre__piece_bytes(const struct gyre__piece *p
         return piece->lent + piece->start;
     case GYRE__PIECE_SHARED:
         return (const unsigned char *)piece->ref->bytes->data + piece->start;
+    case GYRE__PIECE_RETAINED:
+        return (const unsigned char *)piece->retained->data + piece->start;
     default:
         return NULL;
     }
@@ -107,6 +112,9 @@ static inline const unsigned char *gyre__piece_bytes(const struct gyre__piece *p
 
 /* Drops `len` bytes from the front. */
 void gyre__queue_consume(struct gyre__queue **queue, struct gyre__block_pool *pool, uint64_t len);
+
+/* As gyre__inbox_transfer, for a queue that holds no pipe. */
+void gyre__queue_transfer(struct gyre__queue *queue, struct gyre__block_pool *pool, bool enters);
 
 /* Drops all that is left to send. */
 void gyre__queue_abandon(struct gyre__queue **queue, struct gyre__block_pool *pool);

@@ -6,6 +6,7 @@ gyre_sources += files(
   'driver/expiry.c',
   'driver/facts.c',
   'driver/finish.c',
+  'driver/move.c',
   'driver/options.c',
   'policy/bandwidth.c',
   'policy/buffer_limit.c',

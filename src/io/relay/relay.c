@@ -168,7 +168,8 @@ int gyre_conn_relay(gyre_conn *one, gyre_conn *other) {
     if (one == other || gyre__conn_loop(one) != gyre__conn_loop(other)) {
         return gyre__invalid("a relay needs two different connections of one loop");
     }
-    if (gyre__conn_handler(one) || gyre__conn_handler(other)) {
+    if (gyre__conn_handler(one) || gyre__conn_handler(other) || one->is_moving ||
+        other->is_moving) {
         return -EBUSY;
     }
     if (!gyre__conn_is_not_shut(one) || !gyre__conn_is_not_shut(other)) {

@@ -279,7 +279,7 @@ int gyre__listener_new(gyre_listener **out, gyre_loop *loop, const gyre_conn_opt
     listener->loop = loop;
     listener->options = *options;
     listener->members.member_left = member_left;
-    listener->members.on_draining = options->on_draining;
+    listener->members.home.on_draining = options->on_draining;
     listener->members.speak_first = options->defer_accept;
     listener->back_off = FIRST_BACK_OFF;
     gyre__timer_init_internal(&listener->back_off_timer, back_off_elapsed, listener);

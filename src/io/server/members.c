@@ -25,7 +25,7 @@ struct drain_notice {
 };
 
 static struct gyre__members *members_of(struct gyre__owner *owner) {
-    return GYRE__OWNER(owner, struct gyre__members, owner);
+    return GYRE__OWNER(owner, struct gyre__members, home.owner);
 }
 
 /* ---- Draining one connection ---- */
@@ -59,7 +59,8 @@ static bool is_ready_for_notice(gyre_conn *conn) {
 
 static void settle_member(gyre_conn *conn) {
     struct gyre__owner *owner = conn->profile->origin.owner;
-    void (*on_draining)(gyre_conn *) = members_of(owner)->on_draining;
+    void (*on_draining)(gyre_conn *) =
+        GYRE__OWNER(owner, struct gyre__member_owner, owner)->on_draining;
     bool is_cut_off = owner->stage == CUT_OFF;
     if (conn->owner_stage == SERVING) {
         bool is_told = on_draining && gyre__conn_is_open(conn);
@@ -82,14 +83,28 @@ static void member_left(struct gyre__owner *owner) {
     members->member_left(members);
 }
 
+static int follow(struct gyre__owner **out, struct gyre__owner *owner, gyre_loop *to) {
+    struct gyre__members *members = members_of(owner);
+    if (!members->away) {
+        members->away = gyre__away_new(members->profile->loop, &members->home);
+    }
+    return members->away ? gyre__away_follow(out, members->away, to) : -ENOMEM;
+}
+
+static void go_on_counting(struct gyre__owner *owner) {
+    (void)owner;
+}
+
 int gyre__members_open(struct gyre__members *members, gyre_loop *loop,
                        const gyre_conn_options *options) {
-    members->owner = (struct gyre__owner){.settle = settle_member, .left = member_left};
+    static const struct gyre__owner_ops ops = {settle_member, member_left, follow, go_on_counting};
+    members->home.owner.ops = &ops;
     return gyre__conns_profile(&members->profile, loop, options,
-                               (struct gyre__origin){.owner = &members->owner});
+                               (struct gyre__origin){.owner = &members->home.owner});
 }
 
 void gyre__members_close(struct gyre__members *members) {
+    gyre__away_close(members->away);
     gyre__profile_release(members->profile);
 }
 
@@ -117,16 +132,17 @@ int gyre__members_admit(struct gyre__members *members, int fd, bool is_tcp) {
 }
 
 void gyre__members_await_departures(struct gyre__members *members, bool awaits) {
-    if (awaits && !members->owner.awaits_departures) {
+    if (awaits && !members->home.owner.awaits_departures) {
         gyre__linger_disband(members->profile->conns);
     }
-    members->owner.awaits_departures = awaits;
+    members->home.owner.awaits_departures = awaits;
 }
 
 static void reach_stage(struct gyre__members *members, enum stage stage) {
-    if (members->owner.stage < stage) {
-        members->owner.stage = (uint8_t)stage;
+    if (members->home.owner.stage < stage) {
+        members->home.owner.stage = (uint8_t)stage;
         gyre__owner_has_news(members->profile->conns);
+        gyre__away_raise_stage(members->away, (uint8_t)stage);
     }
 }
 

@@ -2,18 +2,19 @@
 #ifndef GYRE_IO_SERVER_MEMBERS_H
 #define GYRE_IO_SERVER_MEMBERS_H
 
-#include "io/conn/state/hooks.h"
+#include "io/server/away.h"
 
 struct gyre__profile;
 
-/* The listener embeds it, sets the two callbacks, and keeps it for as long as it has members. */
+/* The listener embeds it, sets `member_left` and `home.on_draining`, and keeps it for as long as it
+ * has members. */
 struct gyre__members {
-    struct gyre__owner owner;
+    struct gyre__member_owner home;
+    struct gyre__away *away; /* NULL until a connection has moved */
     struct gyre__profile *profile;
-    size_t count;
+    size_t count;     /* with those on other loops */
     bool speak_first; /* the kernel holds them back until they have */
     void (*member_left)(struct gyre__members *members); /* after its on_close */
-    void (*on_draining)(gyre_conn *conn);               /* the user's, or NULL */
 };
 
 /* The struct is zeroed. Errors as for gyre_conn_adopt's options. */

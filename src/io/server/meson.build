@@ -1,5 +1,6 @@
 gyre_sources += files(
   'acceptor.c',
+  'away.c',
   'broadcast.c',
   'fd_reserve.c',
   'group.c',

@@ -11,6 +11,7 @@ struct gyre__conn_call {
     gyre_conn *conn;
     gyre_conn_fn *fn; /* NULL once cancelled */
     gyre_release_fn *release;
+    gyre_ns deadline; /* during a move */
 };
 
 static struct gyre__conn_call *latest_call(const gyre_conn *conn) {
@@ -20,7 +21,10 @@ static struct gyre__conn_call *latest_call(const gyre_conn *conn) {
 static void finish(gyre_loop *loop, gyre_timer *timer) {
     struct gyre__conn_call *call = GYRE__OWNER(timer, struct gyre__conn_call, timer);
     gyre__conn_announce(call->conn); /* timers run before an adopted connection first settles */
-    gyre_timer_stop(loop, timer);    /* on_open may have cancelled this very call */
+    if (call->conn->is_moving) {
+        return; /* it is made on the new loop */
+    }
+    gyre_timer_stop(loop, timer); /* on_open may have cancelled this very call */
     *call->pointer_here = call->next;
     if (call->next) {
         call->next->pointer_here = call->pointer_here;
@@ -82,5 +86,26 @@ void gyre__conn_drop_calls(gyre_conn *conn) {
     for (struct gyre__conn_call *call = latest_call(conn), *next; call; call = next) {
         next = call->next;
         finish(gyre__conn_loop(conn), &call->timer);
+    }
+}
+
+void gyre__conn_stop_calls(gyre_conn *conn) {
+    for (struct gyre__conn_call *call = latest_call(conn); call; call = call->next) {
+        call->deadline = gyre__timer_deadline(&call->timer);
+        gyre_timer_stop(gyre__conn_loop(conn), &call->timer);
+    }
+}
+
+/* From the oldest, so that calls which are due together keep their order. */
+void gyre__conn_start_calls(gyre_conn *conn) {
+    struct gyre__conn_call *call = latest_call(conn);
+    while (call && call->next) {
+        call = call->next;
+    }
+    while (call) {
+        gyre_timer_start_at(gyre__conn_loop(conn), &call->timer, call->deadline);
+        call = call == latest_call(conn)
+                   ? NULL
+                   : GYRE__OWNER(call->pointer_here, struct gyre__conn_call, next);
     }
 }

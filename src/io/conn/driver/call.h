@@ -7,4 +7,8 @@
 /* Releases the data of all delayed calls, without making them. */
 void gyre__conn_drop_calls(gyre_conn *conn);
 
+/* For a move: takes the calls off the old loop's wheel, and puts them on the new one's. */
+void gyre__conn_stop_calls(gyre_conn *conn);
+void gyre__conn_start_calls(gyre_conn *conn);
+
 #endif

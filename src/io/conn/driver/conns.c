@@ -89,17 +89,8 @@ static void init_timer(gyre_loop *loop, gyre_timer *timer, gyre_timer_fn *fn, vo
     gyre_timer_set_background(loop, timer, true);
 }
 
-static int attach(gyre_loop *loop) {
-    struct gyre__conns *conns = malloc(sizeof *conns);
-    if (!conns) {
-        return -ENOMEM;
-    }
+void gyre__conns_init(struct gyre__conns *conns, gyre_loop *loop, size_t max_buffered) {
     memset(conns, 0, offsetof(struct gyre__conns, scratch));
-    if (gyre__handle_add(loop, &conns->handle, &conns_type, -1) < 0) {
-        free(conns);
-        return -ENOMEM;
-    }
-    size_t max_buffered = gyre__loop_options(loop)->max_buffered;
     conns->loop = loop;
     conns->conn_type = &gyre__conn_type;
     gyre__block_pool_init(&conns->pool, max_buffered);
@@ -111,6 +102,18 @@ static int attach(gyre_loop *loop) {
     init_timer(loop, &conns->buffer_limit.patience, lose_patience, conns);
     init_timer(loop, &conns->lingering.timer, poll_lingering, conns);
     init_timer(loop, &conns->spare_pipe_timer, close_spare_pipe, &conns->pool.pipes);
+}
+
+static int attach(gyre_loop *loop) {
+    struct gyre__conns *conns = malloc(sizeof *conns);
+    if (!conns) {
+        return -ENOMEM;
+    }
+    gyre__conns_init(conns, loop, gyre__loop_options(loop)->max_buffered);
+    if (gyre__handle_add(loop, &conns->handle, &conns_type, -1) < 0) {
+        free(conns);
+        return -ENOMEM;
+    }
     gyre__loop_attach(loop, GYRE__ATTACHED_CONNS, &conns->handle);
     return 0;
 }

@@ -4,6 +4,9 @@
 
 #include "io/conn/state/profile.h"
 
+/* Without making it the loop's. */
+void gyre__conns_init(struct gyre__conns *conns, gyre_loop *loop, size_t max_buffered);
+
 /* -ENOMEM, -ECANCELED. */
 int gyre__conns_get(struct gyre__conns **out, gyre_loop *loop);
 

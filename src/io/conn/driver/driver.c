@@ -1,6 +1,7 @@
 #include "io/conn/driver/driver.h"
 #include "io/conn/driver/expiry.h"
 #include "io/conn/driver/finish.h"
+#include "io/conn/driver/move.h"
 #include "io/conn/policy/bandwidth.h"
 #include "io/conn/policy/lengths.h"
 #include "io/conn/policy/timeout.h"
@@ -119,8 +120,8 @@ static void tell_news(gyre_conn *conn) {
         gyre__conn_announce(conn);
         gyre__conn_offer_due(conn);
     }
-    if (gyre__conn_owner_has_news(conn)) {
-        conn->profile->origin.owner->settle(conn);
+    if (gyre__conn_owner_has_news(conn) && !conn->is_moving) {
+        conn->profile->origin.owner->ops->settle(conn);
     }
 }
 
@@ -136,11 +137,15 @@ static void bring_up_to_date(gyre_conn *conn) {
     if (may_have_news(conn)) {
         tell_news(conn);
     }
-    if (!gyre_timer_pending(&conn->timer)) { /* or else nothing can have run out */
+    if (!gyre_timer_pending(&conn->timer) &&
+        !conn->is_moving) { /* or else nothing can have run out */
         gyre__conn_act_on_timeouts(conn);
     }
-    if (conn->flush_due) {
+    if (conn->flush_due && !conn->is_moving) {
         run_on_flush(conn);
+    }
+    if (conn->is_moving) {
+        return; /* the new loop does the rest */
     }
     close_if_due(conn);
     if (is_connected(conn)) {
@@ -191,6 +196,8 @@ static void settle(struct gyre__handle *handle) {
     gyre_conn *conn = gyre__conn_of(handle);
     if (conn->life == GYRE__LIFE_GONE) {
         gyre__conn_release_memory(conn);
+    } else if (conn->is_moving && !gyre__conn_has_ended(conn)) {
+        conn->parts->departure->attempt(conn);
     } else if (gyre__conn_has_ended(conn) || gyre__loop_settling_is_behind(gyre__conn_loop(conn))) {
         gyre__conn_settle_now(conn); /* an ending does not go to the back of a long line */
     } else {
@@ -200,7 +207,7 @@ static void settle(struct gyre__handle *handle) {
 
 static bool flush(struct gyre__handle *handle) {
     gyre_conn *conn = gyre__conn_of(handle);
-    if (!is_connected(conn) || conn->flush_due) {
+    if (!is_connected(conn) || conn->flush_due || conn->is_moving) {
         return false;
     }
     bool moved = gyre__conn_send(conn);

@@ -37,8 +37,8 @@ void gyre__conn_act_on_timeouts(gyre_conn *conn) {
     if (gyre__timeout_awaits_delivery(conn)) {
         look_for_delivery(conn);
     }
-    for (enum gyre__cause cause;
-         !gyre__conn_has_ended(conn) && (cause = gyre__timeout_expired(conn)) != GYRE__NO_CAUSE;) {
+    for (enum gyre__cause cause; !gyre__conn_has_ended(conn) && !conn->is_moving &&
+                                 (cause = gyre__timeout_expired(conn)) != GYRE__NO_CAUSE;) {
         if (is_kept_by_user(conn, cause)) {
             gyre__timeout_forgive(conn, cause);
         } else if (!gyre__conn_has_ended(conn)) {

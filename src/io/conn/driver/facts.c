@@ -24,7 +24,8 @@ uint64_t gyre_conn_id(const gyre_conn *conn) {
 
 gyre_conn *gyre_conn_find(gyre_loop *loop, uint64_t id) {
     struct gyre__handle *handle = gyre__handle_find(loop, &gyre__conn_type, id);
-    return handle && !gyre__conn_has_ended(gyre__conn_of(handle)) ? gyre__conn_of(handle) : NULL;
+    gyre_conn *conn = handle ? gyre__conn_of(handle) : NULL;
+    return conn && !gyre__conn_has_ended(conn) && !conn->is_moving ? conn : NULL;
 }
 
 uint64_t gyre_conn_bytes_received(const gyre_conn *conn) {

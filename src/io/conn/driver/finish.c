@@ -1,5 +1,6 @@
 #include "io/conn/driver/finish.h"
 #include "io/conn/driver/call.h"
+#include "io/conn/driver/move.h"
 #include "io/conn/policy/bandwidth.h"
 #include "io/conn/policy/buffer_limit.h"
 #include "io/conn/state/ending.h"
@@ -29,7 +30,9 @@ void gyre__conn_free_parts(gyre_conn *conn) {
 }
 
 void gyre__conn_release_memory(gyre_conn *conn) {
-    gyre__handle_remove(gyre__conn_loop(conn), &conn->handle);
+    if (conn->handle.type) { /* unless a move has ended at the door */
+        gyre__handle_remove(gyre__conn_loop(conn), &conn->handle);
+    }
     gyre__profile_release(conn->profile);
     free(conn);
 }
@@ -41,7 +44,7 @@ void gyre__conn_destroy(gyre_conn *conn) {
     gyre_timer_stop(loop, &conn->timer);
     gyre__count_down(&gyre__conns_of(conn)->connections, 1);
     if (owner) {
-        owner->left(owner);
+        owner->ops->left(owner);
     }
     if (conn->handle.unsettled && !gyre__loop_is_freeing(loop)) {
         GYRE__MOVE(conn, life, GYRE__LIFE_GONE);
@@ -64,6 +67,10 @@ static void run_on_close(gyre_conn *conn) {
 
 void gyre__conn_finish(gyre_conn *conn) {
     int fd = conn->handle.fd;
+    conn->is_moving = false;
+    if (GYRE__PART(conn, departure)) {
+        conn->parts->departure->give_up(conn);
+    }
     gyre__conn_announce(conn);
     if (gyre__conn_is_dialling(conn)) {
         gyre__dial_abandon(conn->parts->dial);

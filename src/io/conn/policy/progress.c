@@ -11,8 +11,8 @@ enum {
 
 static bool listens_to_peer(const gyre_conn *conn) {
     return gyre__conn_is_open(conn) && conn->pauses == 0 && !conn->handler_is_full &&
-           !conn->awaits_memory && !gyre__conn_is_paced(conn) && conn->handle.fd >= 0 &&
-           !gyre__stack_is_in_line(gyre__conn_stack(conn));
+           !conn->awaits_memory && !conn->is_moving && !gyre__conn_is_paced(conn) &&
+           conn->handle.fd >= 0 && !gyre__stack_is_in_line(gyre__conn_stack(conn));
 }
 
 bool gyre__period_runs(const gyre_conn *conn, gyre_timeout which) {
@@ -33,7 +33,7 @@ static bool is_peers_turn_in_handshake(const struct gyre__stack *stack) {
     const gyre_conn *conn = stack->conn;
     bool is_sending = stack->wire && conn->sender != GYRE__SENDER_BLOCKED && !conn->failed;
     return gyre__stack_is_handshaking(stack) && conn->handle.fd >= 0 && !is_sending &&
-           !gyre__conn_is_paced(conn) && !gyre__stack_is_in_line(stack);
+           !conn->is_moving && !gyre__conn_is_paced(conn) && !gyre__stack_is_in_line(stack);
 }
 
 /* ---- The peer's clocks ---- */

@@ -27,6 +27,7 @@ struct gyre__parts {
     struct gyre__dial *dial;               /* while it has no socket */
     struct gyre__conn_call *calls;         /* driver/call.c */
     struct gyre__fetch *fetch;             /* stream/file.c */
+    struct gyre__departure *departure;     /* driver/move.h */
     void *owner_data;                      /* the owner's, from malloc */
 };
 
@@ -70,8 +71,9 @@ struct gyre_conn {
     unsigned error_number : 12; /* of that failure, or of the ending */
 
     unsigned holds : 24;
-    bool resets : 1;  /* it has ended, and will send nothing more */
-    bool rescues : 1; /* an error ended it while paused, so on_close is shown all its input */
+    bool is_moving : 1; /* to another loop, so no callback runs on this one unless it ends here */
+    bool resets : 1;    /* it has ended, and will send nothing more */
+    bool rescues : 1;   /* an error ended it while paused, so on_close is shown all its input */
     bool input_is_paced : 1; /* it waits in the kernel for a bandwidth limit */
     bool lagging : 1;        /* the last look found output in the kernel's buffer */
     bool backlogged : 1;     /* the last send left output behind */
@@ -173,7 +175,7 @@ static inline bool gyre__conn_hears_of_eof(const gyre_conn *conn) {
 
 /* Whether something keeps input from on_data. */
 static inline bool gyre__conn_is_held_up(const gyre_conn *conn) {
-    return conn->pauses != 0 || conn->throttled || conn->handler_is_full;
+    return conn->pauses != 0 || conn->throttled || conn->handler_is_full || conn->is_moving;
 }
 
 /* Whether the inbox has input that on_data has yet to be offered, or to be offered again. */

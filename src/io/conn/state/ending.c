@@ -54,8 +54,8 @@ bool gyre__conn_owes(const gyre_conn *conn) {
     bool producer_waits = conn->congested && (gyre__conn_options(conn)->on_drain ||
                                               conn->refused_by != GYRE_LIMIT_NONE);
     bool is_half_closed = conn->input == GYRE__INPUT_PASSED && gyre__conn_hears_of_eof(conn);
-    return conn->holds > 0 || conn->pauses != 0 || conn->flush_due || producer_waits ||
-           is_half_closed || gyre__conn_has_undelivered(conn);
+    return conn->holds > 0 || conn->pauses != 0 || conn->flush_due || conn->is_moving ||
+           producer_waits || is_half_closed || gyre__conn_has_undelivered(conn);
 }
 
 /* A handler's stream ends when the handler says so, or with an idle timeout while it is open in

@@ -9,11 +9,18 @@
  * To tell them something it raises its `stage` and calls gyre__owner_has_news. Each connection then
  * calls `settle` whenever it settles, until that has set its `owner_stage` to the same. */
 struct gyre__owner {
-    uint8_t stage; /* 0 to 3 */
-    bool
-        awaits_departures; /* it is short of room or ending, so the end of a connection is urgent */
+    const struct gyre__owner_ops *ops;
+    uint8_t stage;          /* 0 to 3 */
+    bool awaits_departures; /* it is short of room or ending, so a connection's end is urgent */
+};
+
+struct gyre__owner_ops {
     void (*settle)(gyre_conn *conn);
     void (*left)(struct gyre__owner *owner); /* after a connection's on_close */
+    /* A connection is about to move: gives the owner that it will have on `to`. -ENOMEM. */
+    int (*follow)(struct gyre__owner **out, struct gyre__owner *owner, gyre_loop *to);
+    /* A connection has moved away from this owner, or is not coming to it after all. */
+    void (*moved_on)(struct gyre__owner *owner);
 };
 
 /* A handler, such as a relay, stands in for on_data, on_eof and on_drain of one connection. Only

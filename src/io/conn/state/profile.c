@@ -114,6 +114,24 @@ static bool is_like(const struct gyre__profile *profile, const gyre_conn_options
            gyre__options_equal(&profile->options, options);
 }
 
+static void retain_buckets(const struct gyre__profile *profile) {
+    gyre__bucket_retain(profile->options.read_bandwidth.shared);
+    gyre__bucket_retain(profile->options.write_bandwidth.shared);
+}
+
+static void release_buckets(const struct gyre__profile *profile) {
+    gyre_bucket_free(profile->options.read_bandwidth.shared);
+    gyre_bucket_free(profile->options.write_bandwidth.shared);
+}
+
+static void make_latest(struct gyre__profile *profile) {
+    if (profile->conns->latest_profile) {
+        profile->conns->latest_profile->is_latest = false;
+    }
+    profile->conns->latest_profile = profile;
+    profile->is_latest = true;
+}
+
 static struct gyre__profile *new_profile(struct gyre__conns *conns,
                                          const gyre_conn_options *options,
                                          struct gyre__origin origin) {
@@ -134,8 +152,7 @@ static struct gyre__profile *new_profile(struct gyre__conns *conns,
     memcpy(profile->host, host, host_size);
     profile->origin.host = *host ? profile->host : NULL;
     fill_times(profile);
-    gyre__bucket_retain(options->read_bandwidth.shared);
-    gyre__bucket_retain(options->write_bandwidth.shared);
+    retain_buckets(profile);
     return profile;
 }
 
@@ -147,11 +164,7 @@ int gyre__profile_get(struct gyre__profile **out, struct gyre__conns *conns,
         if (!profile) {
             return -ENOMEM;
         }
-        if (conns->latest_profile) {
-            conns->latest_profile->is_latest = false;
-        }
-        conns->latest_profile = profile;
-        profile->is_latest = true;
+        make_latest(profile);
     }
     profile->references++;
     *out = profile;
@@ -163,8 +176,38 @@ void gyre__profile_release(struct gyre__profile *profile) {
         if (profile->is_latest) {
             profile->conns->latest_profile = NULL;
         }
-        gyre_bucket_free(profile->options.read_bandwidth.shared);
-        gyre_bucket_free(profile->options.write_bandwidth.shared);
+        release_buckets(profile);
         free(profile);
     }
+}
+
+/* ---- Moving ---- */
+
+size_t gyre__profile_size(const struct gyre__profile *profile) {
+    return sizeof *profile + strlen(profile->host) + 1;
+}
+
+void gyre__profile_copy(struct gyre__profile *copy, const struct gyre__profile *profile,
+                        struct gyre__owner *owner) {
+    memcpy(copy, profile, gyre__profile_size(profile));
+    copy->origin.owner = owner;
+    copy->origin.host = *copy->host ? copy->host : NULL;
+    retain_buckets(copy);
+}
+
+struct gyre__profile *gyre__profile_settle_in(struct gyre__profile **copy,
+                                              struct gyre__conns *conns) {
+    struct gyre__profile *profile = conns->latest_profile;
+    if (profile && is_like(profile, &(*copy)->options, (*copy)->origin)) {
+        release_buckets(*copy);
+        profile->references++;
+        return profile;
+    }
+    profile = *copy;
+    *copy = NULL;
+    profile->loop = conns->loop;
+    profile->conns = conns;
+    profile->references = 1;
+    make_latest(profile);
+    return profile;
 }

@@ -54,6 +54,16 @@ gyre_ns gyre__options_connect_timeout(const gyre_conn_options *options);
 int gyre__profile_get(struct gyre__profile **out, struct gyre__conns *conns,
                       const gyre_conn_options *options, struct gyre__origin origin);
 
+/* A connection that moves takes a copy of its profile along, in memory of this size from malloc. */
+size_t gyre__profile_size(const struct gyre__profile *profile);
+void gyre__profile_copy(struct gyre__profile *copy, const struct gyre__profile *profile,
+                        struct gyre__owner *owner);
+
+/* Gives one reference to a profile of `conns` that is like the copy. If that is the copy itself,
+ * `*copy` becomes NULL; otherwise it is left for the caller to free. */
+struct gyre__profile *gyre__profile_settle_in(struct gyre__profile **copy,
+                                              struct gyre__conns *conns);
+
 /* NULL is ignored. */
 void gyre__profile_release(struct gyre__profile *profile);
 

@@ -138,7 +138,7 @@ static inline bool gyre__stack_discards_input(const struct gyre__stack *stack) {
 
 /* A handshake goes on during a pause, which concerns only on_data. */
 static inline bool gyre__stack_is_held_up(const struct gyre__stack *stack) {
-    return (stack->is_backed_up && !stack->conn->failed) ||
+    return (stack->is_backed_up && !stack->conn->failed) || stack->conn->is_moving ||
            (gyre__stack_is_ready(stack) && !gyre__conn_takes_input(stack->conn));
 }
 

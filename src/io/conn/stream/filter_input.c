@@ -30,7 +30,8 @@ static void start_if_due(struct gyre__stack *stack, struct gyre__layer *layer) {
         return;
     }
     inherit_input(stack, layer);
-    if (layer->bypass > 0 || stack->conn->handle.fd < 0 || !gyre__stack_is_handshaking(stack)) {
+    if (layer->bypass > 0 || stack->conn->handle.fd < 0 || stack->conn->is_moving ||
+        !gyre__stack_is_handshaking(stack)) {
         return;
     }
     void (*on_start)(gyre_layer *) = layer->lent.filter->on_start;

@@ -17,11 +17,11 @@ static inline void gyre__conn_tell(gyre_conn *conn, const char *kind,
 
 /* Runs on_open and on_ready now, as far as they are due. */
 static inline void gyre__conn_announce(gyre_conn *conn) {
-    if (conn->open_due) {
+    if (conn->open_due && !conn->is_moving) {
         conn->open_due = false;
         GYRE__CONN_TELL(conn, on_open);
     }
-    if (conn->ready_due) {
+    if (conn->ready_due && !conn->is_moving) {
         conn->ready_due = false;
         if (gyre__conn_is_open(conn)) {
             GYRE__CONN_TELL(conn, on_ready);

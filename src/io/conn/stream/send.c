@@ -65,7 +65,8 @@ static void take_result(gyre_conn *conn, ssize_t result, gyre_ns now) {
 
 static bool has_more_to_do(const gyre_conn *conn) {
     return conn->queue || gyre__conn_has_unsent(conn) || conn->output != GYRE__OUTPUT_OPEN ||
-           conn->closes_when_idle || !gyre__stack_is_ready(gyre__conn_stack(conn));
+           conn->closes_when_idle || conn->is_moving ||
+           !gyre__stack_is_ready(gyre__conn_stack(conn));
 }
 
 void gyre__conn_sent(struct gyre__handle *handle, ssize_t result) {

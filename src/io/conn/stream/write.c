@@ -129,7 +129,8 @@ gyre_limit gyre_conn_refused_by(const gyre_conn *conn) {
 
 static void give_receipts(gyre_conn *conn, int error) {
     /* Empty pieces are spent at once, so a callback could otherwise keep this going for ever. */
-    for (size_t left = gyre__queue_receipts_due(conn->queue); left > 0; left--) {
+    for (size_t left = gyre__queue_receipts_due(conn->queue); left > 0 && !conn->is_moving;
+         left--) {
         struct gyre__receipt receipt =
             gyre__queue_take_receipt(&conn->queue, gyre__conn_pool(conn));
         gyre__limit_freed(gyre__conns_of(conn));
@@ -140,7 +141,7 @@ static void give_receipts(gyre_conn *conn, int error) {
 
 void gyre__conn_report_output(gyre_conn *conn) {
     give_receipts(conn, 0);
-    if (gyre__conn_has_ended(conn) || !conn->relief_due) {
+    if (gyre__conn_has_ended(conn) || conn->is_moving || !conn->relief_due) {
         return;
     }
     gyre__conn_relieve(conn);
