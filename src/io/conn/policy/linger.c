@@ -56,7 +56,7 @@ void gyre__linger_consider(gyre_conn *conn) {
 
 /* NULL if it has ended meanwhile. */
 static gyre_conn *find(const struct gyre__conns *conns, struct gyre__lingerer member) {
-    struct gyre__handle *handle = gyre__id_find(&conns->loop->handles, member.id);
+    struct gyre__handle *handle = gyre__handle_find(conns->loop, conns->conn_type, member.id);
     return handle && !gyre__conn_has_ended(gyre__conn_of(handle)) ? gyre__conn_of(handle) : NULL;
 }
 
