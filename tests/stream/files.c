@@ -14,6 +14,7 @@
 #include <signal.h>
 #include <stdarg.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -420,6 +421,42 @@ static void a_fetch_that_has_started_stops_with_its_connection(void **state) {
     assert_int_equal(disk.bytes_read, 64 * KIB);
 }
 
+static void a_move_does_not_wait_for_a_fetch(void **state) {
+    struct rig rig;
+    sem_t gate;
+    int fd = begin_cold_file(&rig, state, &gate);
+    gyre_loop *from = rig.loop;
+    rig.loop = new_limited_loop(0);
+    require_ok(gyre_conn_move(rig.conn, rig.loop, NULL));
+    STEP_UNTIL(from, stats_of(from).connections == 0);
+    size_t received = 0;
+    STEP_UNTIL(rig.loop, (received += discard_input(rig.peer.fd)) == 3 * MIB);
+    require_ok(sem_post(&gate));
+    gyre_loop_free(from);
+    close_rig(&rig);
+    close(fd);
+}
+
+/* On the real file system, where the first and last pages stay cached. */
+static void a_file_that_is_partly_cached_arrives_whole(void **state) {
+    struct rig rig;
+    open_rig(&rig, state, (gyre_conn_options){0});
+    FILE *file = tmpfile();
+    require(file != NULL);
+    disk = (struct file_system){0};
+    for (size_t at = 0; at < 4 * MIB; at += 4 * KIB) {
+        require(write(fileno(file), stream_at(at), 4 * KIB) == 4 * KIB);
+    }
+    require(fdatasync(fileno(file)) == 0);
+    require(posix_fadvise(fileno(file), 8 * KIB, 4 * MIB - 16 * KIB, POSIX_FADV_DONTNEED) == 0);
+    write_range(&rig, fileno(file), 60 * KIB);
+    write_stream(&rig, 10);
+    write_range(&rig, fileno(file), 4 * MIB - rig.written);
+    STEP_UNTIL(rig.loop, (peer_receive(&rig.peer, SIZE_MAX), rig.peer.received == 4 * MIB));
+    close_rig(&rig);
+    require(fclose(file) == 0);
+}
+
 static void a_loop_may_be_freed_while_a_file_is_being_fetched(void **state) {
     struct rig rig;
     sem_t gate;
@@ -467,6 +504,8 @@ int main(void) {
         OVER_BOTH(a_cold_file_is_read_by_a_job_and_the_peer_is_not_blamed),
         OVER(TCP, a_connection_may_end_while_its_file_is_being_fetched),
         OVER(TCP, a_fetch_that_has_started_stops_with_its_connection),
+        OVER(TCP, a_move_does_not_wait_for_a_fetch),
+        OVER(TCP, a_file_that_is_partly_cached_arrives_whole),
         OVER(TCP, a_loop_may_be_freed_while_a_file_is_being_fetched),
         OVER(TCP, a_crowd_of_downloads_shares_each_turn),
     };

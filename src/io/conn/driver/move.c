@@ -14,6 +14,7 @@
 #include "io/conn/policy/progress.h"
 #include "io/conn/state/ending.h"
 #include "io/conn/stream/congestion.h"
+#include "io/conn/stream/file.h"
 #include "io/conn/stream/input.h"
 
 #include <stdlib.h>
@@ -139,13 +140,13 @@ static void attempt(gyre_conn *conn) {
         gyre__unlink(&stack->line); /* it queues again over there */
     }
     gyre__limit_forget(conn);
+    gyre__conn_stop_fetching(conn); /* the new loop starts again */
     (void)gyre__handle_want(conns->loop, &conn->handle, 0);
     if (gyre__handle_is_receiving(conns->loop, &conn->handle)) {
         gyre__conn_unsettle(conn);
     }
-    /* A send's result, or the end of a fetch, unsettles it again. */
-    if (conn->handle.unsettled || conn->sender == GYRE__SENDER_SENDING ||
-        conn->sender == GYRE__SENDER_FETCHING) {
+    /* A send's result unsettles it again. */
+    if (conn->handle.unsettled || conn->sender == GYRE__SENDER_SENDING) {
         return;
     }
     if (gyre__loop_hand_over(move->to, &move->message, leave) < 0) {

@@ -20,7 +20,8 @@
 #endif
 
 enum {
-    STRIDE = 64 * 1024,
+    READ_SIZE = 64 * 1024,
+    STRIDE = 256 * 1024,
     FETCH_SIZE = 2 * 1024 * 1024,
 };
 
@@ -54,7 +55,8 @@ ssize_t gyre__file_read(struct gyre__piece *file, void *to, size_t len) {
     return got > 0 ? got : -ENODATA;
 }
 
-/* sendfile cannot be told not to wait, so a byte of each stride stands for the rest. */
+/* sendfile cannot be told not to wait, so a byte of each stride stands for the rest. The kernel
+ * reads ahead and evicts in long runs, and closer samples would add a twentieth to the cost. */
 bool gyre__file_is_ready(struct gyre__piece *file, size_t len) {
     char byte;
     for (size_t at = 0; file->ready == 0; at += STRIDE) {
@@ -97,7 +99,7 @@ static void read_and_forget(void *data) {
     if (fd < 0) {
         return;
     }
-    char bytes[STRIDE];
+    char bytes[READ_SIZE];
     ssize_t got = 1;
     for (uint64_t at = fetch->start; at < fetch->end && got > 0 && !fetch->is_given_up;
          at += (uint64_t)got) {
