@@ -107,7 +107,6 @@ static size_t read_directly(struct gyre__intake *intake, struct gyre__backend *b
     if (result == -EAGAIN || result == -EINTR) {
         return 0;
     }
-    backend->transfers++;
     return deliver(intake, handle, intake->buffer, result);
 }
 

@@ -34,12 +34,6 @@ struct gyre__unsettled {
     size_t spent;   /* of the budget */
 };
 
-/* See gyre__loop_completion_time. */
-struct gyre__clock_reading {
-    gyre_ns time;
-    uint64_t transfers; /* the backend's count at that time; 0 once a callback has run */
-};
-
 /* What the folders above keep for each loop. */
 enum gyre__attachment {
     GYRE__ATTACHED_CONNS,
@@ -75,7 +69,6 @@ struct gyre_loop {
     size_t keepers; /* what keeps the loop alive, besides timers and messages */
 
     struct gyre__clock clock;
-    struct gyre__clock_reading reading;
     struct gyre__mailbox mailbox;
     struct gyre__id_table calls;
     struct gyre__id_table jobs;
@@ -102,16 +95,6 @@ static inline gyre_ns gyre__loop_time_bound(gyre_loop *loop) {
  * before. Any thread. */
 static inline gyre_ns gyre__loop_wall_reached(const gyre_loop *loop) {
     return gyre__clock_wall_reached(&loop->clock, gyre__clock_read_wall(&loop->clock));
-}
-
-/* For a `received` or `sent` hook: a time after its bytes moved and after the last callback. A
- * reading costs half a percent of a small message, so a batch shares one where it can. */
-static inline gyre_ns gyre__loop_completion_time(gyre_loop *loop) {
-    if (loop->reading.transfers != loop->backend->transfers) {
-        loop->reading =
-            (struct gyre__clock_reading){gyre__loop_clock(loop), loop->backend->transfers};
-    }
-    return loop->reading.time;
 }
 
 /* With defaults filled in, and the backend in use. Any thread. */
@@ -270,7 +253,6 @@ static inline void gyre__loop_let_go(gyre_loop *loop) {
     do {                                                                                           \
         struct gyre__timed timed_ = gyre__timed_begin(&(loop)->slow, kind, (gyre_any_fn *)(fn));   \
         statement;                                                                                 \
-        (loop)->reading.transfers = 0;                                                             \
         gyre__timed_end(&timed_);                                                                  \
     } while (0)
 

@@ -172,7 +172,6 @@ WRAP(void, gyre__transport_poll, struct pollfd *probes, size_t count) {
 
 WRAP(int, clock_gettime, clockid_t id, struct timespec *time) {
     static _Thread_local struct timespec last;
-    tally()->clock_readings++;
     if (!in_loop || id != CLOCK_MONOTONIC) {
         return REAL(clock_gettime)(id, time);
     }

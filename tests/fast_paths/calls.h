@@ -20,7 +20,7 @@ struct calls {
     size_t bytes_by_sendfile, bytes_spliced, pipes;
     size_t accepts, shutdowns;
     size_t polls; /* of a batch of lingering sockets */
-    size_t clock_readings, alarm_settings, wake_ups;
+    size_t alarm_settings, wake_ups;
 };
 
 /* Since the last call of start_counting. */

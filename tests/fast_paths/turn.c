@@ -75,38 +75,6 @@ static void a_lone_socket_takes_many_datagrams_in_a_turn(void **state) {
     gyre_loop_free(loop);
 }
 
-static uint64_t bytes_received(const gyre_loop *loop) {
-    gyre_stats stats;
-    gyre_loop_stats(&stats, loop);
-    return stats.bytes_received;
-}
-
-/* A direct read, as on epoll, needs a reading of its own, and so would a callback. */
-static void a_batch_of_completions_shares_a_reading_of_the_clock(void **state) {
-    (void)state;
-    gyre_loop *loop = new_loop(GYRE_CLOCK_MONOTONIC);
-    int peers[CROWD];
-    for (size_t i = 0; i < CROWD; i++) {
-        int ends[2];
-        socket_pair(ends, UNIX);
-        peers[i] = ends[1];
-        require_ok(gyre_conn_adopt(NULL, loop, ends[0], &(gyre_conn_options){0}));
-    }
-    require_ok(gyre_loop_step(loop, 0));
-    for (size_t round = 1; round <= 2; round++) {
-        for (size_t i = 0; i < CROWD; i++) {
-            require(write(peers[i], "x", 1) == 1);
-        }
-        start_counting();
-        STEP_UNTIL(loop, bytes_received(loop) == round * CROWD);
-    }
-    assert_in_range(calls.clock_readings, 1, calls.reads + CROWD / 2);
-    gyre_loop_free(loop);
-    for (size_t i = 0; i < CROWD; i++) {
-        close(peers[i]);
-    }
-}
-
 static void must_not_fire(gyre_loop *loop, gyre_timer *timer) {
     (void)loop;
     (void)timer;
@@ -152,7 +120,6 @@ int main(void) {
         cmocka_unit_test(closing_a_crowd_does_not_enter_the_ring_for_each),
         cmocka_unit_test(a_lone_client_takes_one_accept_and_a_queue_one_turn),
         cmocka_unit_test(a_lone_socket_takes_many_datagrams_in_a_turn),
-        cmocka_unit_test(a_batch_of_completions_shares_a_reading_of_the_clock),
         cmocka_unit_test(putting_a_timer_off_does_not_set_the_alarm_again),
         cmocka_unit_test(a_loop_does_not_wake_itself_for_its_own_posts),
     };

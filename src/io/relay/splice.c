@@ -84,7 +84,7 @@ static void splice_quota(gyre_conn *conn, gyre_conn *other) {
     ssize_t result = fill_pipe(conn);
     if (result > 0) {
         gyre__loop_count_input(gyre__conn_loop(conn), (size_t)result);
-        gyre__conn_count_received(conn, (size_t)result, gyre__conn_now(conn));
+        gyre__conn_count_received(conn, (size_t)result);
         (void)gyre__conn_send(other);
         gyre__conn_unsettle(other);
     }
@@ -93,7 +93,7 @@ static void splice_quota(gyre_conn *conn, gyre_conn *other) {
         gyre__splice_stop(conn); /* a receive also gets past urgent data, where a splice sticks */
     }
     if (result < 0 && result != -EAGAIN && result != -EINTR) {
-        gyre__conn_take_read(conn, NULL, result, gyre__conn_now(conn));
+        gyre__conn_take_read(conn, NULL, result);
     }
 }
 

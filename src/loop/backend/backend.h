@@ -51,8 +51,7 @@ struct gyre__event {
 struct gyre__backend {
     const struct gyre__backend_ops *ops;
     const struct gyre__id_table *handles;
-    int fd;             /* with the `embedded` option, readable while there are completions */
-    uint64_t transfers; /* goes up when bytes may have moved, before `received` or `sent` says so */
+    int fd; /* with the `embedded` option, readable while there are completions */
     struct gyre__input_limits limits;
 };
 
@@ -97,8 +96,7 @@ struct gyre__backend_ops {
 };
 
 /* A send that makes the system call itself. */
-void gyre__send_directly(struct gyre__backend *backend, struct gyre__handle *handle,
-                         const struct iovec *pieces, size_t count);
+void gyre__send_directly(struct gyre__handle *handle, const struct iovec *pieces, size_t count);
 
 /* `options` has its defaults filled in. The caller sets `limits` before it uses the backend. */
 int gyre__uring_open(struct gyre__backend **out, const struct gyre__id_table *handles,

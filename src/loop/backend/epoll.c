@@ -58,8 +58,9 @@ static int update(struct gyre__backend *backend, struct gyre__handle *handle) {
 
 static void send_now(struct gyre__backend *backend, struct gyre__handle *handle,
                      const struct iovec *pieces, size_t count, bool may_batch) {
+    (void)backend;
     (void)may_batch;
-    gyre__send_directly(backend, handle, pieces, count);
+    gyre__send_directly(handle, pieces, count);
 }
 
 static void forget(struct gyre__backend *backend, struct gyre__handle *handle) {

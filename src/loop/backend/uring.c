@@ -75,7 +75,6 @@ static bool sort_out(struct gyre__uring *uring, struct gyre__completion completi
 /* Empties the ring, overflow included. False if memory ran out; the rest then waits there. */
 static bool reap(struct gyre__uring *uring, bool may_report) {
     struct gyre__ring *ring = &uring->ring;
-    uring->base.transfers++;
     while (may_report && uring->sends.count > 0) {
         report_send(uring, gyre__completions_pop(&uring->sends));
     }
@@ -90,7 +89,6 @@ static bool reap(struct gyre__uring *uring, bool may_report) {
             return true;
         }
         gyre__ring_wait(ring, 0);
-        uring->base.transfers++;
     }
 }
 
@@ -137,7 +135,6 @@ static int wait_for_completions(struct gyre__backend *backend, gyre_ns timeout) 
     }
     int error = collect(uring);
     uring->reportable = uring->events.count;
-    backend->transfers++; /* an embedded ring also receives while it is being emptied */
     return error;
 }
 

@@ -166,7 +166,7 @@ void gyre__uring_send(struct gyre__backend *backend, struct gyre__handle *handle
                       const struct iovec *pieces, size_t count, bool may_batch) {
     struct gyre__uring *uring = gyre__uring_of(backend);
     if (!may_batch) {
-        gyre__send_directly(backend, handle, pieces, count);
+        gyre__send_directly(handle, pieces, count);
         return;
     }
     const int flags = MSG_DONTWAIT | MSG_NOSIGNAL;

@@ -123,7 +123,8 @@ void gyre__progress_restart(gyre_conn *conn) {
     gyre__progress_sync(conn);
 }
 
-void gyre__progress_received(gyre_conn *conn, size_t len, gyre_ns now) {
+void gyre__progress_received(gyre_conn *conn, size_t len) {
+    gyre_ns now = gyre__conn_now(conn);
     note_input(conn, now);
     if (!conn->parts) {
         return;
@@ -170,7 +171,8 @@ static void add_to_kernel(gyre_conn *conn, size_t len) {
     conn->in_kernel += (uint32_t)gyre__lesser(len, UINT32_MAX - conn->in_kernel);
 }
 
-void gyre__progress_sent(gyre_conn *conn, size_t len, gyre_ns now) {
+void gyre__progress_sent(gyre_conn *conn, size_t len) {
+    gyre_ns now = gyre__conn_now(conn);
     const struct gyre__transport *transport = gyre__conn_transport(conn);
     conn->since[GYRE_TIMEOUT_IDLE] = now;
     conn->backlogged = gyre__conn_has_unsent(conn) && gyre__stack_is_ready(gyre__conn_stack(conn));

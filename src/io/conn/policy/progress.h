@@ -55,11 +55,11 @@ static inline void gyre__progress_sync(gyre_conn *conn) {
 }
 
 /* `len` bytes, or with 0 an EOF, have arrived. */
-void gyre__progress_received(gyre_conn *conn, size_t len, gyre_ns now);
+void gyre__progress_received(gyre_conn *conn, size_t len);
 
 /* A send is about to start; the kernel has taken `len` bytes of it; the FIN has been sent. */
 void gyre__progress_sending(gyre_conn *conn);
-void gyre__progress_sent(gyre_conn *conn, size_t len, gyre_ns now);
+void gyre__progress_sent(gyre_conn *conn, size_t len);
 void gyre__progress_sent_fin(gyre_conn *conn);
 
 /* The output has been waiting for a disk, which is not the peer's fault. */

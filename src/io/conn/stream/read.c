@@ -6,10 +6,10 @@
 #include "io/conn/stream/filter_input.h"
 #include "io/conn/stream/input.h"
 
-void gyre__conn_count_received(gyre_conn *conn, size_t len, gyre_ns now) {
+void gyre__conn_count_received(gyre_conn *conn, size_t len) {
     gyre__count_up(&gyre__conns_of(conn)->bytes_received, len);
     conn->bytes_received += len;
-    gyre__progress_received(conn, len, now);
+    gyre__progress_received(conn, len);
     if (conn->closes_when_idle || gyre__conn_owner_has_news(conn)) {
         gyre__conn_unsettle(conn);
     }
@@ -24,8 +24,8 @@ static void pass_up(gyre_conn *conn, const void *bytes, size_t len) {
 }
 
 /* After a failure the kernel gives EOF whether the peer sent one or not. */
-static void note_end(gyre_conn *conn, gyre_ns now) {
-    gyre__progress_received(conn, 0, now);
+static void note_end(gyre_conn *conn) {
+    gyre__progress_received(conn, 0);
     if (conn->input == GYRE__INPUT_OPEN && (conn->failed || conn->resets)) {
         GYRE__MOVE(conn, input, GYRE__INPUT_BROKEN);
     } else if (conn->input == GYRE__INPUT_OPEN) {
@@ -35,15 +35,15 @@ static void note_end(gyre_conn *conn, gyre_ns now) {
     gyre__conn_unsettle(conn);
 }
 
-void gyre__conn_take_read(gyre_conn *conn, const void *bytes, ssize_t result, gyre_ns now) {
+void gyre__conn_take_read(gyre_conn *conn, const void *bytes, ssize_t result) {
     if (result < 0) {
         gyre__conn_fail(conn, (int)result);
     }
     if (result <= 0) {
-        note_end(conn, now);
+        note_end(conn);
         return;
     }
-    gyre__conn_count_received(conn, (size_t)result, now);
+    gyre__conn_count_received(conn, (size_t)result);
     gyre__conn_announce(conn);
     pass_up(conn, bytes, (size_t)result);
 }
@@ -51,8 +51,7 @@ void gyre__conn_take_read(gyre_conn *conn, const void *bytes, ssize_t result, gy
 void gyre__conn_received(struct gyre__handle *handle, const void *bytes, ssize_t result) {
     gyre_conn *conn = gyre__conn_of(handle);
     if (conn->life != GYRE__LIFE_GONE) {
-        gyre__conn_take_read(conn, bytes, result,
-                             gyre__loop_completion_time(gyre__conn_loop(conn)));
+        gyre__conn_take_read(conn, bytes, result);
     }
 }
 
@@ -93,7 +92,7 @@ void gyre__conn_readable(gyre_conn *conn) {
         gyre__loop_count_input(loop, (size_t)result);
     }
     if (result != -EAGAIN && result != -EINTR) {
-        gyre__conn_take_read(conn, gyre__conns_of(conn)->scratch, result, gyre__conn_now(conn));
+        gyre__conn_take_read(conn, gyre__conns_of(conn)->scratch, result);
     }
 }
 

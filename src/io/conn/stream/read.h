@@ -9,10 +9,10 @@ void gyre__conn_received(struct gyre__handle *handle, const void *bytes, ssize_t
 void gyre__conn_readable(gyre_conn *conn);
 
 /* Acts on the result of a read, whoever made it. */
-void gyre__conn_take_read(gyre_conn *conn, const void *bytes, ssize_t result, gyre_ns now);
+void gyre__conn_take_read(gyre_conn *conn, const void *bytes, ssize_t result);
 
 /* Counts `len` bytes as having left the socket. */
-void gyre__conn_count_received(gyre_conn *conn, size_t len, gyre_ns now);
+void gyre__conn_count_received(gyre_conn *conn, size_t len);
 
 /* Keeps what the kernel still has for a connection that has ended, for on_close to see. */
 void gyre__conn_rescue_input(gyre_conn *conn);

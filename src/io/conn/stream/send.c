@@ -34,7 +34,7 @@ static void send_failed(gyre_conn *conn, int error) {
     }
 }
 
-static void count_sent(gyre_conn *conn, size_t len, gyre_ns now) {
+static void count_sent(gyre_conn *conn, size_t len) {
     struct gyre__stack *stack = gyre__conn_stack(conn);
     gyre__count_up(&gyre__conns_of(conn)->bytes_sent, len);
     conn->bytes_sent += len;
@@ -43,10 +43,10 @@ static void count_sent(gyre_conn *conn, size_t len, gyre_ns now) {
     } else {
         gyre__conn_output_sent(conn, len);
     }
-    gyre__progress_sent(conn, len, now);
+    gyre__progress_sent(conn, len);
 }
 
-static void take_result(gyre_conn *conn, ssize_t result, gyre_ns now) {
+static void take_result(gyre_conn *conn, ssize_t result) {
     if (result == -EPIPE && gyre__stack_spare_last_words(gyre__conn_stack(conn))) {
         result = 0;
     }
@@ -55,7 +55,7 @@ static void take_result(gyre_conn *conn, ssize_t result, gyre_ns now) {
         send_failed(conn, (int)result);
     }
     if (result > 0) {
-        count_sent(conn, (size_t)result, now);
+        count_sent(conn, (size_t)result);
     }
     if (gyre__bandwidth_is_limited(conn, GYRE__OUT)) {
         gyre__bandwidth_spend(conn, GYRE__OUT, result > 0 ? (size_t)result : 0,
@@ -74,7 +74,7 @@ void gyre__conn_sent(struct gyre__handle *handle, ssize_t result) {
     if (conn->life == GYRE__LIFE_GONE) {
         return;
     }
-    take_result(conn, result, gyre__loop_completion_time(gyre__conn_loop(conn)));
+    take_result(conn, result);
     if (has_more_to_do(conn) || gyre__conn_has_ended(conn)) {
         gyre__handle_unsettle(gyre__conn_loop(conn), handle);
     }
@@ -88,7 +88,7 @@ static void begin_send(gyre_conn *conn) {
 }
 
 static size_t end_send(gyre_conn *conn, ssize_t result) {
-    take_result(conn, result, gyre__conn_now(conn));
+    take_result(conn, result);
     gyre__conn_unsettle(conn);
     return result > 0 ? (size_t)result : 0;
 }
