@@ -104,13 +104,6 @@ static void follow_up_sending(gyre_conn *conn) {
 
 /* ---- Settling ---- */
 
-/* Most connections that are unsettled have only been written to. */
-static bool may_have_news(const gyre_conn *conn) {
-    return conn->open_due || conn->ready_due || conn->offer_due || conn->relief_due ||
-           conn->inbox || conn->input != GYRE__INPUT_OPEN || gyre__conn_stack(conn) ||
-           gyre__queue_has_receipt_due(conn->queue) || gyre__conn_owner_has_news(conn);
-}
-
 static void tell_news(gyre_conn *conn) {
     gyre__conn_announce(conn);
     gyre__conn_report_output(conn);
@@ -134,9 +127,7 @@ static void run_on_flush(gyre_conn *conn) {
 
 /* Whatever ends the connection in here also unsettles it for the next pass. */
 static void bring_up_to_date(gyre_conn *conn) {
-    if (may_have_news(conn)) {
-        tell_news(conn);
-    }
+    tell_news(conn);
     if (!gyre_timer_pending(&conn->timer) &&
         !conn->is_moving) { /* or else nothing can have run out */
         gyre__conn_act_on_timeouts(conn);

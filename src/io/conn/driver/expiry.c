@@ -49,9 +49,6 @@ void gyre__conn_act_on_timeouts(gyre_conn *conn) {
 
 void gyre__conn_set_timer(gyre_conn *conn) {
     gyre__progress_sync(conn);
-    if (gyre__timeout_timer_will_do(conn)) {
-        return;
-    }
     if (conn->cause == GYRE__END_CUT && gyre__timeout_awaits_delivery(conn)) {
         look_for_delivery(conn);
     }

@@ -37,7 +37,7 @@ static struct expiry after(gyre_ns since, gyre_ns length) {
 
 /* A length of 0 is a default that applies only to a peer that has left something undone. A
  * handler's peer may be waiting for anything, so its EOF starts nothing. */
-static gyre_ns period_length(const gyre_conn *conn, gyre_timeout which) {
+static inline gyre_ns period_length(const gyre_conn *conn, gyre_timeout which) {
     gyre_ns length = gyre__lengths_of(conn)->period[which];
     if (length != 0) {
         return length;
@@ -51,7 +51,7 @@ static gyre_ns period_length(const gyre_conn *conn, gyre_timeout which) {
     return is_within_message ? SILENCE_WITHIN_MESSAGE : GYRE_NEVER;
 }
 
-static struct expiry period_expiry(const gyre_conn *conn, gyre_timeout which) {
+static inline struct expiry period_expiry(const gyre_conn *conn, gyre_timeout which) {
     gyre_ns length = period_length(conn, which);
     return length != GYRE_NEVER && gyre__period_runs(conn, which)
                ? after(conn->since[which], length)
@@ -131,8 +131,8 @@ static gyre_ns until_next_look(const gyre_conn *conn, gyre_ns now) {
 
 /* Rounds up to a power of two within the slack, so that many connections share each wake-up. */
 static gyre_ns with_slack(const gyre_conn *conn, struct expiry expiry) {
-    gyre_ns slack = slack_for(conn, expiry.length);
-    if (slack == 0 || expiry.at == GYRE_NEVER) {
+    gyre_ns slack = expiry.at == GYRE_NEVER ? 0 : slack_for(conn, expiry.length);
+    if (slack == 0) {
         return expiry.at;
     }
     gyre_ns step = INT64_C(1) << (63 - __builtin_clzll((uint64_t)slack));
@@ -159,9 +159,9 @@ static gyre_ns next_rare_expiry(const gyre_conn *conn) {
 gyre_ns gyre__timeout_next(const gyre_conn *conn) {
     gyre_ns now = gyre_loop_now(gyre__conn_loop(conn));
     gyre_ns next = gyre__ns_min(linger_end(conn), next_look(conn, now));
-    for (gyre_timeout which = GYRE_TIMEOUT_IDLE; which <= GYRE_TIMEOUT_WRITE; which++) {
-        next = gyre__ns_min(next, with_slack(conn, period_expiry(conn, which)));
-    }
+    next = gyre__ns_min(next, with_slack(conn, period_expiry(conn, GYRE_TIMEOUT_IDLE)));
+    next = gyre__ns_min(next, with_slack(conn, period_expiry(conn, GYRE_TIMEOUT_READ)));
+    next = gyre__ns_min(next, with_slack(conn, period_expiry(conn, GYRE_TIMEOUT_WRITE)));
     if (conn->parts) {
         next = gyre__ns_min(next, next_rare_expiry(conn));
     }
@@ -169,36 +169,6 @@ gyre_ns gyre__timeout_next(const gyre_conn *conn) {
         next = gyre__ns_min(next, gyre__timeout_first_request_end(conn));
     }
     return next;
-}
-
-/* Whether only the three periods and the deadline can be running. */
-static bool has_only_usual_timeouts(const gyre_conn *conn) {
-    const gyre_conn_options *options = gyre__conn_options(conn);
-    return gyre__conn_is_open(conn) && conn->input == GYRE__INPUT_OPEN &&
-           conn->sender != GYRE__SENDER_BLOCKED && !conn->closes_when_idle &&
-           !gyre__conn_is_paced(conn) && conn->handle.fd >= 0 &&
-           gyre__stack_is_ready(gyre__conn_stack(conn)) && options->min_read_rate == 0 &&
-           options->min_write_rate == 0;
-}
-
-/* The next expiry mostly moves by less than its slack. This takes every period to be running, which
- * at worst leaves the timer early. */
-bool gyre__timeout_timer_will_do(const gyre_conn *conn) {
-    if (!gyre_timer_pending(&conn->timer) || !has_only_usual_timeouts(conn)) {
-        return false;
-    }
-    gyre_ns earliest = deadline_of(conn);
-    gyre_ns latest = earliest;
-    for (gyre_timeout which = GYRE_TIMEOUT_IDLE; which <= GYRE_TIMEOUT_WRITE; which++) {
-        gyre_ns length = period_length(conn, which);
-        if (length != GYRE_NEVER) {
-            gyre_ns at = gyre__ns_after(conn->since[which], length);
-            earliest = gyre__ns_min(earliest, at);
-            latest = gyre__ns_min(latest, gyre__ns_after(at, slack_for(conn, length)));
-        }
-    }
-    gyre_ns set_for = gyre__timer_deadline(&conn->timer);
-    return earliest <= set_for && set_for <= latest;
 }
 
 /* ---- Verdicts ---- */

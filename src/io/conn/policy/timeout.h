@@ -23,9 +23,6 @@ static inline bool gyre__timeout_awaits_delivery(const gyre_conn *conn) {
                                                 (conn->output == GYRE__OUTPUT_CUT && !conn->queue));
 }
 
-/* A quick answer for a busy connection: true if its timer can stay as it is. */
-bool gyre__timeout_timer_will_do(const gyre_conn *conn);
-
 /* When the timer should fire next, or GYRE_NEVER. */
 gyre_ns gyre__timeout_next(const gyre_conn *conn);
 

@@ -140,7 +140,9 @@ static void give_receipts(gyre_conn *conn, int error) {
 }
 
 void gyre__conn_report_output(gyre_conn *conn) {
-    give_receipts(conn, 0);
+    if (gyre__queue_has_receipt_due(conn->queue)) {
+        give_receipts(conn, 0);
+    }
     if (gyre__conn_has_ended(conn) || conn->is_moving || !conn->relief_due) {
         return;
     }
