@@ -264,6 +264,33 @@ static void no_other_accept_is_followed_by_a_read(void **state) {
     end(&scene);
 }
 
+static size_t pass_up(gyre_layer *layer, const void *bytes, size_t len) {
+    gyre_layer_deliver(layer, bytes, len);
+    return len;
+}
+
+static void first_reads_pass_filters_and_keep_to_a_turns_batch(void **state) {
+    (void)state;
+    static const gyre_filter filter = {.on_input = pass_up};
+    struct scene scene;
+    begin(&scene, GYRE_CLOCK_MONOTONIC);
+    gyre_conn_options options = {
+        .on_data = answer_request, .on_close = count_done, .context = &scene, .filters = {&filter}};
+    require_ok(gyre_listen(&scene.listener, scene.loop, "127.0.0.1:0", &options,
+                           &(gyre_listen_options){.defer_accept = true}));
+    connect_peers(&scene, CROWD);
+    for (size_t i = 0; i < CROWD; i++) {
+        require(peer_send(&scene.peers[i], 16 * KIB) == 16 * KIB);
+    }
+    start_counting();
+    STEP_UNTIL(scene.loop, calls.reads > 0);
+    assert_in_range(calls.bytes_read, 1, (320 + 16) * KIB);
+    STEP_UNTIL(scene.loop, scene.answered == CROWD);
+    hang_up(&scene);
+    expect_whole_replies(&scene);
+    end(&scene);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_crowds_eofs_are_polled_for_together),
@@ -277,6 +304,7 @@ int main(void) {
         cmocka_unit_test(scarce_descriptors_do_not_wait_for_a_poll),
         cmocka_unit_test(a_deferred_accept_is_read_in_the_same_turn),
         cmocka_unit_test(no_other_accept_is_followed_by_a_read),
+        cmocka_unit_test(first_reads_pass_filters_and_keep_to_a_turns_batch),
     };
     return RUN_SUITE(tests);
 }
