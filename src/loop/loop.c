@@ -6,6 +6,11 @@
 #include <stdlib.h>
 #include <strings.h>
 
+enum {
+    FILE_THREADS = 16,
+    SYNC_THREADS = 128, /* a sync mostly sleeps, and a disk commits many at once */
+};
+
 static void fill_defaults(gyre_loop_options *options) {
     options->tick = options->tick ? options->tick : GYRE_MS(1);
     options->max_posts = options->max_posts ? options->max_posts : SIZE_MAX;
@@ -63,6 +68,13 @@ static int open_backend(gyre_loop *loop) {
     return gyre__epoll_open(&loop->backend, &loop->handles);
 }
 
+static void init_pools(gyre_loop *loop) {
+    struct gyre__pool *pools = loop->pools;
+    gyre__pool_init(&pools[GYRE__POOL_JOBS], &loop->mailbox, "gyre-job", loop->options.job_threads);
+    gyre__pool_init(&pools[GYRE__POOL_FILES], &loop->mailbox, "gyre-file", FILE_THREADS);
+    gyre__pool_init(&pools[GYRE__POOL_SYNCED_FILES], &loop->mailbox, "gyre-file", SYNC_THREADS);
+}
+
 int gyre_loop_new(gyre_loop **out, const gyre_loop_options *options) {
     gyre_loop_options chosen = options ? *options : (gyre_loop_options){0};
     fill_defaults(&chosen);
@@ -86,7 +98,7 @@ int gyre_loop_new(gyre_loop **out, const gyre_loop_options *options) {
         free(loop);
         return error;
     }
-    gyre__pool_init(&loop->job_pool, loop, chosen.job_threads);
+    init_pools(loop);
     error = gyre__mailbox_open(loop);
     if (error == 0) {
         error = gyre__intake_open(&loop->intake, loop->backend, &chosen);
@@ -117,9 +129,11 @@ static void deliver_all_messages(gyre_loop *loop) {
 static void finish_messages_and_jobs(gyre_loop *loop) {
     gyre__mailbox_refuse_posts(&loop->mailbox);
     loop->freeing = true;
-    gyre__pool_end(&loop->job_pool);
+    gyre__pool_cancel_all(&loop->pools[GYRE__POOL_JOBS]);
     deliver_all_messages(loop); /* first, as a running job may be waiting for its post */
-    gyre__pool_join(&loop->job_pool);
+    for (size_t i = 0; i < GYRE__POOLS; i++) {
+        gyre__pool_join(&loop->pools[i]);
+    }
     deliver_all_messages(loop);
 }
 
@@ -129,6 +143,11 @@ static void end_handles(gyre_loop *loop) {
     for (uint32_t cursor = 0; (handle = gyre__handle_next(loop, NULL, &cursor));) {
         if (handle->type->teardown) {
             handle->type->teardown(handle);
+        }
+    }
+    for (uint32_t cursor = 0; (handle = gyre__handle_next(loop, NULL, &cursor));) {
+        if (handle->type->late_teardown) {
+            handle->type->late_teardown(handle);
         }
     }
     gyre__calls_clear(loop);
@@ -160,7 +179,9 @@ void gyre__loop_end(gyre_loop *loop) {
 
 void gyre__loop_destroy(gyre_loop *loop) {
     discard_handles(loop);
-    gyre__pool_destroy(&loop->job_pool);
+    for (size_t i = 0; i < GYRE__POOLS; i++) {
+        gyre__pool_destroy(&loop->pools[i]);
+    }
     gyre__clock_close(&loop->clock);
     gyre__mailbox_close(&loop->mailbox);
     gyre__intake_close(&loop->intake);

@@ -72,7 +72,8 @@ struct gyre_loop {
     struct gyre__mailbox mailbox;
     struct gyre__id_table calls;
     struct gyre__id_table jobs;
-    struct gyre__pool job_pool;
+    size_t foreground_jobs; /* until their `done` */
+    struct gyre__pool pools[GYRE__POOLS];
     struct gyre__turn_stats stats;
     struct gyre__timers timers;
 };
@@ -204,6 +205,12 @@ static inline bool gyre__loop_has_ended(const gyre_loop *loop) {
 int gyre__loop_hand_over(gyre_loop *loop, struct gyre__message *message,
                          void (*accepted)(struct gyre__message *message));
 
+/* See gyre__pool_submit. */
+static inline int gyre__loop_submit(gyre_loop *loop, enum gyre__pool_kind pool,
+                                    struct gyre__work *work) {
+    return gyre__pool_submit(&loop->pools[pool], work);
+}
+
 /* Has the loop take a turn. Any thread. */
 static inline void gyre__loop_wake(gyre_loop *loop) {
     gyre__mailbox_wake(&loop->mailbox);
@@ -220,7 +227,7 @@ static inline bool gyre__loop_has_messages(const gyre_loop *loop) {
 
 /* Background jobs do not count. */
 static inline bool gyre__loop_has_posts_or_jobs(const gyre_loop *loop) {
-    return loop->mailbox.posts > 0 || loop->job_pool.foreground_jobs > 0;
+    return loop->mailbox.posts > 0 || loop->foreground_jobs > 0;
 }
 
 /* Unless a message is waiting, makes gyre_loop_post give -ECANCELED from now on, and is true. */

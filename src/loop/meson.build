@@ -16,6 +16,7 @@ gyre_sources += files(
   'handle.c',
   'inspect.c',
   'intake.c',
+  'job.c',
   'loop.c',
   'mailbox.c',
   'pool.c',

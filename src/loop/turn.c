@@ -76,7 +76,7 @@ void gyre__loop_await_owner(gyre_loop *loop, struct gyre__message *message) {
 
 static int take_ownership(gyre_loop *loop) {
     bool lost_workers =
-        loop->job_pool.thread_count > 0 && gyre__fork_guard_was_inherited(&loop->fork_guard);
+        loop->pools[GYRE__POOL_JOBS].thread_count > 0 && gyre__fork_guard_was_inherited(&loop->fork_guard);
     if (lost_workers || !gyre__fork_guard_take(&loop->fork_guard)) {
         return -EPERM;
     }

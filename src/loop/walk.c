@@ -1,5 +1,6 @@
 /* gyre_loop_walk. */
 #include "base/invalid.h"
+#include "loop/job.h"
 #include "loop/loop.h"
 
 #include <errno.h>

@@ -64,9 +64,11 @@ struct gyre__handle_type {
      * another call, once the send's result is in, may move more. */
     bool (*flush)(struct gyre__handle *handle);
 
-    /* The loop is being freed. Every `teardown` runs, and may run user callbacks; then every
-     * handle that is left gets `discard`, which may not. The backend is gone by then. */
+    /* The loop is being freed. Every `teardown` runs and then every `late_teardown`, and both may
+     * run user callbacks. Then every handle that is left gets `discard`, which may not. The backend
+     * is gone before all three. */
     void (*teardown)(struct gyre__handle *handle);
+    void (*late_teardown)(struct gyre__handle *handle);
     void (*discard)(struct gyre__handle *handle);
 };
 
