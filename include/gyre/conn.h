@@ -213,7 +213,7 @@ GYRE_API GYRE_MUST_CHECK int gyre_conn_relay(gyre_conn *one, gyre_conn *other);
  * runs instead, on either loop; the reason is GYRE_CLOSE_LOOP_FREED if one of them ended first. So
  * take it off this loop's lists now, and put it on the other's in on_moved.
  * -EBUSY: it is relayed, connecting or moving already. -EPIPE: it is closing or closed.
- * -ECANCELED: `to` has ended. -EINVAL: `to` has another kind of clock. */
+ * -ECANCELED: `to` has ended. -EINVAL: it is a file, or `to` has another kind of clock. */
 GYRE_API GYRE_MUST_CHECK int gyre_conn_move(gyre_conn *conn, gyre_loop *to,
                                             void (*on_moved)(gyre_conn *conn));
 

@@ -9,6 +9,7 @@
 #include <gyre/bytes.h>
 #include <gyre/cache.h>
 #include <gyre/conn.h>
+#include <gyre/file.h>
 #include <gyre/filter.h>
 #include <gyre/group.h>
 #include <gyre/handover.h>

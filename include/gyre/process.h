@@ -100,7 +100,11 @@ GYRE_API void gyre_process_detach(gyre_process *process);
  *
  * A reading end refuses writes, and closes once its EOF has been passed on. A writing end closes
  * after its shutdown, or with -EPIPE when its reader has gone. Neither lingers or can be reset.
- * -EBADF, -ENOTTY: `fd` is neither. -EINVAL: as for gyre_connect. */
+ *
+ * Standard input and output work however they are supplied. A file or /dev/null is treated as by
+ * gyre_conn_adopt_file. A stream socket on descriptor 0, 1 or 2 is treated as a named pipe that
+ * goes one way. Standard output and error are not read unless the options have an on_data.
+ * -EBADF, -ENOTTY: `fd` is none of these. -EINVAL: as for gyre_connect. */
 GYRE_API int gyre_conn_adopt_pipe(gyre_conn **out, gyre_loop *loop, int fd,
                                   const gyre_conn_options *conn);
 

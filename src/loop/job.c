@@ -53,8 +53,10 @@ int gyre_job_start(uint64_t *id, gyre_loop *loop, gyre_job_work_fn *work, gyre_j
     if (!job) {
         return -ENOMEM;
     }
-    *job = (struct job){
-        .item = {.completion.deliver = complete, .run = run}, .work = work, .done = done, .data = data};
+    *job = (struct job){.item = {.completion.deliver = complete, .run = run},
+                        .work = work,
+                        .done = done,
+                        .data = data};
     int error = gyre__id_add(&job->id, &loop->jobs, job);
     if (error == 0) {
         error = gyre__pool_submit(&loop->pools[GYRE__POOL_JOBS], &job->item);

@@ -75,8 +75,8 @@ void gyre__loop_await_owner(gyre_loop *loop, struct gyre__message *message) {
 }
 
 static int take_ownership(gyre_loop *loop) {
-    bool lost_workers =
-        loop->pools[GYRE__POOL_JOBS].thread_count > 0 && gyre__fork_guard_was_inherited(&loop->fork_guard);
+    bool lost_workers = loop->pools[GYRE__POOL_JOBS].thread_count > 0 &&
+                        gyre__fork_guard_was_inherited(&loop->fork_guard);
     if (lost_workers || !gyre__fork_guard_take(&loop->fork_guard)) {
         return -EPERM;
     }

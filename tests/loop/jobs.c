@@ -1,5 +1,5 @@
 /* The worker pool. */
-#include "loop/pool.h"
+#include "loop/job.h"
 #include "loop/probe.h"
 
 #include <errno.h>

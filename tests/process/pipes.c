@@ -147,10 +147,10 @@ static void a_terminal_that_hangs_up_on_blocked_output_ends(void **state) {
 static void anything_else_is_refused(void **state) {
     (void)state;
     gyre_loop *loop = new_loop(GYRE_CLOCK_VIRTUAL);
-    int null = open("/dev/null", O_RDONLY);
-    assert_int_equal(gyre_conn_adopt_pipe(NULL, loop, null, &(gyre_conn_options){0}), -ENOTTY);
-    close(null);
-    assert_int_equal(gyre_conn_adopt_pipe(NULL, loop, null, &(gyre_conn_options){0}), -EBADF);
+    int folder = open("/", O_RDONLY);
+    assert_int_equal(gyre_conn_adopt_pipe(NULL, loop, folder, &(gyre_conn_options){0}), -ENOTTY);
+    close(folder);
+    assert_int_equal(gyre_conn_adopt_pipe(NULL, loop, folder, &(gyre_conn_options){0}), -EBADF);
     gyre_loop_free(loop);
 }
 

@@ -1,7 +1,9 @@
 gyre_sources += files(
+  'driver/adopt_file.c',
   'driver/call.c',
   'driver/connect.c',
   'driver/conns.c',
+  'driver/disk.c',
   'driver/driver.c',
   'driver/expiry.c',
   'driver/facts.c',
@@ -20,6 +22,7 @@ gyre_sources += files(
   'state/parts.c',
   'state/profile.c',
   'stream/congestion.c',
+  'stream/disk.c',
   'stream/file.c',
   'stream/filter.c',
   'stream/filter_input.c',

@@ -4,8 +4,9 @@
 #include "io/process/launch.h"
 #include "loop/loop.h"
 #include "loop/reminder.h"
-#include <errno.h>
 
+#include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/syscall.h>
@@ -223,7 +224,8 @@ static int start(gyre_process *process, const gyre_spawn_options *options) {
         if (error != 0) {
             gyre__conn_unprepare(pipes[i]);
         } else if (pipes[i]) {
-            gyre__conn_open_pipe(pipes[i], launched.pipes[i]);
+            gyre__conn_open_pipe(pipes[i], launched.pipes[i],
+                                 i == STDIN_FILENO ? O_WRONLY : O_RDONLY);
             process->pipes[i] = gyre_conn_id(pipes[i]);
         }
     }

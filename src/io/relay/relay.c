@@ -68,11 +68,12 @@ static void splice_input(gyre_conn *conn) {
 /* ---- Endings ---- */
 
 /* An EOF without the filters' last words is all that a Unix socket has for a reset. Over TCP many
- * peers just leave them out, so there it is passed on as it came. */
-static bool eof_is_a_cut(const gyre_conn *conn) {
+ * peers just leave them out, so there it is passed on as it came. A file has no peer to judge that,
+ * and its clean end would vouch for the upload. */
+static bool eof_is_a_cut(const gyre_conn *conn, const gyre_conn *other) {
     const struct gyre__stack *stack = gyre__conn_stack(conn);
-    return stack && (stack->is_truncated ||
-                     (stack->may_be_truncated && !gyre__conn_transport(conn)->can_reset));
+    bool can_pass_doubt = gyre__conn_transport(conn)->can_reset && !gyre__conn_is_on_disk(other);
+    return stack && (stack->is_truncated || (stack->may_be_truncated && !can_pass_doubt));
 }
 
 static void pass_eof(gyre_conn *conn) {
@@ -81,7 +82,7 @@ static void pass_eof(gyre_conn *conn) {
         return;
     }
     gyre__conn_handler(conn)->is_half_closed = gyre__conn_handler(other)->is_half_closed = true;
-    if (eof_is_a_cut(conn)) {
+    if (eof_is_a_cut(conn, other)) {
         gyre__splice_stop(other);
         gyre__conn_cut(other);
         return;

@@ -22,14 +22,15 @@ static struct gyre__relay_side *side_of(const gyre_conn *conn) {
     return GYRE__OWNER(gyre__conn_handler(conn), struct gyre__relay_side, handler);
 }
 
-static bool is_plain_socket(const gyre_conn *conn) {
+static bool is_plain(const gyre_conn *conn) {
     return gyre__conn_is_open(conn) && conn->handle.fd >= 0 &&
-           gyre__conn_transport(conn)->splice_in && gyre__stack_is_plain(gyre__conn_stack(conn));
+           gyre__stack_is_plain(gyre__conn_stack(conn));
 }
 
 static bool can_splice(const gyre_conn *conn) {
     const gyre_conn *other = gyre__relay_other(conn);
-    return other && is_plain_socket(conn) && is_plain_socket(other) &&
+    return other && is_plain(conn) && gyre__conn_transport(conn)->splice_in && is_plain(other) &&
+           (gyre__conn_transport(other)->is_socket || gyre__conn_is_on_disk(other)) &&
            other->output == GYRE__OUTPUT_OPEN && !other->failed &&
            !gyre__bandwidth_is_limited(conn, GYRE__IN) &&
            !gyre__bandwidth_is_limited(other, GYRE__OUT) &&

@@ -1,4 +1,4 @@
-/* A relay's bulk goes from socket to socket through a pipe, without being copied. */
+/* A relay's bulk goes from a socket to a socket or a file through a pipe, without being copied. */
 #ifndef GYRE_IO_RELAY_SPLICE_H
 #define GYRE_IO_RELAY_SPLICE_H
 

@@ -7,18 +7,15 @@
  * A loop looks at itself after each turn. When it declares itself idle, it notes how many messages
  * it has ever been sent. A sender is busy until its message is counted, so if all the loops have
  * declared and no count has moved, no work is on its way between them either. */
+#include "io/conn/driver/conns.h"
 #include "io/server/group.h"
-
-#include <gyre/stats.h>
 
 /* After the timeout a loop still serves the others while they reset their connections. This bounds
  * its wait for one that is stuck. */
 #define LONGEST_OVERTIME GYRE_SEC(1)
 
 static bool has_work(const gyre_loop *loop) {
-    gyre_stats stats;
-    gyre_loop_stats(&stats, loop);
-    return stats.connections > 0 || gyre__loop_has_posts_or_jobs(loop);
+    return gyre__conns_are_at_work(loop) || gyre__loop_has_posts_or_jobs(loop);
 }
 
 /* The loops of a group that was never started are run by hand, one after the other. */

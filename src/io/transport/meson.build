@@ -1,4 +1,5 @@
 gyre_sources += files(
+  'file.c',
   'pipe.c',
   'sigpipe.c',
   'socket.c',

@@ -1,9 +1,11 @@
 /* A transport is what a connection runs over: one table of functions for each kind of descriptor.
  * Apart from the backend's receives and sends, these are the only system calls that are made on a
- * connection's descriptor. None waits or raises SIGPIPE, and errors are negative errnos. One that
- * is marked optional is NULL where there is nothing to do. */
+ * connection's descriptor. None raises a signal, only `perform` waits, and errors are negative
+ * errnos. One that is marked optional is NULL where there is nothing to do. */
 #ifndef GYRE_IO_TRANSPORT_TRANSPORT_H
 #define GYRE_IO_TRANSPORT_TRANSPORT_H
+
+#include "io/transport/disk_request.h"
 
 #include <gyre/address.h>
 #include <poll.h>
@@ -13,6 +15,7 @@ enum gyre__transport_kind {
     GYRE__TCP,
     GYRE__UNIX,
     GYRE__PIPE, /* or a terminal */
+    GYRE__FILE,
     GYRE__TRANSPORT_KINDS,
 };
 
@@ -65,11 +68,16 @@ struct gyre__transport {
     int (*local_address)(gyre_address *out, int fd);
     int (*peer_address)(gyre_address *out, int fd);
     void (*close)(int fd, enum gyre__parting parting);
+
+    /* NULL unless the descriptor waits for a disk. Then it cannot be polled, `read` gives only what
+     * is cached, and this stands in for every call that sends or closes. For a worker thread. */
+    void (*perform)(int fd, struct gyre__disk_request *request);
 };
 
 extern const struct gyre__transport gyre__tcp_transport;
 extern const struct gyre__transport gyre__unix_transport;
 extern const struct gyre__transport gyre__pipe_transport;
+extern const struct gyre__transport gyre__file_transport;
 
 /* Polls many descriptors in one call. If that fails, all seem to be ready. */
 void gyre__transport_poll(struct pollfd *probes, size_t count);
@@ -79,6 +87,7 @@ static inline const struct gyre__transport *gyre__transport_of(enum gyre__transp
         [GYRE__TCP] = &gyre__tcp_transport,
         [GYRE__UNIX] = &gyre__unix_transport,
         [GYRE__PIPE] = &gyre__pipe_transport,
+        [GYRE__FILE] = &gyre__file_transport,
     };
     return transports[kind];
 }

@@ -133,8 +133,7 @@ int gyre_conn_adopt(gyre_conn **out, gyre_loop *loop, int fd, const gyre_conn_op
     return 0;
 }
 
-void gyre__conn_open_pipe(gyre_conn *conn, int fd) {
-    int mode = fcntl(fd, F_GETFL) & O_ACCMODE;
+void gyre__conn_open_pipe(gyre_conn *conn, int fd, int mode) {
     if (mode == O_RDONLY) {
         GYRE__MOVE(conn, output, GYRE__OUTPUT_ABSENT);
     } else if (mode == O_WRONLY) {

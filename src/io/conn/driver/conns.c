@@ -141,6 +141,11 @@ int gyre__conns_profile(struct gyre__profile **out, gyre_loop *loop,
 
 /* ---- Statistics ---- */
 
+bool gyre__conns_are_at_work(const gyre_loop *loop) {
+    struct gyre__handle *handle = gyre__loop_attached(loop, GYRE__ATTACHED_CONNS);
+    return handle && gyre__count(&conns_of(handle)->connections) > conns_of(handle)->resting_files;
+}
+
 static void add_stats(gyre_stats *stats, const struct gyre__conns *conns) {
     const struct gyre__block_pool *pool = &conns->pool;
     stats->connections = gyre__count(&conns->connections);

@@ -14,4 +14,7 @@ int gyre__conns_get(struct gyre__conns **out, gyre_loop *loop);
 int gyre__conns_profile(struct gyre__profile **out, gyre_loop *loop,
                         const gyre_conn_options *options, struct gyre__origin origin);
 
+/* Whether the loop has a connection, other than files with nothing left to write. */
+bool gyre__conns_are_at_work(const gyre_loop *loop);
+
 #endif

@@ -1,10 +1,12 @@
 #include "io/conn/driver/driver.h"
+#include "io/conn/driver/disk.h"
 #include "io/conn/driver/expiry.h"
 #include "io/conn/driver/finish.h"
 #include "io/conn/driver/move.h"
 #include "io/conn/policy/bandwidth.h"
 #include "io/conn/policy/lengths.h"
 #include "io/conn/policy/timeout.h"
+#include "io/conn/stream/disk.h"
 #include "io/conn/stream/filter.h"
 #include "io/conn/stream/filter_input.h"
 #include "io/conn/stream/input.h"
@@ -93,6 +95,10 @@ static void follow_up_sending(gyre_conn *conn) {
     if (!gyre__conn_has_ended(conn)) {
         end_if_due(conn);
     }
+    if (gyre__conn_is_on_disk(conn)) {
+        gyre__disk_follow_up(conn);
+        return;
+    }
     unsigned wanted = wishes(conn);
     if (!gyre__conn_has_ended(conn) && wanted != conn->handle.wanted) {
         int error = gyre__handle_want(gyre__conn_loop(conn), &conn->handle, wanted);
@@ -132,6 +138,9 @@ static void bring_up_to_date(gyre_conn *conn) {
         !conn->is_moving) { /* or else nothing can have run out */
         gyre__conn_act_on_timeouts(conn);
     }
+    if (gyre__conn_is_on_disk(conn)) {
+        gyre__conn_serve_disk(conn);
+    }
     if (conn->flush_due && !conn->is_moving) {
         run_on_flush(conn);
     }
@@ -158,7 +167,7 @@ void gyre__conn_settle_now(gyre_conn *conn) {
     if (!gyre__conn_has_ended(conn)) {
         bring_up_to_date(conn);
     }
-    if (!can_finish(conn)) {
+    if (!can_finish(conn) || (gyre__conn_is_on_disk(conn) && !gyre__conn_wind_up_disk(conn))) {
         return;
     }
     gyre_loop *loop = gyre__conn_loop(conn);
@@ -236,11 +245,19 @@ static void tear_down(struct gyre__handle *handle) {
     gyre_conn *conn = gyre__conn_of(handle);
     if (conn->life == GYRE__LIFE_GONE) {
         gyre__conn_release_memory(conn);
-    } else {
+    } else if (!gyre__conn_is_on_disk(conn)) {
         gyre__conn_end(conn, GYRE__END_LOOP_FREED, 0);
         conn->rescues = false; /* a receive may have gone with the backend, and left a gap */
         gyre__conn_finish(conn);
     }
+}
+
+/* Files go last, so that the others' on_close can still write to a log. */
+static void tear_down_file(struct gyre__handle *handle) {
+    gyre_conn *conn = gyre__conn_of(handle);
+    gyre__conn_end(conn, GYRE__END_LOOP_FREED, 0);
+    (void)gyre__conn_wind_up_disk(conn);
+    gyre__conn_finish(conn);
 }
 
 const struct gyre__handle_type gyre__conn_type = {
@@ -251,6 +268,7 @@ const struct gyre__handle_type gyre__conn_type = {
     .settle = settle,
     .flush = flush,
     .teardown = tear_down,
+    .late_teardown = tear_down_file,
 };
 
 /* ---- Birth ---- */

@@ -45,7 +45,10 @@ int gyre_conn_fd(const gyre_conn *conn) {
 }
 
 void gyre_conn_set_background(gyre_conn *conn, bool background) {
-    gyre__handle_set_background(gyre__conn_loop(conn), &conn->handle, background);
+    /* A file keeps the loop going only for output that it has accepted. */
+    if (!gyre__conn_writes_a_file(conn)) {
+        gyre__handle_set_background(gyre__conn_loop(conn), &conn->handle, background);
+    }
 }
 
 static int get_address(gyre_address *out, const gyre_conn *conn, bool local) {

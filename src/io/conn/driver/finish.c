@@ -4,6 +4,7 @@
 #include "io/conn/policy/bandwidth.h"
 #include "io/conn/policy/buffer_limit.h"
 #include "io/conn/state/ending.h"
+#include "io/conn/stream/disk.h"
 #include "io/conn/stream/file.h"
 #include "io/conn/stream/filter.h"
 #include "io/conn/stream/input.h"
@@ -21,6 +22,7 @@ void gyre__conn_free_parts(gyre_conn *conn) {
     if (parts) {
         gyre__stack_free(parts->stack);
         free(parts->handler);
+        free(parts->disk);
         free(parts->times);
         free(parts->pacing);
         free(parts->owner_data);
@@ -88,6 +90,9 @@ void gyre__conn_finish(gyre_conn *conn) {
         gyre__conn_handler(conn)->ops->ended(conn);
     }
     gyre__conn_drop_output(conn);
+    if (gyre__conn_is_on_disk(conn)) {
+        gyre__disk_report_syncs(conn);
+    }
     gyre__conn_drop_calls(conn);
     run_on_close(conn);
 

@@ -164,6 +164,9 @@ static int check(const gyre_conn *conn, gyre_loop *to) {
     if (!to || gyre__loop_options(to)->clock != gyre__loop_options(from)->clock) {
         return gyre__invalid("a connection can only move to a loop with the same kind of clock");
     }
+    if (gyre__conn_is_on_disk(conn)) {
+        return gyre__invalid("a file cannot move to another loop");
+    }
     if (!gyre__conn_is_open(conn)) {
         return -EPIPE;
     }

@@ -327,6 +327,11 @@ static unsigned magnitude(uint64_t weight) {
     return 63 - (unsigned)__builtin_clzll(weight | 1);
 }
 
+/* A file's output leaves without any peer's help, and a crowd must not cost a log its lines. */
+static bool may_be_shed(const gyre_conn *conn) {
+    return !gyre__conn_has_ended(conn) && !gyre__conn_writes_a_file(conn);
+}
+
 /* Picks those who hold most, to within a factor of two. That visits every connection, so it makes
  * room for an eighth of the limit at once. */
 static void shed(struct gyre__conns *conns, void (*close)(gyre_conn *conn)) {
@@ -336,7 +341,7 @@ static void shed(struct gyre__conns *conns, void (*close)(gyre_conn *conn)) {
     for (uint32_t cursor = 0; (conn = gyre__conn_next(conns, &cursor));) {
         if (gyre__conn_has_ended(conn)) {
             excess -= gyre__lesser(excess, weight_of(conn));
-        } else {
+        } else if (may_be_shed(conn)) {
             held_at[magnitude(weight_of(conn))] += weight_of(conn);
         }
     }
@@ -348,7 +353,7 @@ static void shed(struct gyre__conns *conns, void (*close)(gyre_conn *conn)) {
         excess -= held_at[least];
     }
     for (uint32_t cursor = 0; (conn = gyre__conn_next(conns, &cursor));) {
-        uint64_t weight = gyre__conn_has_ended(conn) ? 0 : weight_of(conn);
+        uint64_t weight = may_be_shed(conn) ? weight_of(conn) : 0;
         bool is_marginal = magnitude(weight) == least && excess > 0;
         if (weight > SHORT_MESSAGE && (magnitude(weight) > least || is_marginal)) {
             excess -= is_marginal ? gyre__lesser(excess, weight) : 0;

@@ -24,6 +24,7 @@ struct gyre__parts {
     struct gyre__own_times *times;         /* policy/progress.h */
     struct gyre__buffer_wait *buffer_wait; /* policy/buffer_limit.c */
     struct gyre__pacing *pacing;           /* policy/bandwidth.c */
+    struct gyre__disk *disk;               /* stream/disk.c */
     struct gyre__dial *dial;               /* while it has no socket */
     struct gyre__conn_call *calls;         /* driver/call.c */
     struct gyre__fetch *fetch;             /* stream/file.c */
@@ -148,6 +149,14 @@ static inline struct gyre__handler *gyre__conn_handler(const gyre_conn *conn) {
 
 static inline bool gyre__conn_is_dialling(const gyre_conn *conn) {
     return GYRE__PART(conn, dial) != NULL;
+}
+
+static inline bool gyre__conn_is_on_disk(const gyre_conn *conn) {
+    return GYRE__PART(conn, disk) != NULL;
+}
+
+static inline bool gyre__conn_writes_a_file(const gyre_conn *conn) {
+    return gyre__conn_is_on_disk(conn) && conn->output != GYRE__OUTPUT_ABSENT;
 }
 
 static inline bool gyre__conn_is_open(const gyre_conn *conn) {

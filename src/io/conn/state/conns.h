@@ -67,6 +67,7 @@ struct gyre__conns {
     struct gyre__profile *latest_profile; /* or NULL; the next one like it is not made again */
     gyre_timer spare_pipe_timer;          /* closes the pool's spare pipe */
     const gyre_conn *in_on_data;          /* the connection whose on_data is running, or NULL */
+    size_t resting_files;                 /* open for writing, with nothing left to write */
     bool owners_have_news;                /* see gyre__owner */
 
     gyre__counter connections;

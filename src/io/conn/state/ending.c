@@ -125,11 +125,26 @@ void gyre__conn_end(gyre_conn *conn, enum gyre__cause cause, int error) {
     }
     gyre__conn_unsettle(conn);
     conn->resets = conn->failed || calls_for_reset(conn, cause);
+    if (conn->resets && gyre__conn_is_on_disk(conn) && conn->output == GYRE__OUTPUT_OPEN &&
+        endings[cause].peer_sees != RESET) {
+        /* A file has no peer to warn. It gets what was written, without a filter's last words. */
+        GYRE__MOVE(conn, output, GYRE__OUTPUT_CUT);
+        conn->resets = false;
+    }
     conn->rescues = cause == GYRE__END_ERROR && error != -ENOMEM && gyre__conn_is_open(conn) &&
                     is_paused_or_resuming(conn) && conn->handle.fd >= 0;
     GYRE__MOVE(conn, life, GYRE__LIFE_ENDED);
     conn->cause = cause & 31U;
     conn->error_number = (unsigned)-error & GYRE__MAX_ERRNO;
+}
+
+void gyre__conn_end_by_disk(gyre_conn *conn, int error) {
+    gyre__conn_end(conn, GYRE__END_ERROR, error);
+    conn->resets = true;
+    if (conn->cause != GYRE__END_ERROR) {
+        conn->cause = GYRE__END_ERROR;
+        conn->error_number = (unsigned)-error & GYRE__MAX_ERRNO;
+    }
 }
 
 void gyre__conn_fail(gyre_conn *conn, int error) {

@@ -34,6 +34,10 @@ enum gyre__cause {
  * still turn an EOF that has not been sent into a reset. */
 void gyre__conn_end(gyre_conn *conn, enum gyre__cause cause, int error);
 
+/* Ends it with the error of a file's write, sync or close. That overrides an earlier cause, as the
+ * last writes and the close come after the ending. */
+void gyre__conn_end_by_disk(gyre_conn *conn, int error);
+
 /* Records that the transport has failed. Nothing more is sent, and the driver ends the connection
  * with this error once the input from before it has been delivered. The first error counts. */
 void gyre__conn_fail(gyre_conn *conn, int error);

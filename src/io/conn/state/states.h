@@ -67,7 +67,7 @@ enum gyre__sender {
     GYRE__SENDER_FREE,
     GYRE__SENDER_SENDING,  /* the result of the last */
     GYRE__SENDER_BLOCKED,  /* room in the socket */
-    GYRE__SENDER_FETCHING, /* a job that brings a file into the page cache */
+    GYRE__SENDER_FETCHING, /* a disk: a job that fetches a file piece, or a file's own request */
     GYRE__SENDER_PACED,    /* a bandwidth limit */
 };
 

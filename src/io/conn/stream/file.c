@@ -158,9 +158,9 @@ void gyre__conn_file_failed(gyre_conn *conn, int error) {
     struct gyre__piece *file = gyre__piece_unspent(conn->queue->first);
     if (error != -EINPROGRESS) {
         gyre__conn_end(conn, GYRE__END_ERROR, error);
-    } else if (gyre__conn_has_ended(conn)) {
+    } else if (gyre__conn_has_ended(conn) && !gyre__conn_is_on_disk(conn)) {
         GYRE__MOVE(conn, sender, GYRE__SENDER_FETCHING); /* for good: it waits for nothing */
-    } else if (start_fetch(conn, file)) {
+    } else if (!gyre__conn_has_ended(conn) && start_fetch(conn, file)) {
         GYRE__MOVE(conn, sender, GYRE__SENDER_FETCHING);
         if (gyre__conn_transport(conn)->push) { /* a header should not wait for the disk */
             gyre__conn_transport(conn)->push(conn->handle.fd);

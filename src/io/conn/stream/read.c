@@ -3,6 +3,7 @@
 #include "io/conn/policy/bandwidth.h"
 #include "io/conn/policy/progress.h"
 #include "io/conn/state/ending.h"
+#include "io/conn/stream/disk.h"
 #include "io/conn/stream/filter_input.h"
 #include "io/conn/stream/input.h"
 
@@ -57,8 +58,16 @@ void gyre__conn_received(struct gyre__handle *handle, const void *bytes, ssize_t
 
 /* Returns the size of what is now in the scratch buffer, or a negative errno. */
 static ssize_t read_once(gyre_conn *conn, size_t most) {
-    return gyre__conn_transport(conn)->read(conn->handle.fd, gyre__conns_of(conn)->scratch,
-                                            (size_t)gyre__lesser(most, GYRE__SCRATCH_SIZE));
+    void *to = gyre__conns_of(conn)->scratch;
+    size_t len = (size_t)gyre__lesser(most, GYRE__SCRATCH_SIZE);
+    return gyre__conn_is_on_disk(conn) ? gyre__disk_read(conn, to, len)
+                                       : gyre__conn_transport(conn)->read(conn->handle.fd, to, len);
+}
+
+/* A file always has more, so it is read in large pieces unless memory is short. */
+static size_t read_size(const gyre_conn *conn) {
+    bool is_large = gyre__conn_is_on_disk(conn) && !gyre__conns_of(conn)->buffer_limit.reads_little;
+    return is_large ? GYRE__SCRATCH_SIZE : gyre__loop_read_size(gyre__conn_loop(conn));
 }
 
 /* It pays only for what is there, and for one byte to find an EOF. */
@@ -85,7 +94,7 @@ void gyre__conn_readable(gyre_conn *conn) {
         handler->ops->readable(conn);
         return;
     }
-    size_t most = gyre__loop_read_size(loop);
+    size_t most = read_size(conn);
     ssize_t result =
         gyre__bandwidth_is_limited(conn, GYRE__IN) ? read_paced(conn, most) : read_once(conn, most);
     if (result > 0) {

@@ -7,6 +7,7 @@
 #include "io/conn/policy/progress.h"
 #include "io/conn/state/ending.h"
 #include "io/conn/stream/congestion.h"
+#include "io/conn/stream/disk.h"
 #include "io/conn/stream/file.h"
 #include "io/conn/stream/filter_output.h"
 
@@ -168,10 +169,19 @@ static size_t allowed_now(gyre_conn *conn, struct gyre__run run) {
     return (size_t)most;
 }
 
+static void count_written(gyre_conn *conn, size_t len) {
+    begin_send(conn);
+    (void)end_send(conn, (ssize_t)len);
+}
+
 static size_t send_front(gyre_conn *conn, struct gyre__run run) {
     struct gyre__piece *piece = gyre__piece_unspent(run.queue->first);
     size_t most = allowed_now(conn, run);
     if (most == 0) {
+        return 0;
+    }
+    if (gyre__conn_is_on_disk(conn)) {
+        gyre__disk_write(conn, run.queue, most, count_written);
         return 0;
     }
     bool is_file = piece->kind == GYRE__PIECE_FILE;
