@@ -121,6 +121,7 @@ FILE = "A 1 MiB file"
 PACED = "At 20,000 a second"
 STREAMS = {"One stream a connection": 1, "Ten streams a connection": 10}
 MESSAGES = "64 B messages"
+APPENDS = "Durable appends by 100 clients"
 RELAY = "A GiB relayed"
 
 
@@ -142,6 +143,11 @@ def nginx(configuration: str, is_proxy: bool = False, **settings: str) -> WholeS
 
 def haproxy(configuration: str, is_proxy: bool = False) -> WholeServer:
     return WholeServer("haproxy -db -f @folder/configuration", configuration, is_proxy)
+
+
+def redis(durable: str) -> WholeServer:
+    command = "redis-server @folder/configuration"
+    return WholeServer(command, "redis.conf", settings={"durable": durable})
 
 
 HTTP_SERVERS = {
@@ -194,7 +200,7 @@ def http2(quick: bool) -> Section:
 def kv(quick: bool) -> Section:
     servers = {
         GYRE: WholeServer("@build/examples/kv/gyre-kv --listen 127.0.0.1:@port"),
-        REDIS: WholeServer("redis-server @folder/configuration", "redis.conf"),
+        REDIS: redis(durable="no"),
     }
     keys = 200 if quick else 5000
     cases = {
@@ -202,6 +208,16 @@ def kv(quick: bool) -> Section:
         for test in ("set", "get")
     }
     return Section(cases, rounds=15, seconds=12, alternating=tuple(cases))
+
+
+def journal(quick: bool) -> Section:
+    command = "@build/examples/journal/gyre-journal --listen 127.0.0.1:@port --dir @folder"
+    load = f"servers/load-appends {lengths(quick, run_ms=400)}"
+    runs = [
+        Run(GYRE, Program(load), WholeServer(command)),
+        Run(REDIS, Program(f"{load} --protocol=redis"), redis(durable="yes")),
+    ]
+    return Section({APPENDS: runs}, rounds=11, seconds=12)
 
 
 def proxy(quick: bool) -> Section:
@@ -305,7 +321,7 @@ def memory(quick: bool) -> Section:
 SECTIONS: dict[str, Callable[[bool], Section]] = {
     section.__name__: section
     for section in (
-        *(http2, kv, proxy, echo, tls, memory, timers, million, punctuality, tasks, jobs),
+        *(http2, kv, journal, proxy, echo, tls, memory, timers, million, punctuality, tasks, jobs),
         http,  # last, since it leaves many sockets in TIME_WAIT
     )
 }

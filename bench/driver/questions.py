@@ -75,6 +75,15 @@ PROXY = Question(
     (NGINX, HAPROXY),
 )
 KV = Question("Key-value", [cpu("kv", "SET"), cpu("kv", "GET")], (REDIS,))
+JOURNAL = Question(
+    "Journal",
+    [
+        Figure(f"{plan.APPENDS}, time for each", "journal", plan.APPENDS, "each_us", "µs"),
+        Figure("CPU for each", "journal", plan.APPENDS, "cpu_us", "µs"),
+        Figure("p99 wait for an answer", "journal", plan.APPENDS, "p99_us", "µs"),
+    ],
+    (REDIS,),
+)
 ECHO = Question(
     "Echo",
     [cpu("echo", case) for case in (*plan.ECHOES, plan.PIPELINED)],
@@ -139,6 +148,7 @@ QUESTIONS = {
     "http2": HTTP2,
     "proxy": PROXY,
     "kv": KV,
+    "journal": JOURNAL,
     "echo": ECHO,
     "tls": TLS,
     "memory": MEMORY,

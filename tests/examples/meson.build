@@ -11,6 +11,16 @@ foreach name, program : built_examples
   example_programs += program
 endforeach
 
+if 'journal' in built_examples
+  faulty_journal = executable(
+    'faulty-journal',
+    [journal_sources, 'remote_disk.c'],
+    dependencies: example_dep,
+  )
+  example_env += {'GYRE_FAULTY_JOURNAL': faulty_journal.full_path()}
+  example_programs += faulty_journal
+endif
+
 example_tests = [
   'chat',
   'cron',
@@ -22,6 +32,8 @@ example_tests = [
   'http_restart',
   'http_syntax',
   'http_systemd',
+  'journal',
+  'journal_syncs',
   'kv',
   'proxy',
   'rate_limit',

@@ -7,6 +7,7 @@ fuzz_targets = {
   'tls_name': files('../../src/tls/name.c'),
   'duration': files('../../examples/common/duration.c'),
   'handover': [],
+  'journal_line': files('../../examples/journal/line.c'),
   'kv_request': files('../../examples/kv/request.c'),
   'proxy_header': [],
 }
