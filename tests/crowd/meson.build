@@ -6,3 +6,14 @@ test_programs += {
   'backends': false,
   'codecs': true,
 }
+
+test_programs += {
+  'name': 'crowd/migration',
+  'sources': files(
+    'migration.c',
+    'migration_server.c',
+    gyre_tls_dep.found() ? '../pipeline/tls.c' : '../pipeline/no_tls.c',
+  ),
+  'dependencies': gyre_tls_dep.found() ? tls_fixtures_dep : conn_fixtures_dep,
+  'threads': true,
+}
