@@ -22,10 +22,12 @@ static void cut(struct node *node) {
 static void on_child_exit(gyre_process *process, const gyre_exit *exit, void *context) {
     (void)process;
     struct node *node = context;
+    scene_lock(node->chain->scene);
     node->process = NULL;
     node->right.was_told = exit->code != 0;
     node->chain->scene->moves++;
     tell(node, "exits with code %d, signal %d", exit->code, exit->signal);
+    scene_unlock(node->chain->scene);
 }
 
 static void attach(struct side *side, gyre_conn *conn) {

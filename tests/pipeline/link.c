@@ -72,10 +72,17 @@ void abort_sides(struct node *node) {
 
 /* ---- Callbacks ---- */
 
+/* Each is followed by end_call. */
 static struct side *side_called(const gyre_conn *conn) {
     struct side *side = gyre_conn_context(conn);
+    scene_lock(side->node->chain->scene);
     side->node->chain->scene->moves++;
     return side;
+}
+
+static void end_call(struct side *side) {
+    move_if_wanted(side->node);
+    scene_unlock(side->node->chain->scene);
 }
 
 static void pass_on(struct side *side, void (*callback)(struct side *side)) {
@@ -92,31 +99,40 @@ static void on_open(gyre_conn *conn) {
         gyre_conn_pause(conn);
     }
     pass_on(side, side->node->role->on_open);
+    end_call(side);
 }
 
 static void on_ready(gyre_conn *conn) {
     struct side *side = side_called(conn);
     side->is_ready = true;
     pass_on(side, side->node->role->on_ready);
+    end_call(side);
 }
 
 static size_t on_data(gyre_conn *conn, const void *bytes, size_t len) {
     struct side *side = side_called(conn);
-    return side->node->role->on_data(side, bytes, len);
+    size_t consumed = side->node->role->on_data(side, bytes, len);
+    end_call(side);
+    return consumed;
 }
 
 static void on_eof(gyre_conn *conn) {
     struct side *side = side_called(conn);
     side->node->role->on_eof(side);
+    end_call(side);
 }
 
 static void on_drain(gyre_conn *conn) {
     struct side *side = side_called(conn);
     pass_on(side, side->node->role->on_drain);
+    end_call(side);
 }
 
 static void on_close(gyre_conn *conn, gyre_close_reason reason, int error) {
     struct side *side = side_called(conn);
+    if (side->node->is_moving) {
+        side_arrived(side, conn);
+    }
     side->state = CLOSED;
     side->reason = reason;
     side->closed_at = side->node->chain->scene->now;
@@ -126,17 +142,21 @@ static void on_close(gyre_conn *conn, gyre_close_reason reason, int error) {
          error ? ", " : "", error ? strerror(-error) : "");
     pass_on(side, side->node->role->on_close);
     side->conn = NULL;
+    end_call(side);
 }
 
 static void on_draining(gyre_conn *conn) {
-    if (side_called(conn)->link->closes_idle) {
+    struct side *side = side_called(conn);
+    if (side->link->closes_idle) {
         gyre_conn_close_when_idle(conn);
     }
+    end_call(side);
 }
 
 /* ---- Options ---- */
 
-static void tune(gyre_conn_options *options, const struct node_plan *plan, enum medium medium) {
+static void tune(gyre_conn_options *options, const struct node *node, enum medium medium) {
+    const struct node_plan *plan = node->plan;
     switch (plan->tuning) {
     case DEFAULTS:
         break;
@@ -150,6 +170,13 @@ static void tune(gyre_conn_options *options, const struct node_plan *plan, enum 
         break;
     case LOW_UNSENT:
         options->notsent_lowat = 16 * 1024;
+        break;
+    case OWN_BANDWIDTH:
+        options->read_bandwidth.rate = options->write_bandwidth.rate = BANDWIDTH;
+        break;
+    case SHARED_BANDWIDTH:
+        options->read_bandwidth.shared = node->chain->scene->bucket;
+        options->write_bandwidth.shared = node->chain->scene->bucket;
         break;
     case IDLE_TIMEOUT:
         options->idle_timeout = plan->timeout;
@@ -181,7 +208,7 @@ gyre_conn_options side_options(struct side *side) {
         .context = side,
         .on_ready = on_ready,
     };
-    tune(&options, side->node->plan, side->link->plan->medium);
+    tune(&options, side->node, side->link->plan->medium);
     return options;
 }
 

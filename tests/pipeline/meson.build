@@ -6,6 +6,7 @@ test_programs += {
     'hops.c',
     'link.c',
     'loops.c',
+    'move.c',
     'oracle.c',
     'peer.c',
     'plan.c',
@@ -18,5 +19,6 @@ test_programs += {
     gyre_tls_dep.found() ? 'tls.c' : 'no_tls.c',
   ),
   'dependencies': gyre_tls_dep.found() ? tls_fixtures_dep : [],
+  'threads': true,
   'link_args': '-Wl,--wrap=clock_gettime',
 }

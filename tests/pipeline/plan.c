@@ -175,6 +175,35 @@ static void draw_events(uint64_t *dice, struct plan *plan, bool has_faults) {
     }
 }
 
+/* ---- Moves and bandwidth limits, which are laid over a finished plan ---- */
+
+static void insert_move(uint64_t *dice, struct plan *plan, size_t chain, size_t node) {
+    size_t at = chance(dice, 40) ? 0 : random_below(dice, plan->event_count);
+    add(dice, plan, (struct event){MOVE, chain, node, 1 + (int64_t)random_below(dice, 12), 0});
+    struct event move = plan->events[plan->event_count - 1];
+    for (size_t i = plan->event_count - 1; i > at; i--) {
+        plan->events[i] = plan->events[i - 1];
+    }
+    plan->events[at] = move;
+}
+
+static void draw_moves_and_limits(uint64_t *dice, struct plan *plan) {
+    plan->loop_count = MAX_LOOPS;
+    plan->has_threads = chance(dice, 30);
+    for (size_t i = 0; i < plan->chain_count; i++) {
+        for (size_t j = 0; j < plan->chains[i].node_count; j++) {
+            struct node_plan *node = &plan->chains[i].nodes[j];
+            if (uses_gyre(node) && node->tuning == DEFAULTS && chance(dice, 35)) {
+                node->tuning = chance(dice, 50) ? OWN_BANDWIDTH : SHARED_BANDWIDTH;
+            }
+            while (uses_gyre(node) && plan->event_count < MAX_EVENTS &&
+                   chance(dice, node->kind == PROGRAM ? 75 : 35)) {
+                insert_move(dice, plan, i, j);
+            }
+        }
+    }
+}
+
 void draw_plan(struct plan *plan, uint64_t seed) {
     static const size_t limits[] = {32 * 1024, 256 * 1024, 2 * 1024 * 1024};
     uint64_t state = seed;
@@ -193,5 +222,8 @@ void draw_plan(struct plan *plan, uint64_t seed) {
     }
     for (uint64_t left = plan->chain_count * (2 + random_below(dice, 6)); left > 0; left--) {
         draw_events(dice, plan, has_faults);
+    }
+    if (chance(dice, 40)) {
+        draw_moves_and_limits(dice, plan);
     }
 }

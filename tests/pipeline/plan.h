@@ -10,6 +10,7 @@ enum {
     MAX_CHAINS = 3,
     MAX_NODES = 6,
     MAX_EVENTS = 64,
+    BANDWIDTH = 2 * 1000 * 1000, /* bytes a second */
 };
 
 enum node_kind {
@@ -32,6 +33,8 @@ enum tuning {
     PATIENT, /* its sockets have no timeouts */
     SMALL_QUEUE,
     LOW_UNSENT,
+    OWN_BANDWIDTH,
+    SHARED_BANDWIDTH, /* one bucket for the whole scene */
     /* These may end a connection once `timeout` has passed. */
     IDLE_TIMEOUT,
     READ_TIMEOUT,
@@ -74,6 +77,7 @@ enum event_kind {
     DRAIN,       /* a node's listener, with the timeout `amount` */
     DRAIN_IDLE,  /* the same, with gyre_conn_close_when_idle */
     FREE_LOOP,   /* a node's */
+    MOVE,        /* a node's connection, `amount` times */
     WAIT,        /* for `amount` */
     STALL_LOOPS, /* the same, but no loop takes a turn */
 };
@@ -93,7 +97,8 @@ struct plan {
     uint64_t seed;
     size_t loop_count, chain_count, event_count;
     size_t max_buffered;
-    bool has_own_clock; /* see loops.c */
+    bool has_own_clock; /* see loops.c, for both */
+    bool has_threads;
     struct chain_plan chains[MAX_CHAINS];
     struct event events[MAX_EVENTS];
 };

@@ -1,7 +1,7 @@
 /* Random pipelines, through the public API alone. A chain leads from a source through relays and
  * children to a sink, over TCP, Unix sockets and pipes, with TLS and PROXY on some links. A script
- * writes both ways, stalls, half-closes, resets, drains and frees, over hours of simulated time.
- * Whatever happens:
+ * writes both ways, stalls, half-closes, resets, drains, frees and moves connections between loops,
+ * over hours of simulated time and under bandwidth limits. Whatever happens:
  *
  * - What arrives is a prefix of what was written.
  * - A clean end means a whole stream. Where the medium has no reset, the program was told.
@@ -13,7 +13,8 @@
  *   scene.c                             plays them
  *   peer.c, program.c, hops.c, child.c  the kinds of node
  *   link.c, tls.c                       what joins two nodes
- *   loops.c, quiet.c                    turns and time
+ *   move.c                              takes a node to another loop
+ *   loops.c, quiet.c                    turns, threads and time
  *   stream.c, health.c, oracle.c        what the ends saw, what counts as a fault, and the verdict
  *   story.c                             the same in words
  *
@@ -84,11 +85,12 @@ static void pipelines_lose_nothing_silently(void **state) {
     const char *given = getenv("GYRE_SEEDS");
     uint64_t count = given ? strtoull(given, NULL, 0) : DEFAULT_SEEDS;
     uint64_t first = test_seed();
-    size_t failures = 0, chains = 0, healthy = 0, with_bytes_due = 0;
+    size_t failures = 0, chains = 0, healthy = 0, with_bytes_due = 0, arrivals = 0;
     for (uint64_t seed = first; seed - first < count; seed++) {
         struct plan plan;
         draw_plan(&plan, seed);
         play(&scene, &plan);
+        arrivals += scene.arrivals;
         FOR_EACH_CHAIN(chain, &scene) {
             chains++;
             healthy += !chain->forward.health.excuse && !chain->forward.health.was_reset;
@@ -105,6 +107,7 @@ static void pipelines_lose_nothing_silently(void **state) {
     }
     printf("Of %zu chains, %zu met no fault, and %zu had bytes due at a reset.\n", chains, healthy,
            with_bytes_due);
+    printf("Connections moved %zu times.\n", arrivals);
     assert_int_equal(failures, 0);
 }
 

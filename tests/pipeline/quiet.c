@@ -61,6 +61,7 @@ static const struct node *find_busy_node(struct scene *scene) {
         FOR_EACH_NODE(node, chain) {
             const struct link *link = node->right.link;
             if ((node->role->is_busy && node->role->is_busy(node)) ||
+                (node->is_moving && !scene->loops_are_stalled) ||
                 (link && link->plan->medium == TCP &&
                  (is_in_flight(link->dialler, link->acceptor) ||
                   is_in_flight(link->acceptor, link->dialler)))) {

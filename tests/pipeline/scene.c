@@ -20,6 +20,7 @@ static void lay_out(struct chain *chain) {
             .role = roles[chain->plan->nodes[i].kind],
             .chain = chain,
             .index = i,
+            .loop = chain->plan->nodes[i].loop,
             .left = {.node = node, .link = i > 0 ? &chain->links[i - 1] : NULL, .fd = -1},
             .right = {.node = node, .link = i < last ? &chain->links[i] : NULL, .fd = -1},
         };
@@ -74,7 +75,7 @@ static void drain(struct link *link, gyre_ns timeout, bool closes_idle) {
 static void free_loop(struct scene *scene, size_t which) {
     FOR_EACH_CHAIN(chain, scene) {
         FOR_EACH_NODE(node, chain) {
-            if (uses_gyre(node->plan) && node->plan->loop == which) {
+            if (uses_gyre(node->plan) && (node->plan->loop == which || node->has_moved)) {
                 health_excuse(chain, "a loop was freed");
             }
         }
@@ -107,6 +108,10 @@ static void perform(struct scene *scene, const struct event *event) {
         break;
     case FREE_LOOP:
         free_loop(scene, node->plan->loop);
+        break;
+    case MOVE:
+        node->moves_wanted += (size_t)event->amount;
+        move_if_wanted(node);
         break;
     case WAIT:
     case STALL_LOOPS:
@@ -175,9 +180,7 @@ void play(struct scene *scene, const struct plan *plan) {
     }
 
     size_t story_len = scene->story_len; /* clearing up is no part of it */
-    for (size_t i = 0; i < plan->loop_count; i++) {
-        loops_free(scene, i);
-    }
+    loops_stop(scene);
     FOR_EACH_CHAIN(chain, scene) {
         FOR_EACH_NODE(node, chain) {
             if (node->role->stop) {

@@ -23,7 +23,7 @@ struct side {
         CLOSED
     } state;
     gyre_conn *conn;
-    int fd;            /* a peer's, or -1 */
+    int fd;            /* a peer's, or that of a connection that is moving; else -1 */
     bool is_ready;     /* on_ready has run */
     bool is_held;      /* by its node */
     bool is_backed_up; /* a pump has paused it for the other side's sake */
@@ -50,6 +50,9 @@ struct node {
     struct side left, right; /* towards the source, and the sink */
     struct stream *in, *out; /* of an end */
     bool is_stalled;
+    size_t loop; /* that it is on, or moving to */
+    size_t moves_wanted;
+    bool is_moving, has_moved;
     struct peer *peer;
     gyre_process *process;
 };
@@ -115,6 +118,8 @@ struct chain {
 struct scene {
     const struct plan *plan;
     gyre_loop *loops[MAX_LOOPS]; /* NULL once freed */
+    gyre_bucket *bucket;
+    size_t arrivals; /* of connections that moved */
     bool loops_are_stalled;
     bool is_running_out; /* the script is over */
     gyre_ns now;
@@ -157,7 +162,12 @@ void loops_start(struct scene *scene);
 void loops_turn(struct scene *scene);
 void loops_pass_time(struct scene *scene, gyre_ns length);
 void loops_free(struct scene *scene, size_t which);
+void loops_stop(struct scene *scene);
 gyre_loop *loop_of(const struct node *node);
+
+/* Around each callback, as the loops may take their turns at the same time. */
+void scene_lock(const struct scene *scene);
+void scene_unlock(const struct scene *scene);
 
 /* Grows whenever a byte moves, a callback runs or a node acts. */
 uint64_t progress(const struct scene *scene);
@@ -189,6 +199,13 @@ int side_unacknowledged(const struct side *side);
 /* `stall` and `cut` for a node with connections. */
 void pause_sides(struct node *node);
 void abort_sides(struct node *node);
+
+/* ---- move.c ---- */
+
+void move_if_wanted(struct node *node);
+
+/* The move is over, by on_moved or by on_close. */
+void side_arrived(struct side *side, gyre_conn *conn);
 
 /* ---- peer.c and child.c ---- */
 

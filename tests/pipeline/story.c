@@ -12,10 +12,11 @@ static const char *const kinds[] = {
 static const char *const media[] = {[TCP] = "tcp", [UNIX] = "unix", [PIPE] = "pipe"};
 
 static const char *const tunings[] = {
-    [PATIENT] = "no timeouts",       [SMALL_QUEUE] = "small max_output",
-    [LOW_UNSENT] = "notsent_lowat",  [IDLE_TIMEOUT] = "idle_timeout",
-    [READ_TIMEOUT] = "read_timeout", [WRITE_TIMEOUT] = "write_timeout",
-    [DEADLINE] = "deadline",         [MIN_RATES] = "minimum rates, with a grace of",
+    [PATIENT] = "no timeouts",         [SMALL_QUEUE] = "small max_output",
+    [OWN_BANDWIDTH] = "own bandwidth", [SHARED_BANDWIDTH] = "shared bandwidth",
+    [LOW_UNSENT] = "notsent_lowat",    [IDLE_TIMEOUT] = "idle_timeout",
+    [READ_TIMEOUT] = "read_timeout",   [WRITE_TIMEOUT] = "write_timeout",
+    [DEADLINE] = "deadline",           [MIN_RATES] = "minimum rates, with a grace of",
 };
 
 static const struct {
@@ -23,6 +24,7 @@ static const struct {
     enum {
         NOTHING,
         BYTES,
+        TIMES,
         TIME
     } amount;
 } events[] = {
@@ -34,6 +36,7 @@ static const struct {
     [DRAIN] = {"drains its listener within", TIME},
     [DRAIN_IDLE] = {"drains its listener, closing when idle, within", TIME},
     [FREE_LOOP] = {"is freed", NOTHING},
+    [MOVE] = {"is to move", TIMES},
     [WAIT] = {"time passes:", TIME},
     [STALL_LOOPS] = {"the loops stall for", TIME},
 };
@@ -80,8 +83,9 @@ static void add_node(struct scene *scene, const struct node_plan *node) {
 
 void tell_plan(struct scene *scene) {
     const struct plan *plan = scene->plan;
-    add(scene, "Seed %" PRIu64 ", on %s clock, with max_buffered = %zu\n", plan->seed,
-        plan->has_own_clock ? "its own" : "the virtual", plan->max_buffered);
+    add(scene, "Seed %" PRIu64 ", on %s clock%s, with max_buffered = %zu\n", plan->seed,
+        plan->has_own_clock ? "its own" : "the virtual", plan->has_threads ? " and threads" : "",
+        plan->max_buffered);
     for (size_t i = 0; i < plan->chain_count; i++) {
         const struct chain_plan *chain = &plan->chains[i];
         add(scene, "  %s", chain->is_write_only ? "write-only " : "");
@@ -112,6 +116,8 @@ void tell_event(struct scene *scene, const struct event *event) {
     add(scene, "%s", events[event->kind].words);
     if (events[event->kind].amount == BYTES) {
         add(scene, " %" PRId64 " bytes", event->amount);
+    } else if (events[event->kind].amount == TIMES) {
+        add(scene, " %" PRId64 " times", event->amount);
     } else if (events[event->kind].amount == TIME) {
         add(scene, " %g s", seconds(event->amount));
     }
