@@ -21,10 +21,14 @@ static int ask(int fd) {
     return error == 0 ? 0 : -1;
 }
 
-__attribute__((visibility("default"))) int fdatasync(int fd) {
+/* These take the place of libc's, for the library too. */
+__attribute__((visibility("default"))) int sync_data(int fd) __asm__("fdatasync");
+__attribute__((visibility("default"))) int sync_all(int fd) __asm__("fsync");
+
+int sync_data(int fd) {
     return ask(fd);
 }
 
-__attribute__((visibility("default"))) int fsync(int fd) {
+int sync_all(int fd) {
     return ask(fd);
 }
