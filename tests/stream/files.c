@@ -1,6 +1,6 @@
 /* File ranges. */
-#include "faults/wrap.h"
 #include "io/conn/state/conn.h"
+#include "stream/file_system.h"
 #include "stream/many.h"
 
 #include <gyre/filter.h>
@@ -10,61 +10,11 @@
 #include <linux/sockios.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
-#include <semaphore.h>
 #include <signal.h>
-#include <stdarg.h>
-#include <stdatomic.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <unistd.h>
-
-/* ---- Other file systems, made of files in memory ---- */
-
-static struct file_system {
-    bool cannot_say; /* what is cached, like overlayfs */
-    bool refuses_sendfile;
-    sem_t *_Atomic slow_read; /* the next read posts the first of two, and waits for the second */
-    atomic_size_t bytes_read;
-    atomic_int duplicates;
-} disk;
-
-static void wait_at_gate(void *gate) {
-    while (sem_wait(gate) < 0) {
-    }
-}
-
-WRAP_LARGE_FILE(int, fcntl, int fd, int command, ...) {
-    va_list rest;
-    va_start(rest, command);
-    long argument = va_arg(rest, long);
-    va_end(rest);
-    if (command == F_GET_SEALS && disk.cannot_say) {
-        errno = EINVAL;
-        return -1;
-    }
-    disk.duplicates += command == F_DUPFD_CLOEXEC;
-    return REAL(fcntl)(fd, command, argument);
-}
-
-WRAP_LARGE_FILE(ssize_t, pread, int fd, void *to, size_t len, off_t offset) {
-    sem_t *gates = atomic_exchange(&disk.slow_read, NULL);
-    if (gates) {
-        sem_post(&gates[0]);
-        wait_at_gate(&gates[1]);
-    }
-    ssize_t got = REAL(pread)(fd, to, len, offset);
-    disk.bytes_read += got > 0 ? (size_t)got : 0;
-    return got;
-}
-
-WRAP_LARGE_FILE(ssize_t, sendfile, int to, int from, off_t *offset, size_t len) {
-    if (disk.refuses_sendfile) {
-        errno = EINVAL;
-        return -1;
-    }
-    return REAL(sendfile)(to, from, offset, len);
-}
 
 /* The first `len` bytes of the stream. */
 static int stream_file(size_t len) {

@@ -21,7 +21,7 @@ foreach name : [
 ]
   test_programs += {
     'name': 'stream/' + name,
-    'sources': files(name + '.c'),
+    'sources': files(name + '.c', name == 'files' ? 'file_system.c' : []),
     'dependencies': conn_fixtures_dep,
     'link_args': wrapped.get(name, []),
   }
