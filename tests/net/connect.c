@@ -42,6 +42,24 @@ static void a_refusal_comes_through_on_close_alone(void **state) {
     end(&scene, GYRE_CLOSE_ERROR, -ECONNREFUSED);
 }
 
+static void last_words_are_read_though_the_reset_came_with_the_connect(void **state) {
+    (void)state;
+    struct scene scene;
+    begin(&scene, listening_port("127.0.0.1:0"));
+    require_ok(gyre_conn_write(scene.conn, "hello", 5));
+    while (!is_readable(scene.port.fd)) {
+        require_ok(gyre_loop_step(scene.loop, 0));
+    }
+    int fd = accept_from(NULL, scene.port.fd);
+    send_text(fd, "too many connections");
+    const struct linger reset = {.l_onoff = 1};
+    require_ok(setsockopt(fd, SOL_SOCKET, SO_LINGER, &reset, sizeof reset));
+    close(fd);
+    STEP_UNTIL(scene.loop, scene.client.closes == 1);
+    assert_string_equal(scene.client.input, "too many connections");
+    end(&scene, GYRE_CLOSE_ERROR, -ECONNRESET);
+}
+
 static void silence_ends_at_the_connect_timeout(void **state) {
     (void)state;
     struct scene scene;
@@ -213,6 +231,7 @@ static void only_a_connected_stream_socket_is_adopted(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_refusal_comes_through_on_close_alone),
+        cmocka_unit_test(last_words_are_read_though_the_reset_came_with_the_connect),
         cmocka_unit_test(silence_ends_at_the_connect_timeout),
         cmocka_unit_test(the_connect_timeout_ends_with_the_connecting),
         cmocka_unit_test(a_peer_is_not_blamed_for_the_loops_own_stall),

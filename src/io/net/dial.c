@@ -89,11 +89,13 @@ static void attempt_ended(struct gyre__handle *handle, unsigned events) {
     if (error == 0 && has_met_itself(attempt)) {
         error = -ECONNREFUSED;
     }
-    if (error == 0 && dial->result.fd < 0) {
-        dial->result = (struct gyre__dial_result){.fd = fd, .is_tcp = is_tcp(attempt)};
+    /* A server that has reset the connection already may have said why. */
+    if (dial->result.fd < 0 && (error == 0 || gyre__socket_unread(fd) > 0)) {
+        dial->result =
+            (struct gyre__dial_result){.fd = fd, .error = error, .is_tcp = is_tcp(attempt)};
     } else {
         gyre__socket_close_with_reset(fd, is_tcp(attempt)); /* TIME_WAIT would hold the port */
-        dial->result.error = error;
+        dial->result.error = dial->result.fd < 0 ? error : dial->result.error;
         gyre_timer_stop(dial->loop, &dial->stagger);
     }
     reconsider(dial);

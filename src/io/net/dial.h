@@ -9,8 +9,10 @@
 struct gyre__dial;
 
 struct gyre__dial_result {
-    int fd;    /* now the owner's; or -1 */
-    int error; /* of the last attempt to fail once under way, or else of the first */
+    int fd; /* now the owner's; or -1 */
+    /* Of the last attempt to fail once under way, or else of the first. With a socket it is 0, or
+     * the error that followed the input which is waiting there. */
+    int error;
     bool is_tcp;
     bool lookup_failed;
 };

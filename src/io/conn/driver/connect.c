@@ -38,6 +38,9 @@ static void dialled(void *owner, struct gyre__dial_result result) {
         gyre__conn_trim_parts(conn);
         gyre__progress_restart(conn);
         gyre__conn_attach(conn, result.fd, transport);
+        if (result.error < 0) {
+            gyre__conn_fail(conn, result.error);
+        }
     }
 }
 
