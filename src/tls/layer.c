@@ -5,6 +5,7 @@
 
 #include <errno.h>
 #include <openssl/err.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -13,6 +14,7 @@ enum {
 };
 
 static const char stalled[] = "the peer stalled within a handshake message";
+static const char gave_up[] = "the peer closed during the TLS handshake";
 
 enum phase {
     AWAITING_PEER, /* no whole record has come */
@@ -320,6 +322,14 @@ static size_t first_record(const unsigned char *bytes, size_t len) {
     return size <= len ? size : 0;
 }
 
+/* A client cannot finish without hearing from us first. So one that hung up while its hello waited
+ * in line is not worth a signature. */
+static bool is_abandoned_hello(const gyre_layer *layer, const unsigned char *record, size_t size) {
+    struct pollfd probe = {.fd = gyre_conn_fd(layer->conn), .events = POLLRDHUP};
+    return size > SSL3_RT_HEADER_LENGTH && record[0] == SSL3_RT_HANDSHAKE &&
+           record[SSL3_RT_HEADER_LENGTH] == SSL3_MT_CLIENT_HELLO && poll(&probe, 1, 0) == 1;
+}
+
 static void open_record(struct stream *stream) {
     unsigned char plain[SSL3_RT_MAX_PLAIN_LENGTH];
     size_t len;
@@ -356,6 +366,10 @@ static size_t on_input(gyre_layer *layer, const void *bytes, size_t len) {
     if (size == 0) {
         return 0;
     }
+    if (!stream && is_abandoned_hello(layer, bytes, size)) {
+        gyre_layer_fail(layer, -ECONNABORTED, gave_up);
+        return 0;
+    }
     forget_errors();
     stream = stream ? stream : begin(layer);
     if (!stream) {
@@ -380,7 +394,7 @@ static void on_eof(gyre_layer *layer, size_t left) {
     } else if (left == 0 && !has_heard(stream)) {
         gyre_layer_fail(layer, -ENODATA, "the peer closed without a word of TLS");
     } else {
-        gyre_layer_fail(layer, -ECONNABORTED, "the peer closed during the TLS handshake");
+        gyre_layer_fail(layer, -ECONNABORTED, gave_up);
     }
 }
 

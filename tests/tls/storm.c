@@ -2,6 +2,7 @@
  * count, which a slow machine can only lower. */
 #include "tls/ends.h"
 
+#include <errno.h>
 #include <string.h>
 
 #define COST GYRE_US(500)
@@ -93,10 +94,31 @@ static void a_storm_of_our_own_calls_neither_delays_the_established_nor_spins(vo
     weather(new_client((gyre_tls_options){.name = "localhost", .configure = make_slow}), true);
 }
 
+static void a_client_that_has_hung_up_costs_no_handshake(void **state) {
+    (void)state;
+    gyre_tls *tls = new_server((gyre_tls_options){.configure = make_slow});
+    gyre_loop *loop = new_loop(GYRE_CLOCK_VIRTUAL);
+    begun = 0;
+    for (size_t i = 0; i < CROWD; i++) {
+        remote_open(&remotes[i], adopt_end(&crowd[i], loop, tls, (gyre_conn_options){0}), false,
+                    TLS1_3_VERSION);
+        remote_write(&remotes[i], NULL, 0);
+        remote_send(&remotes[i], SIZE_MAX);
+        remote_close(&remotes[i]);
+    }
+    for (size_t i = 0; i < CROWD; i++) {
+        expect_failure(loop, &crowd[i], -ECONNABORTED, "closed during the TLS handshake");
+    }
+    assert_int_equal(begun, 0);
+    gyre_loop_free(loop);
+    gyre_tls_free(tls);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_storm_of_clients_neither_delays_the_established_nor_spins),
         cmocka_unit_test(a_storm_of_our_own_calls_neither_delays_the_established_nor_spins),
+        cmocka_unit_test(a_client_that_has_hung_up_costs_no_handshake),
     };
     return RUN_SUITE(tests);
 }
