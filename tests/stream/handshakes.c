@@ -64,6 +64,31 @@ static void a_handshake_that_was_answered_goes_before_new_ones(void **state) {
     close_rigs(rigs, COUNT_OF(rigs));
 }
 
+/* Three clients come for each that can be served. Strictly in order, all would soon be served just
+ * as they give up. */
+static void under_lasting_overload_some_new_clients_are_still_served_promptly(void **state) {
+    static struct rig rigs[300];
+    const size_t turns = COUNT_OF(rigs) / 3;
+    const size_t patience = 10; /* in turns */
+    join_rigs(rigs, COUNT_OF(rigs), new_limited_loop(0), state, shaking(0));
+    size_t prompt = 0;
+    for (size_t turn = 0; turn < turns; turn++) {
+        for (size_t i = 3 * turn; i < 3 * turn + 3; i++) {
+            peer_send(&rigs[i].peer, 1);
+        }
+        require_ok(gyre_loop_step(rigs->loop, 0));
+        for (size_t i = 0; i < 3 * turn + 3; i++) {
+            bool is_answered = peer_receive(&rigs[i].peer, 1) == 1;
+            prompt += is_answered && turn >= turns / 2 && turn - i / 3 < patience;
+        }
+    }
+    assert_in_range(prompt, turns / 5, turns);
+    for (size_t i = 0; i < turns / 3; i++) { /* nor do the first wait for ever */
+        assert_int_equal(rigs[i].peer.received, 1);
+    }
+    close_rigs(rigs, COUNT_OF(rigs));
+}
+
 static void refill(gyre_conn *conn) {
     lend_stream(rig_of(conn), MIB);
 }
@@ -174,6 +199,7 @@ static void a_failed_handshake_resets_only_if_it_drops_output(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         OVER(UNIX, a_handshake_that_was_answered_goes_before_new_ones),
+        OVER(UNIX, under_lasting_overload_some_new_clients_are_still_served_promptly),
         OVER(UNIX, handshakes_get_their_time_in_every_turn_beside_downloads),
         OVER(UNIX, the_peers_turns_add_up),
         OVER(UNIX, waiting_in_line_does_not_count),

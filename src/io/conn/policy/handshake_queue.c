@@ -72,6 +72,15 @@ bool gyre__handshake_may_run(struct gyre__stack *stack) {
     return false;
 }
 
+/* Only turns that begin a handshake count, or those that finish one could take every other. */
+static bool is_turn_of_newest(struct gyre__handshake_queue *queue) {
+    if (queue->last_began_in != queue->turn) {
+        queue->last_began_in = queue->turn;
+        queue->takes_newest = !queue->takes_newest;
+    }
+    return queue->takes_newest;
+}
+
 struct gyre__stack *gyre__handshake_next(struct gyre__conns *conns) {
     enum line line = first_line(&conns->handshakes);
     if (line == NO_LINE) {
@@ -81,5 +90,9 @@ struct gyre__stack *gyre__handshake_next(struct gyre__conns *conns) {
         remind(conns);
         return NULL;
     }
-    return GYRE__OWNER(gyre__list_pop(&conns->handshakes.lines[line]), struct gyre__stack, line);
+    struct gyre__handshake_queue *queue = &conns->handshakes;
+    bool takes_newest = line != ANSWERED && is_turn_of_newest(queue);
+    struct gyre__link *link = takes_newest ? queue->lines[line].prev : queue->lines[line].next;
+    gyre__unlink(link);
+    return GYRE__OWNER(link, struct gyre__stack, line);
 }

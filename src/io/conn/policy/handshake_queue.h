@@ -2,7 +2,10 @@
  *
  * A handshake can cost a thousand times what a request does, so a storm of them would hold up
  * everything else. They share 1 ms of each turn. Those that we have answered go first, so that work
- * which has been paid for gets finished; then our own outgoing ones; then new clients. */
+ * which has been paid for gets finished; then our own outgoing ones; then new clients.
+ *
+ * The last two lines are served from each end by turns. Under lasting overload, the oldest is
+ * always about to give up, so serving only the oldest would get nobody in. */
 #ifndef GYRE_IO_CONN_POLICY_HANDSHAKE_QUEUE_H
 #define GYRE_IO_CONN_POLICY_HANDSHAKE_QUEUE_H
 

@@ -35,7 +35,9 @@ struct gyre__buffer_limit {
 struct gyre__handshake_queue {
     struct gyre__link lines[GYRE__HANDSHAKE_LINES];
     uint64_t turn;
-    gyre_ns spent; /* in that turn */
+    gyre_ns spent;          /* in that turn */
+    uint64_t last_began_in; /* the last turn that took an unanswered handshake from its line, */
+    bool takes_newest;      /* and from which end */
     /* Has the driver serve the lines. A message comes in every turn, where a handle that is
      * unsettled would wait behind all that have output to send. */
     struct gyre__message reminder;
