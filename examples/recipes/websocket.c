@@ -140,9 +140,6 @@ static bool on_timeout(gyre_conn *conn, gyre_timeout which) {
     if (which != GYRE_TIMEOUT_READ) {
         return false;
     }
-    if (gyre_conn_output_size(conn) > 0) {
-        return true; /* a ping would wait behind that, and the write timeout is watching */
-    }
     if (client->pinged) {
         return false;
     }

@@ -50,8 +50,8 @@ typedef enum {
 typedef enum {
     /* No bytes moved either way. It does not run while held, paused or closing. */
     GYRE_TIMEOUT_IDLE,
-    /* No bytes arrived. It does not run while held, paused, throttled or closing, or after EOF. On
-     * an accepted connection it also waits while the peer works through a backlog of output. */
+    /* No bytes arrived. It does not run while held, paused, throttled or closing, or after EOF. It
+     * also waits while the peer works through a backlog of output. */
     GYRE_TIMEOUT_READ,
     /* Output is waiting, and the peer took none of it. */
     GYRE_TIMEOUT_WRITE,

@@ -1,6 +1,8 @@
 /* The defaults that protect a server from the peers that it accepts. */
 #include "stream/many.h"
 
+#include <errno.h>
+
 static void open_accepted(struct rig *rig, void **state, gyre_conn_options options) {
     accept_rig(rig, new_loop(GYRE_CLOCK_VIRTUAL), transport_of(state), options);
 }
@@ -117,6 +119,41 @@ static void the_read_timeout_waits_for_a_peer_that_is_catching_up(void **state) 
     close_rig(&rig);
 }
 
+/* Here nothing is throttled: the feed stays below the high mark, or throttling is off. */
+static void the_read_timeout_waits_behind_a_feed_that_throttles_nothing(void **state) {
+    for (int no_throttle = 0; no_throttle <= 1; no_throttle++) {
+        struct rig rig;
+        open_accepted(&rig, state,
+                      (gyre_conn_options){.on_timeout = count_timeout,
+                                          .read_timeout = GYRE_SEC(15),
+                                          .no_throttle = no_throttle});
+        for (int second = 0; second < 100; second++) {
+            while (gyre_conn_output_size(rig.conn) < (no_throttle ? MIB : 240 * KIB)) {
+                write_stream(&rig, 16 * KIB);
+                pass(&rig, 0);
+            }
+            peer_receive(&rig.peer, 64 * KIB);
+            pass(&rig, GYRE_SEC(1));
+        }
+        assert_int_equal(rig.timeouts[GYRE_TIMEOUT_READ], 0);
+        close_rig(&rig);
+    }
+}
+
+static void it_waits_for_an_upload_too_but_only_while_that_moves(void **state) {
+    struct rig rig;
+    open_rig(&rig, state, (gyre_conn_options){.read_timeout = GYRE_SEC(15)});
+    write_stream(&rig, 16 * MIB);
+    for (int second = 0; second < 100; second++) {
+        peer_receive(&rig.peer, 64 * KIB);
+        pass(&rig, GYRE_SEC(1));
+    }
+    assert_int_equal(rig.closes, 0);
+    pass(&rig, GYRE_SEC(30));
+    expect_close(&rig, GYRE_CLOSE_READ_TIMEOUT, -ETIMEDOUT);
+    close_rig(&rig);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         OVER_BOTH(silence_is_timed_only_within_a_message),
@@ -125,6 +162,8 @@ int main(void) {
         OVER(UNIX, replies_from_a_timer_throttle_a_peer_that_does_not_read),
         OVER_BOTH(an_endless_feed_does_not_keep_the_input_from_being_read),
         OVER_BOTH(the_read_timeout_waits_for_a_peer_that_is_catching_up),
+        OVER_BOTH(the_read_timeout_waits_behind_a_feed_that_throttles_nothing),
+        OVER_BOTH(it_waits_for_an_upload_too_but_only_while_that_moves),
     };
     return RUN_SUITE(tests);
 }

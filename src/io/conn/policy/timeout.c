@@ -198,12 +198,22 @@ static void look_at_partner(gyre_conn *conn) {
     }
 }
 
-/* Megabytes can back up in the kernel without any congestion, and a peer that is working through
- * them has not yet come to what it should answer, such as a ping. */
-static bool is_catching_up(gyre_conn *conn) {
+/* A peer that is working through a backlog has not yet come to what it should answer, such as a
+ * ping. Megabytes can back up in the kernel without any congestion. An accepted peer that has
+ * stopped reading is left to the write timeout, as it is while throttled. */
+static void allow_for_backlog(gyre_conn *conn) {
     const struct gyre__transport *transport = gyre__conn_transport(conn);
-    return gyre__conn_always_throttles(conn) && transport->can_reset && conn->in_kernel > 0 &&
-           transport->untransmitted(conn->handle.fd) > 0 && gyre__progress_look_at_output(conn);
+    bool is_blocked = conn->sender == GYRE__SENDER_BLOCKED || conn->backlogged;
+    if (conn->failed || !(is_blocked || (transport->can_reset && conn->in_kernel > 0 &&
+                                         transport->untransmitted(conn->handle.fd) > 0))) {
+        return;
+    }
+    (void)gyre__progress_look_at_output(conn);
+    bool is_watched = is_blocked && conn->profile->origin.owner &&
+                      period_length(conn, GYRE_TIMEOUT_WRITE) != GYRE_NEVER;
+    gyre_ns *since = &conn->since[GYRE_TIMEOUT_READ];
+    *since =
+        gyre__ns_max(*since, is_watched ? gyre__conn_now(conn) : conn->since[GYRE_TIMEOUT_WRITE]);
 }
 
 static bool period_has_run_out(gyre_conn *conn, gyre_timeout which) {
@@ -215,8 +225,8 @@ static bool period_has_run_out(gyre_conn *conn, gyre_timeout which) {
     }
     if (which != GYRE_TIMEOUT_READ) {
         (void)gyre__progress_look_at_output(conn);
-    } else if (is_catching_up(conn)) {
-        conn->since[which] = gyre__conn_now(conn);
+    } else {
+        allow_for_backlog(conn);
     }
     if (which == GYRE_TIMEOUT_IDLE) {
         look_at_partner(conn);
