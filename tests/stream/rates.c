@@ -133,6 +133,35 @@ static void a_reader_above_the_rate_stays_however_coarse_its_progress(void **sta
     close_rig(&rig);
 }
 
+static void take_turns(gyre_loop *loop, int count) {
+    for (int i = 0; i < count; i++) {
+        require_ok(gyre_loop_step(loop, 0));
+    }
+}
+
+/* More than one turn can serve, so some timers fire before their sockets are seen to have room. */
+static void a_stall_of_the_loop_makes_no_reader_too_slow(void **state) {
+    static struct rig rigs[400];
+    const gyre_ns grace = GYRE_SEC(1);
+    gyre_loop *loop = new_loop_with((gyre_loop_options){.max_buffered = SIZE_MAX});
+    for (size_t i = 0; i < COUNT_OF(rigs); i++) {
+        join_rig(&rigs[i], loop, transport_of(state),
+                 (gyre_conn_options){.min_write_rate = 100 * MIB, .rate_grace = grace});
+        const int small = 4 * KIB;
+        require_ok(
+            setsockopt(gyre_conn_fd(rigs[i].conn), SOL_SOCKET, SO_SNDBUF, &small, sizeof small));
+        lend_stream(&rigs[i], 64 * KIB);
+    }
+    take_turns(loop, 50);
+    for (size_t i = 0; i < COUNT_OF(rigs); i++) {
+        assert_in_range(peer_receive(&rigs[i].peer, SIZE_MAX), 1, 16 * KIB);
+    }
+    real_sleep(grace + GYRE_MS(50));
+    take_turns(loop, 50);
+    assert_int_equal(stats_of(loop).connections, COUNT_OF(rigs));
+    close_rigs(rigs, COUNT_OF(rigs));
+}
+
 static void having_little_to_say_is_not_the_readers_fault(void **state) {
     struct rig rig;
     open_rig(&rig, state, (gyre_conn_options){.min_write_rate = MIB});
@@ -172,6 +201,7 @@ int main(void) {
         OVER(UNIX, on_timeout_can_grant_another_grace),
         OVER_BOTH(a_reader_that_renews_the_write_timeout_is_out_when_too_slow),
         OVER_BOTH(a_reader_above_the_rate_stays_however_coarse_its_progress),
+        OVER(UNIX, a_stall_of_the_loop_makes_no_reader_too_slow),
         OVER_BOTH(having_little_to_say_is_not_the_readers_fault),
         OVER(UNIX, in_a_crowd_only_the_tricklers_are_out),
     };

@@ -149,13 +149,27 @@ bool gyre__progress_look_for_input(gyre_conn *conn) {
 
 /* ---- Output ---- */
 
+/* A reader may seem to be behind its rate only because it had nothing more to read. */
+static void allow_for_waiting(gyre_conn *conn, gyre_ns *paid_until) {
+    gyre_ns now = gyre__conn_now(conn);
+    gyre_ns grace = conn->profile->rate_grace;
+    if (gyre__conn_transport(conn)->can_reset) {
+        if (now - *paid_until > grace / 8) {
+            (void)gyre__progress_look_at_output(conn);
+        }
+    } else if (conn->backlogged) { /* one read empties such a buffer, so a look proves nothing */
+        gyre_ns due =
+            gyre__ns_after(gyre__ns_after(*paid_until, grace), grace / GYRE__SLACK_DIVISOR);
+        gyre_ns began =
+            gyre__ns_max(began_to_wait(conn, due, now), conn->since[GYRE_TIMEOUT_WRITE]);
+        *paid_until = gyre__ns_after(*paid_until, gyre__ns_max(now - began, 0));
+    }
+}
+
 void gyre__progress_sending(gyre_conn *conn) {
     struct gyre__own_times *times = GYRE__PART(conn, times);
-    /* Or output that was taken long ago would count as having waited ever since. */
-    if (times && gyre__conn_options(conn)->min_write_rate != 0 &&
-        gyre__conn_transport(conn)->can_reset &&
-        gyre__conn_now(conn) - times->write_paid_until > conn->profile->rate_grace / 8) {
-        (void)gyre__progress_look_at_output(conn);
+    if (times && gyre__conn_options(conn)->min_write_rate != 0) {
+        allow_for_waiting(conn, &times->write_paid_until);
     }
     /* The peer owed nothing until now, unless this send goes on where a blocked one stopped. */
     if (!gyre__conn_output_outstanding(conn) && !conn->backlogged) {

@@ -250,7 +250,9 @@ static bool reads_too_slowly(gyre_conn *conn) {
         return false;
     }
     (void)gyre__progress_look_at_output(conn);
-    return has_passed(conn, rate_expiry(conn, GYRE_TIMEOUT_WRITE).at);
+    /* One that has emptied the socket is waiting for us, though the loop has yet to hear of it. */
+    bool has_taken_all = gyre__conn_transport(conn)->is_socket && conn->in_kernel == 0;
+    return !has_taken_all && has_passed(conn, rate_expiry(conn, GYRE_TIMEOUT_WRITE).at);
 }
 
 static bool sends_too_slowly(gyre_conn *conn) {
