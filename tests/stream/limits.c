@@ -167,6 +167,23 @@ static void a_crowd_of_large_messages_is_slowed_down_and_not_closed(void **state
     close_rigs(rigs, COUNT_OF(rigs));
 }
 
+static void a_bandwidth_limit_closes_no_message_that_waits_for_memory(void **state) {
+    static struct rig rigs[10];
+    join_rigs(rigs, COUNT_OF(rigs), new_limited_loop(MIB), state,
+              (gyre_conn_options){.on_data = take_whole_messages, .read_bandwidth.rate = 20000});
+    for (int tenths = 0, done = 0; done < (int)COUNT_OF(rigs); tenths++) {
+        require(tenths < 1000);
+        done = 0;
+        for (size_t i = 0; i < COUNT_OF(rigs); i++) {
+            peer_send(&rigs[i].peer, MESSAGE - rigs[i].peer.sent);
+            done += rigs[i].consumed == MESSAGE;
+        }
+        pass(rigs, GYRE_MS(100));
+        assert_int_equal(stats_of(rigs->loop).connections, COUNT_OF(rigs));
+    }
+    close_rigs(rigs, COUNT_OF(rigs));
+}
+
 static void silent_holders_give_way_to_a_message_that_waits_for_them(void **state) {
     static struct rig rigs[8];
     struct rig *healthy = &rigs[COUNT_OF(rigs) - 1];
@@ -326,6 +343,7 @@ int main(void) {
         OVER(UNIX, input_past_the_limit_closes_those_who_hold_most),
         OVER(TCP, a_download_that_gives_way_does_not_look_whole),
         OVER(UNIX, a_crowd_of_large_messages_is_slowed_down_and_not_closed),
+        OVER(UNIX, a_bandwidth_limit_closes_no_message_that_waits_for_memory),
         OVER(UNIX, silent_holders_give_way_to_a_message_that_waits_for_them),
         OVER(UNIX, a_stalled_download_does_not_cost_another_connection_its_message),
         OVER(UNIX, a_partly_arrived_record_closes_nobody),

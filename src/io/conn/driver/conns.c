@@ -37,9 +37,7 @@ static void give_way(gyre_conn *conn) {
 
 static void lose_patience(gyre_loop *loop, gyre_timer *timer) {
     (void)loop;
-    struct gyre__conns *conns = timer->data;
-    conns->buffer_limit.must_shed = true;
-    gyre__conns_unsettle(conns);
+    gyre__limit_lose_patience(timer->data);
 }
 
 static void pass_on_news(struct gyre__conns *conns) {

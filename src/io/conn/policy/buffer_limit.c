@@ -362,6 +362,26 @@ static void shed(struct gyre__conns *conns, void (*close)(gyre_conn *conn)) {
     }
 }
 
+/* Whether the line stands only because those who were let through have not been read: the loop is
+ * busy, or a bandwidth limit applies. */
+static bool line_waits_for_us(const struct gyre__conns *conns) {
+    gyre_conn *conn;
+    for (uint32_t cursor = 0; (conn = gyre__conn_next(conns, &cursor));) {
+        const struct gyre__buffer_wait *wait = GYRE__PART(conn, buffer_wait);
+        if (wait && wait->promised > 0 && !gyre__conn_is_held_up(conn) &&
+            gyre__conn_transport(conn)->unread(conn->handle.fd) >
+                (conn->input_is_paced ? 0 : SHORT_MESSAGE)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+void gyre__limit_lose_patience(struct gyre__conns *conns) {
+    conns->buffer_limit.must_shed |= !line_waits_for_us(conns);
+    gyre__conns_unsettle(conns);
+}
+
 void gyre__limit_review(struct gyre__conns *conns, const struct gyre__limit_actions *actions) {
     struct gyre__buffer_limit *limit = &conns->buffer_limit;
     if (limit->limit == 0) {

@@ -74,6 +74,9 @@ static inline void gyre__limit_freed(struct gyre__conns *conns) {
 /* The connection waits for nothing any more. */
 void gyre__limit_forget(gyre_conn *conn);
 
+/* The readers' line has stood still until its timer fired. */
+void gyre__limit_lose_patience(struct gyre__conns *conns);
+
 /* What the driver does with the verdicts of gyre__limit_review. */
 struct gyre__limit_actions {
     void (*close)(gyre_conn *conn);
