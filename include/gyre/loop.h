@@ -53,7 +53,9 @@ typedef enum {
  * max_buffered limits the memory that the loop's connections hold for output and unconsumed input.
  * Past it, the connections that hold most have their writes refused and their input left in the
  * kernel, and are closed only if that does not help. The memory stays within twice max_buffered,
- * plus one receive pool, plus 8 KiB and any partly arrived TLS record for each connection. */
+ * plus one receive pool, plus 8 KiB and any partly arrived TLS record for each connection. On top of
+ * that come the messages that on_data has left unconsumed while you pause it, or while a reply of
+ * more than 1/64 of the limit waits for room. */
 typedef struct gyre_loop_options {
     gyre_backend backend;         /* default GYRE_BACKEND_AUTO */
     gyre_clock clock;             /* default GYRE_CLOCK_MONOTONIC */

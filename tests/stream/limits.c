@@ -184,6 +184,31 @@ static void a_bandwidth_limit_closes_no_message_that_waits_for_memory(void **sta
     close_rigs(rigs, COUNT_OF(rigs));
 }
 
+static size_t reply_when_there_is_room(gyre_conn *conn, const void *bytes, size_t len) {
+    bool replied = len >= MESSAGE && try_write(rig_of(conn), MESSAGE) == 0;
+    return take(conn, bytes, len, replied ? MESSAGE : 0);
+}
+
+/* No peer reads, so once the replies have filled the limit, each whole request stays unconsumed. */
+static void requests_whose_replies_are_refused_do_not_pile_up(void **state) {
+    static struct rig rigs[500];
+    const size_t limit = 16 * MIB;
+    join_rigs(rigs, COUNT_OF(rigs), new_limited_loop(limit), state,
+              (gyre_conn_options){.on_data = reply_when_there_is_room, .max_input = 256 * KIB});
+    for (size_t i = 0; i < COUNT_OF(rigs); i++) {
+        const int small = 4 * KIB;
+        require_ok(
+            setsockopt(gyre_conn_fd(rigs[i].conn), SOL_SOCKET, SO_SNDBUF, &small, sizeof small));
+        for (int round = 0; round < 3; round++) {
+            peer_send(&rigs[i].peer, MESSAGE - rigs[i].peer.sent);
+            pass(rigs, 0);
+        }
+        assert_in_range(stats_of(rigs->loop).buffer_memory, 0,
+                        2 * limit + 2 * MIB + COUNT_OF(rigs) * 8 * KIB);
+    }
+    close_rigs(rigs, COUNT_OF(rigs));
+}
+
 static void silent_holders_give_way_to_a_message_that_waits_for_them(void **state) {
     static struct rig rigs[8];
     struct rig *healthy = &rigs[COUNT_OF(rigs) - 1];
@@ -344,6 +369,7 @@ int main(void) {
         OVER(TCP, a_download_that_gives_way_does_not_look_whole),
         OVER(UNIX, a_crowd_of_large_messages_is_slowed_down_and_not_closed),
         OVER(UNIX, a_bandwidth_limit_closes_no_message_that_waits_for_memory),
+        OVER(UNIX, requests_whose_replies_are_refused_do_not_pile_up),
         OVER(UNIX, silent_holders_give_way_to_a_message_that_waits_for_them),
         OVER(UNIX, a_stalled_download_does_not_cost_another_connection_its_message),
         OVER(UNIX, a_partly_arrived_record_closes_nobody),

@@ -22,9 +22,11 @@ enum {
     WHOLE_LIMIT = 8,
     READERS_WAIT_AT = 9,
     READS_SHRINK_AT = 10,
+    OUTPUT_BACKS_UP_AT = 11, /* input alone stops short of this */
     OVERDRAFT_ENDS_AT = 12,
     MOST_PROMISED = 1,
     MOST_WAITING = 4,
+    MOST_UNANSWERED = 2,
     MOST_UNDER_WAY = 2,
     WORTH_MAKING = 1,
 
@@ -225,10 +227,18 @@ static void count_headway(struct gyre__buffer_wait *wait) {
     }
 }
 
+/* A message whose reply is refused stays unconsumed, as waiting memory. Finishing more of them
+ * would only add to that. */
+static bool replies_are_backed_up(const struct gyre__conns *conns) {
+    return !gyre__list_empty(&conns->buffer_limit.writers) &&
+           left_under(conns, OUTPUT_BACKS_UP_AT) == 0 &&
+           gyre__count(&conns->pool.waiting.memory) > eighths(conns, MOST_UNANSWERED);
+}
+
 static void let_readers_through(struct gyre__conns *conns) {
     struct gyre__buffer_limit *limit = &conns->buffer_limit;
     bool has_moved = false;
-    while (!gyre__list_empty(&limit->readers)) {
+    while (!gyre__list_empty(&limit->readers) && !replies_are_backed_up(conns)) {
         struct gyre__buffer_wait *wait =
             GYRE__OWNER(limit->readers.next, struct gyre__buffer_wait, reader);
         if (gyre__limit_held(conns) > limit->limit) {
