@@ -14,3 +14,4 @@ common = declare_dependency(
 subdir('timers')
 subdir('sockets')
 subdir('servers')
+subdir('files')
