@@ -13,6 +13,7 @@ test_programs += {
   'sources': files(
     'exhaustion.c',
     'scarcity.c',
+    'workload_files.c',
     'workload_io.c',
     'workload_server.c',
     'workload_streams.c',

@@ -39,5 +39,6 @@ void use_a_broadcast(void);
 void use_a_restart(void);
 void use_streams(void);
 void use_children(void);
+void use_files(void);
 
 #endif

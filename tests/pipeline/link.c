@@ -256,8 +256,10 @@ static bool connect_side(struct side *side) {
 
 bool link_dial(struct node *node) {
     struct side *side = &node->right;
-    bool is_pipe = side->link->plan->medium == PIPE;
-    if (loop_of(node) && (is_pipe ? child_spawn(far_side(side)->node) : connect_side(side))) {
+    struct node *next = far_side(side)->node;
+    bool (*open_next)(struct node *) = next->plan->kind == CHILD ? child_spawn : file_adopt;
+    if (loop_of(node) &&
+        (side->link->plan->medium == PIPE ? open_next(next) : connect_side(side))) {
         return true;
     }
     side->state = CLOSED;

@@ -2,6 +2,7 @@ test_programs += {
   'name': 'pipeline/property',
   'sources': files(
     'child.c',
+    'file.c',
     'health.c',
     'hops.c',
     'link.c',

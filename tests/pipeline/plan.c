@@ -41,6 +41,15 @@ static void insert_child(struct chain_plan *chain, size_t at) {
     chain->is_one_way = true;
 }
 
+static void draw_file(uint64_t *dice, struct chain_plan *chain, size_t end, size_t neighbour) {
+    if (chance(dice, 12) && uses_gyre(&chain->nodes[neighbour])) {
+        chain->nodes[end] = (struct node_plan){
+            .kind = ON_DISK, .loop = chain->nodes[neighbour].loop, .appends = chance(dice, 30)};
+        chain->links[end < neighbour ? end : neighbour] = (struct link_plan){.medium = PIPE};
+        chain->is_one_way = true;
+    }
+}
+
 static void draw_chain(uint64_t *dice, const struct plan *plan, struct chain_plan *chain) {
     static const size_t node_counts[] = {2, 3, 3, 3, 3, 4, 4, 5, 5, 6};
     chain->node_count = ONE_OF(dice, node_counts);
@@ -62,6 +71,8 @@ static void draw_chain(uint64_t *dice, const struct plan *plan, struct chain_pla
             insert_child(chain, i);
         }
     }
+    draw_file(dice, chain, 0, 1);
+    draw_file(dice, chain, last, last - 1);
     if (chance(dice, 15)) {
         chain->is_one_way = chain->is_write_only = true;
         chain->links[0].tls |= chance(dice, 50) && chain->links[0].medium != PIPE && tls_is_built;

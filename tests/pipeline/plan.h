@@ -19,12 +19,13 @@ enum node_kind {
     RELAY,   /* gyre_conn_relay */
     PUMP,    /* a hand-written relay, which pauses and holds */
     CHILD,   /* cat, between two pipes */
+    ON_DISK, /* an end that is a file */
 };
 
 enum medium {
     TCP,
     UNIX,
-    PIPE,
+    PIPE, /* or a file */
 };
 
 /* How the options of a node's connections differ from the defaults. */
@@ -50,6 +51,7 @@ struct node_plan {
     gyre_ns timeout;
     bool dials_early; /* a hop: from on_open, and not on_ready */
     bool holds;       /* a program: until it has written everything */
+    bool appends;     /* a file that is the sink */
     bool floods;      /* a program: writes until it is refused, and not until it is congested */
 };
 
@@ -110,7 +112,7 @@ static inline bool is_impatient(const struct node_plan *node) {
 }
 
 static inline bool uses_gyre(const struct node_plan *node) {
-    return node->kind != PEER && node->kind != CHILD;
+    return node->kind != PEER && node->kind != CHILD && node->kind != ON_DISK;
 }
 
 #endif

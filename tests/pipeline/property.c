@@ -1,7 +1,8 @@
 /* Random pipelines, through the public API alone. A chain leads from a source through relays and
- * children to a sink, over TCP, Unix sockets and pipes, with TLS and PROXY on some links. A script
- * writes both ways, stalls, half-closes, resets, drains, frees and moves connections between loops,
- * over hours of simulated time and under bandwidth limits. Whatever happens:
+ * children to a sink, over TCP, Unix sockets and pipes, with TLS and PROXY on some links. Either
+ * end may be a file. A script writes both ways, stalls, half-closes, resets, drains, frees and
+ * moves connections between loops, over hours of simulated time and under bandwidth limits.
+ * Whatever happens:
  *
  * - What arrives is a prefix of what was written.
  * - A clean end means a whole stream. Where the medium has no reset, the program was told.
@@ -11,7 +12,8 @@
  *
  *   plan.c                              draws chains and a script from the seed
  *   scene.c                             plays them
- *   peer.c, program.c, hops.c, child.c  the kinds of node
+ *   peer.c, program.c, file.c           the kinds of end
+ *   hops.c, child.c                     the kinds of node between them
  *   link.c, tls.c                       what joins two nodes
  *   move.c                              takes a node to another loop
  *   loops.c, quiet.c                    turns, threads and time

@@ -6,7 +6,7 @@
 
 static const struct role *const roles[] = {
     [PEER] = &peer_role, [PROGRAM] = &program_role, [RELAY] = &relay_role,
-    [PUMP] = &pump_role, [CHILD] = &child_role,
+    [PUMP] = &pump_role, [CHILD] = &child_role,     [ON_DISK] = &file_role,
 };
 
 /* ---- Setting up ---- */

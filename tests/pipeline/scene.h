@@ -55,6 +55,7 @@ struct node {
     bool is_moving, has_moved;
     struct peer *peer;
     gyre_process *process;
+    int file;
 };
 
 /* What a kind of node does. All are optional but `stall` and `cut`. */
@@ -75,7 +76,7 @@ struct role {
     void (*on_close)(struct side *side);
 };
 
-extern const struct role peer_role, program_role, relay_role, pump_role, child_role;
+extern const struct role peer_role, program_role, relay_role, pump_role, child_role, file_role;
 
 /* Why gyre may lose bytes of a chain. See health.c. */
 struct health {
@@ -207,10 +208,11 @@ void move_if_wanted(struct node *node);
 /* The move is over, by on_moved or by on_close. */
 void side_arrived(struct side *side, gyre_conn *conn);
 
-/* ---- peer.c and child.c ---- */
+/* ---- peer.c, child.c and file.c ---- */
 
 bool peer_has_unsent(const struct node *node);
 bool child_spawn(struct node *node);
+bool file_adopt(struct node *node);
 
 /* ---- stream.c ---- */
 

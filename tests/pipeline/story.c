@@ -6,7 +6,8 @@
 #include <stdio.h>
 
 static const char *const kinds[] = {
-    [PEER] = "peer", [PROGRAM] = "program", [RELAY] = "relay", [PUMP] = "pump", [CHILD] = "child",
+    [PEER] = "peer", [PROGRAM] = "program", [RELAY] = "relay",
+    [PUMP] = "pump", [CHILD] = "child",     [ON_DISK] = "file",
 };
 
 static const char *const media[] = {[TCP] = "tcp", [UNIX] = "unix", [PIPE] = "pipe"};
