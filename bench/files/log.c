@@ -89,23 +89,47 @@ static void run_libuv(void) {
     uv_run(uv_default_loop(), UV_RUN_DEFAULT);
 }
 
+/* ---- libuv, appending: only one line at a time keeps their order ---- */
+
+static void append_next(uv_fs_t *fs);
+
+static void on_appended(uv_fs_t *fs) {
+    bench_check((int)fs->result, "write");
+    uv_fs_req_cleanup(fs);
+    if (++logged < count) {
+        append_next(fs);
+    }
+}
+
+static void append_next(uv_fs_t *fs) {
+    uv_buf_t bytes = uv_buf_init(line, LINE);
+    bench_check(uv_fs_write(uv_default_loop(), fs, file, &bytes, 1, -1, on_appended), "write");
+}
+
+static void run_libuv_appending(void) {
+    uv_fs_t fs;
+    append_next(&fs);
+    uv_run(uv_default_loop(), UV_RUN_DEFAULT);
+}
+
 int main(int argc, char **argv) {
+    static void (*const runs[])(void) = {run_gyre, run_libuv, run_libuv_appending};
     const char *variant = "gyre";
     const char *folder = ".";
     bench_parse(argc, argv, "Measures the CPU time of appending 200-byte lines to a log.",
                 (const struct bench_option[]){
-                    {"variant", "gyre or libuv", .text = &variant},
+                    {"variant", "gyre, libuv or libuv-append", .text = &variant},
                     {"dir", "where the log goes", .text = &folder},
                     {"count", "lines in all", &count, 1, 100000000, NULL},
                     {"per-turn", "lines in each turn of the loop", &per_turn, 1, 1000, NULL},
                     {0},
                 });
-    bool is_gyre = bench_choose(variant, (const char *const[]){"gyre", "libuv", NULL}) == 0;
+    size_t way = bench_choose(variant, (const char *const[]){"gyre", "libuv", "libuv-append", NULL});
     memset(line, 'x', LINE - 1);
     line[LINE - 1] = '\n';
     file = scratch_open(folder);
     int64_t start = process_cpu();
-    (is_gyre ? run_gyre : run_libuv)();
+    runs[way]();
     int64_t cpu = process_cpu() - start;
     scratch_expect_size(file, count * LINE);
     printf("cpu_us=%.4f\n", (double)cpu / (double)(count * NS_PER_US));

@@ -29,6 +29,21 @@ static void a_turns_writes_are_gathered_off_the_loop(void **state) {
     close_file(&file);
 }
 
+static void a_line_in_every_turn_takes_few_writes(void **state) {
+    (void)state;
+    struct file file;
+    open_file(&file, NULL, O_WRONLY, 0, defaults);
+    gyre_ns start = gyre_loop_now(file.rig.loop);
+    for (int turn = 0; turn < 5000; turn++) {
+        write_stream(&file.rig, 20);
+        take_turns(file.rig.loop, 1);
+    }
+    require_ok(gyre_loop_run(file.rig.loop));
+    assert_in_range(disk.calls[WRITE], 1, 2 + (real_now() - start) / GYRE_MS(1));
+    expect_contents(&file, 20 * 5000);
+    close_file(&file);
+}
+
 static void pieces_of_every_kind_stay_in_order_through_short_writes(void **state) {
     (void)state;
     struct file file;
@@ -393,6 +408,7 @@ static void what_is_no_file_is_refused_and_stays_open(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_turns_writes_are_gathered_off_the_loop),
+        cmocka_unit_test(a_line_in_every_turn_takes_few_writes),
         cmocka_unit_test(pieces_of_every_kind_stay_in_order_through_short_writes),
         cmocka_unit_test(a_file_piece_that_is_too_short_is_an_error),
         cmocka_unit_test(writing_starts_at_the_position_even_past_4_gib),

@@ -9,8 +9,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define GATHER_TIME GYRE_MS(1)
+
 enum {
-    /* A trip to a worker costs as much as copying a few hundred KiB, so each one reads plenty. */
+    /* A trip to a worker costs as much as copying a few hundred KiB, so each one moves plenty. */
+    WORTH_A_TRIP = 128 * 1024,
     LARGE_READ = 256 * 1024,
     SMALL_READ = 16 * 1024,
     READ_AHEAD_SHARE = 8, /* large reads take one in so many parts of max_buffered */
@@ -44,6 +47,8 @@ struct gyre__disk {
     bool is_synced; /* ever, by the program */
     bool is_dirty;  /* it was written to, or a sync was asked for, since the last fdatasync */
 
+    gyre_ns gathers_until; /* counted from the start of the last write */
+    gyre_timer gather_timer;
     gyre__disk_written_fn *written;
     struct gyre__extent extents[]; /* only if it is written */
 };
@@ -140,6 +145,11 @@ static void start(struct gyre__disk *disk, struct gyre__disk_request request) {
     }
 }
 
+static void stop_gathering(gyre_loop *loop, gyre_timer *timer) {
+    (void)loop;
+    gyre__conn_unsettle(timer->data);
+}
+
 int gyre__disk_provide(gyre_conn *conn) {
     size_t extents = writes(conn) ? GYRE__MOST_EXTENTS : 0;
     struct gyre__parts *parts = gyre__conn_parts(conn);
@@ -149,6 +159,8 @@ int gyre__disk_provide(gyre_conn *conn) {
     }
     *disk =
         (struct gyre__disk){.conn = conn, .work = {.completion.deliver = complete, .run = perform}};
+    gyre__timer_init_internal(&disk->gather_timer, stop_gathering, conn);
+    gyre_timer_set_background(gyre__conn_loop(conn), &disk->gather_timer, true);
     gyre__list_init(&disk->waiting);
     gyre__list_init(&disk->succeeded);
     parts->disk = disk;
@@ -207,6 +219,26 @@ static bool sync_is_due_after(struct gyre__disk *disk, uint64_t len) {
     return disk->has_goal && disk->goal <= disk->conn->bytes_sent + len;
 }
 
+static bool somebody_waits(const struct gyre__disk *disk) {
+    const gyre_conn *conn = disk->conn;
+    return !gyre__conn_is_not_shut(conn) || conn->congested || conn->closes_when_idle ||
+           !gyre__list_empty(&disk->waiting) || !conn->queue || conn->queue->first->receipt.done ||
+           conn->queue->last->receipt.done;
+}
+
+bool gyre__disk_gathers(gyre_conn *conn) {
+    struct gyre__disk *disk = conn->parts->disk;
+    gyre_loop *loop = gyre__conn_loop(conn);
+    if (gyre_loop_now(loop) >= disk->gathers_until || gyre__loop_is_virtual(loop) ||
+        gyre__queue_size(conn->queue) >= WORTH_A_TRIP || somebody_waits(disk)) {
+        return false;
+    }
+    if (!gyre_timer_pending(&disk->gather_timer)) {
+        gyre_timer_start_at(loop, &disk->gather_timer, disk->gathers_until);
+    }
+    return true;
+}
+
 static struct gyre__extent extent_of(const struct gyre__piece *piece, uint64_t most) {
     struct gyre__extent extent = {.bytes = gyre__piece_bytes(piece),
                                   .len = (size_t)gyre__lesser(piece->end - piece->start, most)};
@@ -230,6 +262,7 @@ void gyre__disk_write(gyre_conn *conn, const struct gyre__queue *queue, uint64_t
         len += disk->extents[count++].len;
     }
     disk->written = written;
+    disk->gathers_until = gyre_loop_now(gyre__conn_loop(conn)) + GATHER_TIME;
     start(disk, (struct gyre__disk_request){.extents = disk->extents,
                                             .extent_count = count,
                                             .syncs = sync_is_due_after(disk, len)});
@@ -248,6 +281,7 @@ void gyre__disk_follow_up(gyre_conn *conn) {
 void gyre__disk_close(gyre_conn *conn) {
     struct gyre__disk *disk = conn->parts->disk;
     bool keeps_its_word = !conn->resets || conn->cause == GYRE__END_CUT;
+    gyre_timer_stop(gyre__conn_loop(conn), &disk->gather_timer);
     drop_read_ahead(disk);
     conn->rescues = false;
     start(disk, (struct gyre__disk_request){

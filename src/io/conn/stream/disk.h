@@ -15,6 +15,10 @@ bool gyre__disk_is_busy(const gyre_conn *conn);
 /* As a transport's `read`. With -EAGAIN, a request is under way. */
 ssize_t gyre__disk_read(gyre_conn *conn, void *to, size_t len);
 
+/* Whether a small write that nobody waits for is put off, because the last one has only just begun.
+ * If so, the connection settles again when its time has come. */
+bool gyre__disk_gathers(gyre_conn *conn);
+
 /* Starts to write up to `most` bytes from the front of `queue`, with any sync that they complete.
  * `written` is told how many the file has taken. */
 typedef void gyre__disk_written_fn(gyre_conn *conn, size_t len);
