@@ -236,6 +236,38 @@ def proxy(quick: bool) -> Section:
     return Section(cases, rounds=21, seconds=26, alternating=(MESSAGES,))
 
 
+# ---- Files ----
+
+BLOCKING = "blocking loop"
+LOGS = {
+    "A 200 B line; libuv appends": (10, "libuv-append"),
+    "A 200 B line; libuv uses offsets": (10, "libuv"),
+    "One line a turn; libuv uses offsets": (1, "libuv"),
+}
+CACHED_READ = "A cached GiB, 64 KiB at a time"
+UPLOAD = "A GiB into a file"
+
+
+def file_run(contender: str, job: str, variant: str, options: str) -> Run:
+    return Run(contender, Program(f"files/{job} --dir=@folder --variant={variant} {options}"))
+
+
+def files(quick: bool) -> Section:
+    def logs(per_turn: int, libuv: str) -> list[Run]:
+        return [
+            file_run(name, "log", way, f"--per-turn={per_turn} --count={100 if quick else count}")
+            for name, way, count in ((GYRE, "gyre", 200_000), (LIBUV, libuv, 20_000))
+        ]
+
+    cases = {case: logs(*settings) for case, settings in LOGS.items()}
+    ways = {GYRE: "gyre", LIBUV: "libuv", BLOCKING: "blocking"}
+    size = f"--mib={4 if quick else 128} --passes={1 if quick else 8}"
+    cases[CACHED_READ] = [file_run(name, "read", way, size) for name, way in ways.items()]
+    size = f"--mib={4 if quick else 1024}"
+    cases[UPLOAD] = [file_run(name, "upload", ways[name], size) for name in (GYRE, BLOCKING)]
+    return Section(cases, rounds=5, seconds=28)
+
+
 # ---- Echo ----
 
 ECHO_SERVERS = {
@@ -321,7 +353,8 @@ def memory(quick: bool) -> Section:
 SECTIONS: dict[str, Callable[[bool], Section]] = {
     section.__name__: section
     for section in (
-        *(http2, kv, journal, proxy, echo, tls, memory, timers, million, punctuality, tasks, jobs),
+        *(http2, kv, files, journal, proxy, echo, tls, memory),
+        *(timers, million, punctuality, tasks, jobs),
         http,  # last, since it leaves many sockets in TIME_WAIT
     )
 }

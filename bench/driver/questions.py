@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import plan
 from figures import Figure
 from plan import (
+    BLOCKING,
     GYRE,
     GYRE_AT,
     GYRE_EPOLL,
@@ -75,6 +76,23 @@ PROXY = Question(
     (NGINX, HAPROXY),
 )
 KV = Question("Key-value", [cpu("kv", "SET"), cpu("kv", "GET")], (REDIS,))
+FILES = Question(
+    "Files",
+    [
+        *(cpu("files", case) for case in plan.LOGS),
+        Figure(plan.CACHED_READ, "files", plan.CACHED_READ, "cpu_ms", "ms"),
+    ],
+    (LIBUV,),
+    BLOCKING,
+)
+UPLOAD = Question(
+    "Upload",
+    [
+        Figure(plan.UPLOAD, "files", plan.UPLOAD, "cpu_ms", "ms"),
+        Figure("Peak memory of the process", "files", plan.UPLOAD, "peak_mib", "MiB"),
+    ],
+    (BLOCKING,),
+)
 JOURNAL = Question(
     "Journal",
     [
@@ -148,6 +166,8 @@ QUESTIONS = {
     "http2": HTTP2,
     "proxy": PROXY,
     "kv": KV,
+    "files": FILES,
+    "upload": UPLOAD,
     "journal": JOURNAL,
     "echo": ECHO,
     "tls": TLS,

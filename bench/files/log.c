@@ -124,7 +124,8 @@ int main(int argc, char **argv) {
                     {"per-turn", "lines in each turn of the loop", &per_turn, 1, 1000, NULL},
                     {0},
                 });
-    size_t way = bench_choose(variant, (const char *const[]){"gyre", "libuv", "libuv-append", NULL});
+    size_t way =
+        bench_choose(variant, (const char *const[]){"gyre", "libuv", "libuv-append", NULL});
     memset(line, 'x', LINE - 1);
     line[LINE - 1] = '\n';
     file = scratch_open(folder);

@@ -3,7 +3,6 @@
 #include "files/scratch.h"
 
 #include <stdio.h>
-#include <string.h>
 #include <unistd.h>
 #include <uv.h>
 
@@ -58,25 +57,26 @@ int main(int argc, char **argv) {
     static void (*const runs[])(void) = {run_gyre, run_libuv, run_blocking};
     const char *variant = "gyre";
     const char *folder = ".";
-    int64_t mib = 1024;
+    int64_t mib = 128;
+    int64_t passes = 8;
     bench_parse(argc, argv, "Measures the CPU time of reading a cached file.",
                 (const struct bench_option[]){
                     {"variant", "gyre, libuv or blocking", .text = &variant},
                     {"dir", "where the file goes", .text = &folder},
                     {"mib", "its size", &mib, 1, 16384, NULL},
+                    {"passes", "how often it is read", &passes, 1, 1000, NULL},
                     {0},
                 });
     size_t way = bench_choose(variant, (const char *const[]){"gyre", "libuv", "blocking", NULL});
     file = scratch_open(folder);
-    memset(buffer, 'x', sizeof buffer);
-    for (int64_t size = 0; size < mib * MIB;) {
-        size += bench_check_errno((int)write(file, buffer, sizeof buffer), "write");
-    }
-    bench_check_errno((int)lseek(file, 0, SEEK_SET), "seek");
+    scratch_fill(file, mib * MIB);
     int64_t start = process_cpu();
-    runs[way]();
+    for (int64_t pass = 0; pass < passes; pass++) {
+        bench_check_errno((int)lseek(file, 0, SEEK_SET), "seek");
+        runs[way]();
+    }
     int64_t cpu = process_cpu() - start;
-    if (received != mib * MIB) {
+    if (received != passes * mib * MIB) {
         bench_fail("the file was not read whole");
     }
     printf("cpu_ms=%.2f\n", (double)cpu / NS_PER_MS);

@@ -15,6 +15,14 @@ int scratch_open(const char *folder) {
     return fd;
 }
 
+void scratch_fill(int fd, int64_t size) {
+    static char bytes[64 * 1024];
+    memset(bytes, 'x', sizeof bytes);
+    while (size > 0) {
+        size -= bench_check_errno((int)write(fd, bytes, sizeof bytes), "write");
+    }
+}
+
 void scratch_expect_size(int fd, int64_t size) {
     if (lseek(fd, 0, SEEK_END) != size) {
         bench_fail("the file has the wrong size");

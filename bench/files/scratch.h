@@ -10,6 +10,9 @@
  * keep one, or the contender is charged for deleting it. */
 int scratch_open(const char *folder);
 
+/* Appends `size` bytes, a multiple of 64 KiB. */
+void scratch_fill(int fd, int64_t size);
+
 void scratch_expect_size(int fd, int64_t size);
 
 /* Of all the process's threads, in nanoseconds. */

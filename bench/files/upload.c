@@ -67,6 +67,13 @@ static void run_blocking(int client, int file) {
     }
 }
 
+/* In a virtual machine, memory that has long been free costs several times as much to touch. */
+static void warm_up_memory(const char *folder, int64_t size) {
+    int fd = scratch_open(folder);
+    scratch_fill(fd, size);
+    close(fd);
+}
+
 int main(int argc, char **argv) {
     const char *variant = "gyre";
     const char *folder = ".";
@@ -79,6 +86,7 @@ int main(int argc, char **argv) {
                     {0},
                 });
     bool is_gyre = bench_choose(variant, (const char *const[]){"gyre", "blocking", NULL}) == 0;
+    warm_up_memory(folder, mib * MIB);
     int file = scratch_open(folder);
     int client = start_sender(mib * MIB);
     int64_t start = process_cpu();

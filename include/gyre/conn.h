@@ -218,7 +218,7 @@ GYRE_API GYRE_MUST_CHECK int gyre_conn_move(gyre_conn *conn, gyre_loop *to,
                                             void (*on_moved)(gyre_conn *conn));
 
 /* In the background, the connection, with its timeouts and delayed calls, does not keep
- * gyre_loop_run going. */
+ * gyre_loop_run going. This does nothing to a file that is being written; see file.h. */
 GYRE_API void gyre_conn_set_background(gyre_conn *conn, bool background);
 
 /* ---- Output ---- */

@@ -28,7 +28,7 @@ GYRE_BEGIN_DECLS
  *
  * It has no timeouts by default. gyre_conn_abort drops the output that no thread has taken yet,
  * and on_close follows when the call that is under way has returned.
- * -EBADF. -EINVAL: `fd` is of another kind or has O_DIRECT, or a bad option. */
+ * -EBADF: `fd` is not open. -EINVAL: `fd` is of another kind or has O_DIRECT, or a bad option. */
 GYRE_API int gyre_conn_adopt_file(gyre_conn **out, gyre_loop *loop, int fd,
                                   const gyre_conn_options *conn);
 

@@ -1,12 +1,12 @@
 /* Jobs: blocking or slow work on a worker thread, completed on the loop. Loop thread only.
  *
- * Each loop starts its workers as they are needed, up to its option job_threads. Name lookups have
- * threads of their own, so slow jobs do not delay connecting.
+ * Each loop starts its workers as they are needed, up to its option job_threads. Name lookups and
+ * files have threads of their own, so slow jobs delay neither connecting nor a sync.
  *
  * Every thread that gyre starts, a group's too, has a stack of 8 MiB, or of libc's default size if
  * that is larger. It blocks every signal but those of faults and profiling, for which it inherits
  * the mask: SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP, SIGPROF and SIGVTALRM.
- * Workers are named gyre-job, and lookups gyre-lookup. */
+ * Workers are named gyre-job, lookups gyre-lookup, and the threads of files gyre-file. */
 #ifndef GYRE_JOB_H
 #define GYRE_JOB_H
 

@@ -83,8 +83,9 @@ GYRE_API int gyre_loop_new(gyre_loop **out, const gyre_loop_options *options);
  *
  * Callbacks run inside this call. It runs the posts that were accepted, waits for running jobs and
  * cancels the others, kills children, closes connections with GYRE_CLOSE_LOOP_FREED, and releases
- * the data that gyre owns. It stops pending timers without firing them, so free their memory only
- * afterwards. Ports and Unix paths can be bound again as soon as it returns.
+ * the data that gyre owns. It waits while files write what they have accepted. It stops pending
+ * timers without firing them, so free their memory only afterwards. Ports and Unix paths can be
+ * bound again as soon as it returns.
  *
  * Make sure that no other thread is still calling gyre on this loop. There is one exception: once a
  * post has run, or a stop has ended a run, you may free the loop although the other thread has not

@@ -15,8 +15,8 @@
 
 enum {
     COPY_SIZE = 64 * 1024,
-    /* The kernel clears as many new pages as a call brings, and only so many stay in the CPU's cache
-     * until they are filled. */
+    /* The kernel clears as many new pages as a call brings, and only so many stay in the CPU's
+     * cache until they are filled. */
     SPLICE_SIZE = 256 * 1024,
 };
 
@@ -79,7 +79,8 @@ static size_t splice_all(int fd, struct gyre__disk_request *request,
                          const struct gyre__extent *from) {
     size_t left = from->len;
     while (left > 0 && request->error == 0) {
-        ssize_t result = splice(from->fd, NULL, fd, NULL, (size_t)gyre__lesser(left, SPLICE_SIZE), 0);
+        ssize_t result =
+            splice(from->fd, NULL, fd, NULL, (size_t)gyre__lesser(left, SPLICE_SIZE), 0);
         if (result < 0 && errno == EINVAL) {
             break;
         }

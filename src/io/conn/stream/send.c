@@ -236,7 +236,7 @@ bool gyre__conn_send(gyre_conn *conn) {
         }
         struct gyre__run run = next_run(conn);
         if (run.len == 0 || conn->resets ||
- (gyre__conn_is_on_disk(conn) && gyre__disk_gathers(conn))) {
+            (gyre__conn_is_on_disk(conn) && gyre__disk_gathers(conn))) {
             break;
         }
         sent += send_front(conn, run);
