@@ -7,7 +7,8 @@
  *
  * Accepted writes are not lost silently. gyre_loop_run and a group's drain wait for them, and
  * gyre_loop_free waits while it writes what is left. A file that is open for writing and has
- * nothing left to write holds up neither a run nor a drain, so a log can simply stay open.
+ * nothing left to write holds up neither a run nor a drain, so a log can simply stay open. Nor do
+ * its timeouts and delayed calls.
  *
  * on_close runs after the descriptor has been closed. GYRE_CLOSE_DONE says that every byte was
  * written and that the close succeeded. If a read, a write, a sync or the close fails, the reason

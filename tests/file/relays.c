@@ -94,6 +94,23 @@ static void a_cut_upload_is_written_but_does_not_look_whole(void **state) {
     end(&transfer);
 }
 
+static void freeing_the_loop_writes_the_rest_of_a_cut_upload(void **state) {
+    struct transfer transfer;
+    struct rig *socket = &transfer.socket;
+    begin(&transfer, state, O_WRONLY, 0);
+    disk.stalls[WRITE] = true;
+    write_stream(&transfer.file.rig, 3 * MIB);
+    STEP_UNTIL(socket->loop, disk.calls[WRITE] == 1);
+    peer_reset(&socket->peer);
+    STEP_UNTIL(socket->loop, socket->closes == 1);
+    disk.stalls[WRITE] = false;
+    gyre_loop_free(socket->loop);
+    transfer.file.rig.loop = NULL;
+    assert_int_equal(transfer.file.rig.reason, GYRE_CLOSE_LOOP_FREED);
+    expect_contents(&transfer.file, 3 * MIB);
+    end(&transfer);
+}
+
 /* As when a TLS client is killed between two records. */
 static void an_eof_without_last_words_is_a_cut(void **state) {
     struct transfer transfer;
@@ -169,6 +186,7 @@ int main(void) {
         OVER_BOTH(an_upload_is_durable_before_the_client_sees_eof),
         OVER_BOTH(a_stalled_disk_holds_the_client_up),
         OVER(TCP, a_cut_upload_is_written_but_does_not_look_whole),
+        OVER(TCP, freeing_the_loop_writes_the_rest_of_a_cut_upload),
         OVER_BOTH(an_eof_without_last_words_is_a_cut),
         OVER(TCP, the_client_is_reset_if_the_disk_fails_even_at_the_close),
         OVER_BOTH(a_download_waits_for_its_reader),

@@ -328,6 +328,30 @@ static void a_crowd_of_files_shares_max_buffered(void **state) {
     }
 }
 
+static void max_buffered_closes_peers_before_a_log_that_holds_more(void **state) {
+    (void)state;
+    struct file file;
+    struct rig hoarders[8];
+    gyre_loop *loop = new_loop_with((gyre_loop_options){.max_buffered = 256 * KIB});
+    open_file(&file, loop, O_WRONLY, 0, defaults);
+    disk.stalls[WRITE] = true;
+    write_stream(&file.rig, 200 * KIB);
+    for (struct rig *rig = hoarders; rig < hoarders + COUNT_OF(hoarders); rig++) {
+        join_rig(rig, loop, UNIX, (gyre_conn_options){.on_data = take_none});
+        require(peer_send(&rig->peer, 40 * KIB) == 40 * KIB);
+    }
+    STEP_UNTIL(loop, stats_of(loop).closes[GYRE_CLOSE_BUFFER_LIMIT] > 0);
+    disk.stalls[WRITE] = false;
+    gyre_conn_close(file.rig.conn);
+    expect_end(&file, GYRE_CLOSE_DONE, 0);
+    expect_contents(&file, 200 * KIB);
+    close_file(&file);
+    for (struct rig *rig = hoarders; rig < hoarders + COUNT_OF(hoarders); rig++) {
+        rig->loop = NULL;
+        close_rig(rig);
+    }
+}
+
 static void a_bandwidth_limit_paces_it_until_the_loop_is_freed(void **state) {
     (void)state;
     struct file file;
@@ -423,6 +447,7 @@ int main(void) {
         cmocka_unit_test(a_log_that_was_adopted_before_a_fork_is_written_once),
         cmocka_unit_test(it_has_no_default_timeout_and_takes_no_virtual_time),
         cmocka_unit_test(a_crowd_of_files_shares_max_buffered),
+        cmocka_unit_test(max_buffered_closes_peers_before_a_log_that_holds_more),
         cmocka_unit_test(a_bandwidth_limit_paces_it_until_the_loop_is_freed),
         cmocka_unit_test(it_refuses_to_move_and_goes_on),
         cmocka_unit_test(a_filter_adds_its_trailer_only_to_a_whole_file),

@@ -4,8 +4,13 @@
 
 #include <errno.h>
 
-/* A hop takes its one connection along before it dials. A child's pipes would split it in two. */
+/* A hop takes its one connection along before it dials. A child's pipes would split it in two,
+ * and a file cannot move. */
 static struct side *movable_side(struct node *node) {
+    const struct side *side = node->index == 0 ? &node->right : &node->left;
+    if (far_side(side)->node->plan->kind == ON_DISK) {
+        return NULL;
+    }
     if (node->plan->kind == PROGRAM) {
         return side_of(node);
     }

@@ -125,11 +125,12 @@ void gyre__conn_end(gyre_conn *conn, enum gyre__cause cause, int error) {
     }
     gyre__conn_unsettle(conn);
     conn->resets = conn->failed || calls_for_reset(conn, cause);
-    if (conn->resets && gyre__conn_is_on_disk(conn) && conn->output == GYRE__OUTPUT_OPEN &&
-        endings[cause].peer_sees != RESET) {
+    if (conn->resets && gyre__conn_writes_a_file(conn) && endings[cause].peer_sees != RESET) {
         /* A file has no peer to warn. It gets what was written, without a filter's last words. */
-        GYRE__MOVE(conn, output, GYRE__OUTPUT_CUT);
         conn->resets = false;
+        if (conn->output == GYRE__OUTPUT_OPEN) {
+            GYRE__MOVE(conn, output, GYRE__OUTPUT_CUT);
+        }
     }
     conn->rescues = cause == GYRE__END_ERROR && error != -ENOMEM && gyre__conn_is_open(conn) &&
                     is_paused_or_resuming(conn) && conn->handle.fd >= 0;
