@@ -118,7 +118,7 @@ static inline void file(struct gyre__hierarchy *wheel, struct gyre__wheel_entry 
     uint64_t number = number_of(tick, level);
     struct gyre__slot *slot = slot_at(wheel, level, number);
     if (!slot->open && gyre__hierarchy_occupy(wheel, level, number % SLOTS)) {
-        gyre__slot_open_tray(slot, &wheel->trays);
+        gyre__slot_open_block(slot, &wheel->blocks);
         pin_if_crowded(wheel, level, number);
     }
     gyre__slot_append(slot, entry);
@@ -201,7 +201,7 @@ void gyre__hierarchy_init(struct gyre__hierarchy *wheel, gyre_ns tick, gyre_ns n
     wheel->levels = 0;
     wheel->removals.count = 0;
     init_levels_up_to(wheel, 1);
-    gyre__tray_pool_init(&wheel->trays);
+    gyre__timer_block_pool_init(&wheel->blocks);
     gyre__hierarchy_begin_at(wheel, now);
 }
 
@@ -233,8 +233,8 @@ void gyre__hierarchy_prepare(struct gyre__hierarchy *wheel, size_t *moves) {
         unsigned most_urgent = (unsigned)__builtin_ctz(wheel->cascading);
         cascade_next_slot(wheel, most_urgent, moves);
     }
-    while (gyre__tray_pool_has_surplus(&wheel->trays) && *moves > 0) {
-        gyre__tray_pool_shrink(&wheel->trays);
+    while (gyre__timer_block_pool_has_surplus(&wheel->blocks) && *moves > 0) {
+        gyre__timer_block_pool_shrink(&wheel->blocks);
         *moves -= (size_t)lesser(*moves, MOVES_PER_UNMAP);
     }
 }
@@ -246,7 +246,7 @@ static uint64_t first_of_few(const struct gyre__hierarchy *wheel, const struct g
     unsigned count = 0;
     for (struct gyre__link *link = slot->list.next; link != &slot->list; link = link->next) {
         first = gyre__ns_min(first, gyre__entry_of(link)->deadline);
-        if (first == GYRE__TRAY_MARK || ++count > FEW_ENTRIES) {
+        if (first == GYRE__TIMER_BLOCK_MARK || ++count > FEW_ENTRIES) {
             return otherwise;
         }
     }
@@ -255,7 +255,7 @@ static uint64_t first_of_few(const struct gyre__hierarchy *wheel, const struct g
 
 static inline gyre_ns next_work(struct gyre__hierarchy *wheel, bool searches) {
     gyre__removals_flush(&wheel->removals);
-    if (gyre__tray_pool_has_surplus(&wheel->trays)) {
+    if (gyre__timer_block_pool_has_surplus(&wheel->blocks)) {
         return time_of(wheel, wheel->cursor);
     }
     uint64_t tick = first_occupied(wheel, 0, NO_SLOT);
@@ -308,5 +308,5 @@ void gyre__hierarchy_clear(struct gyre__hierarchy *wheel) {
             gyre__slot_clear(slot_at(wheel, level, number));
         }
     }
-    gyre__tray_pool_trim(&wheel->trays);
+    gyre__timer_block_pool_trim(&wheel->blocks);
 }

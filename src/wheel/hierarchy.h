@@ -19,9 +19,9 @@ enum {
     GYRE__HIERARCHY_LEVELS = 8, /* 63 bits of ticks */
     GYRE__HIERARCHY_LEVEL_BITS = 8,
     GYRE__HIERARCHY_SLOTS = 512,
-    /* The load at which a slot begins to use trays. Small wheels never get there. */
+    /* The load at which a slot begins to use blocks. Small wheels never get there. */
     GYRE__BUSY_SLOT = 160,
-    /* A wheel with this many slabs in use outgrows the cache, and uses trays in every slot. */
+    /* A wheel with this many slabs in use outgrows the cache, and uses blocks in every slot. */
     GYRE__LARGE_WHEEL = 4,
 };
 
@@ -33,7 +33,7 @@ struct gyre__hierarchy {
     uint64_t usual_first, usual_count;
     unsigned levels;    /* those from here up have never been used, and are not initialised */
     unsigned cascading; /* a bit for each level whose next slot may have entries */
-    struct gyre__tray_pool trays;
+    struct gyre__timer_block_pool blocks;
     struct gyre__removals removals;
     /* A bit for each slot that may have entries. Removing leaves them set; searches clear them. */
     uint64_t occupied[GYRE__HIERARCHY_LEVELS][GYRE__HIERARCHY_SLOTS / 64];
@@ -47,14 +47,14 @@ void gyre__hierarchy_init(struct gyre__hierarchy *wheel, gyre_ns tick, gyre_ns n
  * the cursor joins the cursor's tick. */
 void gyre__hierarchy_add(struct gyre__hierarchy *wheel, struct gyre__wheel_entry *entry);
 
-/* For the two ways of adding. Readies a slot that has no open tray for one more entry, and returns
+/* For the two ways of adding. Readies a slot that has no open block for one more entry, and returns
  * whether it should get one. */
 static inline bool gyre__hierarchy_occupy(struct gyre__hierarchy *wheel, unsigned level,
                                           uint64_t index) {
     struct gyre__slot *slot = &wheel->slots[level][index];
     wheel->occupied[level][index / 64] |= UINT64_C(1) << index % 64;
     slot->load *= !gyre__slot_empty(slot);
-    return slot->load >= GYRE__BUSY_SLOT || wheel->trays.slabs_in_use >= GYRE__LARGE_WHEEL;
+    return slot->load >= GYRE__BUSY_SLOT || wheel->blocks.slabs_in_use >= GYRE__LARGE_WHEEL;
 }
 
 /* gyre__hierarchy_add for a positive deadline, with the commonest case in line. The fewer its

@@ -32,16 +32,16 @@ static void destroy(gyre_wheel *wheel) {
 }
 
 static int add(gyre_wheel *wheel, gyre_wheel_entry *entry, gyre_ns deadline) {
-    entry->place.filed.deadline = gyre__ns_max(deadline, 0); /* never GYRE__TRAY_MARK */
+    entry->place.filed.deadline = gyre__ns_max(deadline, 0); /* never GYRE__TIMER_BLOCK_MARK */
     gyre__hierarchy_add(hierarchy_of(wheel), &entry->place.filed);
     return 0;
 }
 
 /* Nobody has to call a wheel that has been emptied, so this cannot wait for its housekeeping. */
 static void shrink_a_little(gyre_wheel *wheel) {
-    struct gyre__tray_pool *trays = &hierarchy_of(wheel)->trays;
-    if (gyre__tray_pool_has_surplus(trays)) {
-        gyre__tray_pool_shrink(trays);
+    struct gyre__timer_block_pool *blocks = &hierarchy_of(wheel)->blocks;
+    if (gyre__timer_block_pool_has_surplus(blocks)) {
+        gyre__timer_block_pool_shrink(blocks);
     }
 }
 

@@ -7,6 +7,6 @@ gyre_sources += files(
   'hierarchy.c',
   'hierarchy_adapter.c',
   'slot.c',
-  'tray.c',
+  'timer_block.c',
   'wheel.c',
 )

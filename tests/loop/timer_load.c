@@ -256,7 +256,7 @@ static void expire_item(gyre_loop *loop, gyre_timer *timer) {
     }
 }
 
-/* Large enough for trays on every level. The sanitizers see any use of a timer that was freed. */
+/* Large enough for blocks on every level. The sanitizers see any use of a timer that was freed. */
 static void a_large_crowd_under_random_changes_fires_exactly_on_time(void **state) {
     (void)state;
     enum {
@@ -296,15 +296,15 @@ static void a_large_crowd_under_random_changes_fires_exactly_on_time(void **stat
 
 static size_t slabs_held(const gyre_loop *loop, bool by_wall) {
     const struct gyre__timers *timers = &loop->timers;
-    const struct gyre__tray_pool *trays =
-        by_wall ? &timers->wall.calendar.wheel.trays : &timers->wheel.trays;
-    return trays->slabs_in_use + trays->spares;
+    const struct gyre__timer_block_pool *blocks =
+        by_wall ? &timers->wall.calendar.wheel.blocks : &timers->wheel.blocks;
+    return blocks->slabs_in_use + blocks->spares;
 }
 
 static void the_memory_of_a_spike_comes_back_a_little_each_turn(void **state) {
     (void)state;
     enum {
-        CROWD = 1600000 / sizeof(void *) /* a tray holds pointers */
+        CROWD = 1600000 / sizeof(void *) /* a block holds pointers */
     };
     for (int by_wall = 0; by_wall <= 1; by_wall++) {
         gyre_loop *loop = new_loop(GYRE_CLOCK_VIRTUAL);

@@ -184,7 +184,7 @@ static struct crowd *new_crowd(gyre_ns first, gyre_ns spread) {
 
 static void free_crowd(struct crowd *crowd) {
     gyre__hierarchy_clear(&crowd->wheel);
-    require(crowd->wheel.trays.slabs_in_use + crowd->wheel.trays.spares == 0);
+    require(crowd->wheel.blocks.slabs_in_use + crowd->wheel.blocks.spares == 0);
     free(crowd);
 }
 

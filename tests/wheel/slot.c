@@ -1,4 +1,4 @@
-/* A slot against an array, and the memory that its trays hold. */
+/* A slot against an array, and the memory that its blocks hold. */
 #include "wheel/slot.h"
 #include "support/suite.h"
 
@@ -11,7 +11,7 @@ enum {
 
 /* Each entry is appended once, in the order of the array. */
 struct model {
-    struct gyre__tray_pool pool;
+    struct gyre__timer_block_pool pool;
     struct gyre__slot slot;
     struct gyre__removals removals;
     struct gyre__wheel_entry *entries;
@@ -21,21 +21,21 @@ struct model {
 static void model_init(struct model *model, size_t entries) {
     *model = (struct model){.entries = calloc(entries, sizeof *model->entries)};
     require(model->entries);
-    gyre__tray_pool_init(&model->pool);
+    gyre__timer_block_pool_init(&model->pool);
     gyre__slot_init(&model->slot);
 }
 
 static void model_destroy(struct model *model) {
     gyre__slot_clear(&model->slot);
-    gyre__tray_pool_trim(&model->pool);
+    gyre__timer_block_pool_trim(&model->pool);
     require(model->pool.slabs_in_use + model->pool.spares == 0);
     free(model->entries);
 }
 
-/* Opening no tray is what a lack of memory comes to. */
+/* Opening no block is what a lack of memory comes to. */
 static void append(struct model *model, bool has_memory) {
     if (has_memory && !model->slot.open) {
-        gyre__slot_open_tray(&model->slot, &model->pool);
+        gyre__slot_open_block(&model->slot, &model->pool);
     }
     gyre__slot_append(&model->slot, &model->entries[model->appended++]);
     model->count++;
@@ -65,7 +65,7 @@ static void count_entry(void *count, const struct gyre__wheel_entry *entry) {
     ++*(size_t *)count;
 }
 
-static void entries_keep_their_order_in_trays_and_out_of_them(void **state) {
+static void entries_keep_their_order_in_blocks_and_out_of_them(void **state) {
     (void)state;
     uint64_t seed = test_seed();
     for (int run = 0; run < 40; run++) {
@@ -118,7 +118,7 @@ static void scattered_survivors_of_a_spike_hold_no_memory(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(entries_keep_their_order_in_trays_and_out_of_them),
+        cmocka_unit_test(entries_keep_their_order_in_blocks_and_out_of_them),
         cmocka_unit_test(scattered_survivors_of_a_spike_hold_no_memory),
     };
     return RUN_SUITE(tests);
