@@ -6,7 +6,7 @@ enum {
     LEVELS = GYRE__HIERARCHY_LEVELS,
     SLOTS = GYRE__HIERARCHY_SLOTS,
     LEVEL_BITS = GYRE__HIERARCHY_LEVEL_BITS,
-    BLOCK = 1 << LEVEL_BITS, /* the slots that make up one slot of the level above */
+    GROUP = 1 << LEVEL_BITS, /* the slots that make up one slot of the level above */
     WORD_BITS = 64,
     /* A slot is crowded if its cascade would have less time than this for each entry. */
     NS_PER_MOVE = 256,
@@ -15,7 +15,7 @@ enum {
     FEW_ENTRIES = 8,
 };
 
-_Static_assert(SLOTS == 2 * BLOCK, "a level covers two slots of the level above");
+_Static_assert(SLOTS == 2 * GROUP, "a level covers two slots of the level above");
 _Static_assert(63 <= LEVELS * LEVEL_BITS, "the top level covers every tick");
 
 #define NO_SLOT UINT64_MAX
@@ -57,7 +57,7 @@ static uint64_t bit_of(uint64_t number) {
 static inline uint64_t first_occupied(struct gyre__hierarchy *wheel, unsigned level,
                                       uint64_t last) {
     uint64_t current = number_of(wheel->cursor, level);
-    last = lesser(last, current / BLOCK * BLOCK + SLOTS - 1);
+    last = lesser(last, current / GROUP * GROUP + SLOTS - 1);
     for (uint64_t base = current / WORD_BITS * WORD_BITS; base <= last; base += WORD_BITS) {
         for (uint64_t *word = word_of(wheel, level, base); *word != 0; *word &= *word - 1) {
             uint64_t number = base + (unsigned)__builtin_ctzll(*word);
@@ -73,8 +73,8 @@ static inline uint64_t first_occupied(struct gyre__hierarchy *wheel, unsigned le
  * the processor go on to the slot without waiting for the answer. */
 static unsigned level_covering(const struct gyre__hierarchy *wheel, uint64_t tick) {
     unsigned level = 0;
-    for (uint64_t block = tick / BLOCK, current = wheel->cursor / BLOCK; block > current + 1;
-         block /= BLOCK, current /= BLOCK) {
+    for (uint64_t group = tick / GROUP, current = wheel->cursor / GROUP; group > current + 1;
+         group /= GROUP, current /= GROUP) {
         level++;
     }
     return level;
@@ -140,7 +140,7 @@ static void cascade_next_slot(struct gyre__hierarchy *wheel, unsigned level, siz
 
 static void set_cursor(struct gyre__hierarchy *wheel, uint64_t cursor) {
     wheel->cursor = cursor;
-    gyre__hierarchy_pin_until(wheel, time_of(wheel, cursor / BLOCK * BLOCK + SLOTS - 1));
+    gyre__hierarchy_pin_until(wheel, time_of(wheel, cursor / GROUP * GROUP + SLOTS - 1));
     wheel->cascading = 0;
     for (unsigned level = 1; level < wheel->levels; level++) {
         uint64_t number = next_number(wheel, level);

@@ -1,4 +1,4 @@
-/* Blocks, in which a busy slot keeps its entries, and the pool that they come from. */
+/* Timer blocks, in which a busy slot keeps its entries, and the pool that they come from. */
 #ifndef GYRE_WHEEL_TIMER_BLOCK_H
 #define GYRE_WHEEL_TIMER_BLOCK_H
 
