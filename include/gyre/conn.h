@@ -229,7 +229,8 @@ GYRE_API void gyre_conn_set_background(gyre_conn *conn, bool background);
  * -EMSGSIZE: there could never be room. -EPIPE: it is shut down, closing or closed. */
 GYRE_API GYRE_MUST_CHECK int gyre_conn_write(gyre_conn *conn, const void *bytes, size_t len);
 
-/* `error` is 0 if the kernel took all the bytes, or -ECANCELED if the connection ended first. */
+/* Hands back what was lent to a write. `error` is 0 if the kernel took all the bytes, or -ECANCELED
+ * if the connection ended first. */
 typedef void gyre_written_fn(gyre_conn *conn, void *data, int error);
 
 /* As gyre_conn_write, without the copy: the bytes must stay as they are until `done` runs, which
@@ -352,10 +353,10 @@ GYRE_API void gyre_conn_shutdown(gyre_conn *conn);
  * output to send, a filter's handshake is given up. */
 GYRE_API void gyre_conn_close(gyre_conn *conn);
 
-/* Closes the connection once it is between requests: not held, paused, throttled or relayed, with
- * no output waiting, and no input left unconsumed, here or in the kernel. So hold it while a
- * request is only partly consumed. One that has yet to send anything first gets a second to do so.
- * This fits a listener's on_draining. */
+/* Closes the connection once it is between requests, which suits a listener's on_draining. It is
+ * between requests when you owe it nothing, no output is waiting, and no input is unconsumed, here
+ * or in the kernel. So hold it while you have consumed only part of a request. A peer that has sent
+ * nothing yet first gets a second to do so, and a relayed connection is never idle. */
 GYRE_API void gyre_conn_close_when_idle(gyre_conn *conn);
 
 /* Drops the output and resets the connection in this turn. Unix sockets have no reset, so their
@@ -366,20 +367,23 @@ GYRE_API void gyre_conn_abort(gyre_conn *conn);
 
 /* The loop that the connection is on. */
 GYRE_API gyre_loop *gyre_conn_loop(const gyre_conn *conn);
+
+/* The `context` of its options. */
 GYRE_API void *gyre_conn_context(const gyre_conn *conn);
 
-/* The pointer that gyre_conn_set_data stored; NULL until then. */
+/* A pointer of your own for this one connection, at first NULL. gyre never looks at it. */
 GYRE_API void *gyre_conn_data(const gyre_conn *conn);
 GYRE_API void gyre_conn_set_data(gyre_conn *conn, void *data);
 
-/* Whether its listener's drain has begun. Requests that had arrived by then come before
- * on_draining, and this lets their replies say that they are the last. */
+/* Whether its listener's drain has begun. Requests that had arrived by then reach on_data before
+ * on_draining runs, so use this to let their replies say that they are the last. */
 GYRE_API bool gyre_conn_draining(const gyre_conn *conn);
 
-/* A number, never 0, that no later connection of this loop will be found by. */
+/* A number, never 0, that finds this connection on its loop and never finds any other. */
 GYRE_API uint64_t gyre_conn_id(const gyre_conn *conn);
 
-/* NULL once the connection has ended, which may be shortly before its on_close. */
+/* The connection with this id. NULL once it has ended, which may be shortly before its on_close,
+ * or has been told to move. */
 GYRE_API gyre_conn *gyre_conn_find(gyre_loop *loop, uint64_t id);
 
 /* How many bytes it has read from its socket, and how many the kernel has taken from it. With a
@@ -387,10 +391,13 @@ GYRE_API gyre_conn *gyre_conn_find(gyre_loop *loop, uint64_t id);
 GYRE_API uint64_t gyre_conn_bytes_received(const gyre_conn *conn);
 GYRE_API uint64_t gyre_conn_bytes_sent(const gyre_conn *conn);
 
-/* The socket, for its options; do not read, write or close it. TCP sockets start with TCP_NODELAY,
- * and with a keep-alive that finds a vanished peer within eight minutes. Like the two calls below,
- * it works from on_open through on_close, and gives -ENOTCONN while there is no socket. */
+/* The socket, for setting its options; do not read, write or close it. TCP sockets start with
+ * TCP_NODELAY, and with a keep-alive that finds a vanished peer within eight minutes. It is there
+ * from on_open through on_close. -ENOTCONN: there is no socket yet, or never was. */
 GYRE_API int gyre_conn_fd(const gyre_conn *conn);
+
+/* The addresses of our end and of the peer's, or those that a PROXY header named. -ENOTCONN: as
+ * above. -ENOTSOCK: it is a pipe or a file. */
 GYRE_API int gyre_conn_local_address(gyre_address *out, const gyre_conn *conn);
 GYRE_API int gyre_conn_peer_address(gyre_address *out, const gyre_conn *conn);
 

@@ -13,7 +13,7 @@
 
 GYRE_BEGIN_DECLS
 
-/* Valid until on_stop returns. Later releases may add fields at the end. */
+/* One filter on one connection. Valid until on_stop returns. */
 typedef struct gyre_layer {
     gyre_conn *const conn;           /* the connection that this layer is on */
     const gyre_filter *const filter; /* the filter that it runs */
@@ -21,9 +21,10 @@ typedef struct gyre_layer {
     void *state;            /* the filter's own; NULL until it is set */
 } gyre_layer;
 
-/* gyre keeps a pointer to this, so it must outlive whatever uses it, and one filter may serve
- * several threads at once. Every callback is optional. After gyre_layer_fail, by any layer, only
- * on_stop runs. */
+/* A filter's callbacks, all optional. gyre keeps a pointer to this struct, so it must outlive the
+ * listeners and connections that use it. One filter may serve several threads at once, and a
+ * connection can move between them, so keep nothing in a layer that belongs to one loop. Once any
+ * layer has called gyre_layer_fail, only on_stop runs. */
 struct gyre_filter {
     size_t size;      /* ignored; leave it out */
     const char *name; /* for gyre_conn_layer */
@@ -41,19 +42,19 @@ struct gyre_filter {
      * sent something already go first, then outgoing connections, then new clients. */
     size_t (*on_input)(gyre_layer *layer, const void *bytes, size_t len);
 
-    /* No more will come from below, and on_input has taken all it will; `left` bytes were not.
-     * Call gyre_layer_end_input or gyre_layer_fail. If you call neither, the input ends, whole if
-     * nothing was left. An input that ends before its layer is ready is a failure. */
+    /* No more input will come from below, and on_input has left `left` bytes unconsumed. Call
+     * gyre_layer_end_input or gyre_layer_fail. If you call neither, the input ends, and counts as
+     * whole if nothing was left. An input that ends before its layer is ready is a failure. */
     void (*on_eof)(gyre_layer *layer, size_t left);
 
-    /* Lends you up to 64 KiB from above, all of which you take; they count as sent once all that
-     * you have sent has left. It runs only once the layer is ready, for a turn's writes together,
-     * and may run inside gyre_layer_deliver. Without it, output passes as it is, and files and
-     * relays keep their fast paths. */
+    /* Lends you up to 64 KiB of output from above. Take all of it, and pass the result to
+     * gyre_layer_send. The writer's bytes count as sent once that result has left. This runs only
+     * when the layer is ready, and may run inside gyre_layer_deliver. Without it, output passes as
+     * it is, so files and relays can still use sendfile and splice. */
     void (*on_output)(gyre_layer *layer, const void *bytes, size_t len);
 
-    /* All output has passed this layer, which is ready, and the FIN is next: send any last words.
-     */
+    /* The stream is whole, all of it has passed this layer, and the EOF is next. Send whatever
+     * marks a clean end, as TLS sends close_notify. This does not run for a stream that is cut. */
     void (*on_shutdown)(gyre_layer *layer);
 
     /* Runs last, after on_close, and exactly once for a layer that has started or has `state`. */

@@ -35,7 +35,7 @@ static void count_client(gyre_conn *conn) {
 static void a_lone_client_takes_one_accept_and_a_queue_one_turn(void **state) {
     (void)state;
     gyre_loop *loop = new_loop(GYRE_CLOCK_VIRTUAL);
-    size_t opened = 0;
+    static size_t opened;
     gyre_listener *listener;
     gyre_conn_options options = {.on_open = count_client, .context = &opened};
     require_ok(gyre_listen(&listener, loop, "127.0.0.1:0", &options, NULL));
@@ -63,7 +63,7 @@ static void count_datagram(gyre_udp *udp, const gyre_datagram *datagram) {
 static void a_lone_socket_takes_many_datagrams_in_a_turn(void **state) {
     (void)state;
     gyre_loop *loop = new_loop(GYRE_CLOCK_VIRTUAL);
-    size_t count = 0;
+    static size_t count;
     gyre_udp *udp;
     gyre_udp_options options = {.on_datagram = count_datagram, .context = &count};
     require_ok(gyre_udp_open(&udp, loop, "127.0.0.1:0", &options));

@@ -19,7 +19,7 @@ int side_fd(const struct side *side) {
     return fd >= 0 && side->link->plan->medium != PIPE ? fd : -1;
 }
 
-static int ask_kernel(const struct side *side, int request) {
+static int ask_kernel(const struct side *side, unsigned short request) {
     int count = 0;
     require(side_fd(side) < 0 || ioctl(side_fd(side), request, &count) == 0);
     return count;

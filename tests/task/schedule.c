@@ -86,7 +86,8 @@ static void jitter_of_any_size_stays_around_the_nominal_time(void **state) {
         double most = task.jitter * (double)DAY, earliest = 0, latest = 0;
         for (size_t run = 0; run < run_count; run++) {
             double offset = (double)(runs[run].time - (gyre_ns)(run + 1) * DAY);
-            require(offset >= -most && offset <= most + GYRE_MS(1) && !runs[run].facts.missed);
+            require(offset >= -most && offset <= most + (double)GYRE_MS(1) &&
+                    !runs[run].facts.missed);
             earliest = offset < earliest ? offset : earliest;
             latest = offset > latest ? offset : latest;
         }

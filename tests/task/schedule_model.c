@@ -37,7 +37,7 @@ static bool one_in(uint64_t n) {
 }
 
 static gyre_ns random_length(void) {
-    return MINUTE + (gyre_ns)random_below(&seed, (uint64_t)(one_in(2) ? 20 : 300) * MINUTE);
+    return MINUTE + (gyre_ns)random_below(&seed, (uint64_t)((one_in(2) ? 20 : 300) * MINUTE));
 }
 
 static gyre_ns clock_of(const struct slot *slot) {
