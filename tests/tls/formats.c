@@ -87,6 +87,8 @@ static void pkcs12_with_rc2_loads_and_leaves_no_old_cipher_behind(void **state) 
 static void a_missing_legacy_provider_is_not_blamed_on_the_password(void **state) {
     (void)state;
     make(EXPORT "-legacy -passout pass:sesame");
+    const char *usual = getenv("OPENSSL_MODULES");
+    char *saved = usual ? strdup(usual) : NULL;
     require_ok(setenv("OPENSSL_MODULES", ".", 1));
     OSSL_LIB_CTX *library = OSSL_LIB_CTX_new();
     OSSL_PROVIDER *built_in = OSSL_PROVIDER_load(library, "legacy");
@@ -97,7 +99,8 @@ static void a_missing_legacy_provider_is_not_blamed_on_the_password(void **state
     }
     OSSL_LIB_CTX_free(library);
     ERR_clear_error();
-    require_ok(unsetenv("OPENSSL_MODULES"));
+    require_ok(saved ? setenv("OPENSSL_MODULES", saved, 1) : unsetenv("OPENSSL_MODULES"));
+    free(saved);
     if (built_in || OSSL_PROVIDER_available(NULL, "legacy")) {
         skip(); /* this OpenSSL cannot be made to lack it */
     }

@@ -49,7 +49,9 @@ bool run_openssl(const char *arguments) {
                                                 O_WRONLY | O_CREAT | O_TRUNC, 0600));
     require_ok(posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO));
     pid_t child;
-    int status, error = posix_spawnp(&child, "openssl", &actions, NULL, words, environ);
+    /* Our OPENSSL_MODULES may be for another processor. */
+    char *no_environment[] = {NULL};
+    int status, error = posix_spawnp(&child, "openssl", &actions, NULL, words, no_environment);
     require_ok(posix_spawn_file_actions_destroy(&actions));
     if (error == ENOENT) {
         skip();
