@@ -125,6 +125,25 @@ static void every_kind_of_output_goes_along(void **state) {
     close(file);
 }
 
+static void shared_bytes_still_count_once(void **state) {
+    struct rig others[10];
+    gyre_piece piece = {.kind = GYRE_PIECE_SHARED};
+    make_loops();
+    join_rigs(others, COUNT_OF(others), loops[0], state, (gyre_conn_options){0});
+    require_ok(gyre_bytes_new(&piece.shared, stream_at(0), MIB));
+    for (size_t i = 0; i < COUNT_OF(others); i++) {
+        require_ok(gyre_conn_write_pieces(others[i].conn, &piece, 1));
+        require_ok(gyre_conn_move(others[i].conn, loops[1], NULL));
+        others[i].loop = loops[1];
+    }
+    gyre_bytes_release(piece.shared);
+    PASS_UNTIL(stats_of(loops[1]).connections == COUNT_OF(others));
+    assert_int_equal(stats_of(loops[0]).bytes_buffered, 0);
+    assert_int_equal(stats_of(loops[1]).bytes_buffered, MIB);
+    free_loop(0);
+    close_rigs(others, COUNT_OF(others));
+}
+
 static void note_call_on_arrival(gyre_conn *conn, void *data) {
     require(arrivals == 1 && (size_t)rig.calls == *(const size_t *)data);
     note_call(conn, &rig);
@@ -155,6 +174,19 @@ static void timeouts_calls_holds_and_pauses_go_along(void **state) {
     expect_close_at(&rig, GYRE_SEC(20), GYRE_CLOSE_DEADLINE);
     assert_int_equal(rig.consumed, 10);
     assert_false(gyre_loop_alive(loops[0]));
+    close_all();
+}
+
+static void calls_that_fall_due_on_the_way_keep_their_order(void **state) {
+    static size_t order[] = {4, 0, 5, 2, 1, 6, 3};
+    open_on_first(state, (gyre_conn_options){0});
+    for (size_t i = 0; i < COUNT_OF(order); i++) {
+        gyre_ns delay = GYRE_MS(100) * (gyre_ns)(1 + (order[i] == 5 ? 4 : order[i]));
+        require_ok(gyre_conn_call_after(rig.conn, delay, note_call_on_arrival, &order[i], NULL));
+    }
+    move_over(rig.conn);
+    require_ok(gyre_loop_advance(loops[1], GYRE_SEC(1)));
+    PASS_UNTIL(rig.calls == COUNT_OF(order));
     close_all();
 }
 
@@ -352,6 +384,8 @@ int main(void) {
         OVER_BOTH(input_that_is_in_flight_goes_along),
         OVER_BOTH(every_kind_of_output_goes_along),
         OVER(UNIX, timeouts_calls_holds_and_pauses_go_along),
+        OVER(UNIX, shared_bytes_still_count_once),
+        OVER(UNIX, calls_that_fall_due_on_the_way_keep_their_order),
         OVER(UNIX, a_wait_for_bandwidth_goes_along),
         OVER(UNIX, a_move_in_on_open_leaves_on_ready_to_the_new_loop),
         OVER(TCP, input_and_then_a_reset_arrive_on_the_new_loop),

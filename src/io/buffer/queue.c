@@ -53,14 +53,27 @@ static void drop_ref(struct gyre__block_pool *pool, struct gyre__shared_ref *ref
     gyre__shared_ref_drop(&pool->refs, ref);
 }
 
+/* Without memory for the ref it stays as it is, and counts as if it were not shared. */
+static void share_again(struct gyre__piece *piece, struct gyre__block_pool *pool) {
+    struct gyre__shared_ref *ref = take_ref(pool, piece->retained);
+    if (ref) {
+        gyre_bytes_release(piece->retained);
+        piece->kind = GYRE__PIECE_SHARED;
+        piece->ref = ref;
+    }
+}
+
 void gyre__queue_transfer(struct gyre__queue *queue, struct gyre__block_pool *pool, bool enters) {
     if (!queue) {
         return;
     }
     uint64_t bytes = 0;
     for (struct gyre__piece *piece = queue->first; piece; piece = piece->next) {
+        if (enters && piece->kind == GYRE__PIECE_RETAINED) {
+            share_again(piece, pool);
+        }
         bytes += counts_for_loop(queue, piece) ? piece->end - piece->start : 0;
-        if (piece->kind == GYRE__PIECE_SHARED) {
+        if (!enters && piece->kind == GYRE__PIECE_SHARED) {
             gyre_bytes *shared = gyre_bytes_retain(piece->ref->bytes);
             drop_ref(pool, piece->ref);
             piece->kind = GYRE__PIECE_RETAINED;

@@ -13,8 +13,7 @@ enum gyre__piece_kind {
     GYRE__PIECE_BORROWED = GYRE_PIECE_BORROWED,
     GYRE__PIECE_SHARED = GYRE_PIECE_SHARED,
     GYRE__PIECE_FILE = GYRE_PIECE_FILE,
-    GYRE__PIECE_RETAINED, /* shared bytes that came from another pool, with a reference of their own
-                           */
+    GYRE__PIECE_RETAINED, /* shared bytes between two pools, with a reference of their own */
     GYRE__PIECE_PIPE,     /* what a relay has spliced in */
 };
 

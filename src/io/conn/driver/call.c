@@ -2,6 +2,7 @@
 #include "base/invalid.h"
 #include "io/conn/stream/input.h"
 
+#include <limits.h>
 #include <stdlib.h>
 
 struct gyre__conn_call {
@@ -11,7 +12,8 @@ struct gyre__conn_call {
     gyre_conn *conn;
     gyre_conn_fn *fn; /* NULL once cancelled */
     gyre_release_fn *release;
-    gyre_ns deadline; /* during a move */
+    gyre_ns deadline; /* these two serve a move */
+    struct gyre__conn_call *next_due;
 };
 
 static struct gyre__conn_call *latest_call(const gyre_conn *conn) {
@@ -96,16 +98,39 @@ void gyre__conn_stop_calls(gyre_conn *conn) {
     }
 }
 
-/* From the oldest, so that calls which are due together keep their order. */
-void gyre__conn_start_calls(gyre_conn *conn) {
-    struct gyre__conn_call *call = latest_call(conn);
-    while (call && call->next) {
-        call = call->next;
+/* Where deadlines are equal, `older` goes first. */
+static struct gyre__conn_call *merge(struct gyre__conn_call *older, struct gyre__conn_call *newer) {
+    struct gyre__conn_call *first = NULL;
+    struct gyre__conn_call **end = &first;
+    while (older && newer) {
+        struct gyre__conn_call **sooner = newer->deadline < older->deadline ? &newer : &older;
+        *end = *sooner;
+        end = &(*sooner)->next_due;
+        *sooner = *end;
     }
-    while (call) {
-        gyre_timer_start_at(gyre__conn_loop(conn), &call->timer, call->deadline);
-        call = call == latest_call(conn)
-                   ? NULL
-                   : GYRE__OWNER(call->pointer_here, struct gyre__conn_call, next);
+    *end = older ? older : newer;
+    return first;
+}
+
+/* Timers that are overdue run in the order of their starting, so this sorts the calls first. Run i
+ * of the merge sort has 2^i calls or none. */
+void gyre__conn_start_calls(gyre_conn *conn) {
+    struct gyre__conn_call *runs[sizeof(size_t) * CHAR_BIT];
+    size_t count = 0;
+    for (struct gyre__conn_call *call = latest_call(conn); call; call = call->next) {
+        struct gyre__conn_call *run = call;
+        size_t i = 0;
+        for (call->next_due = NULL; i < count && runs[i]; runs[i++] = NULL) {
+            run = merge(run, runs[i]);
+        }
+        runs[i] = run;
+        count += i == count;
+    }
+    struct gyre__conn_call *due = NULL;
+    for (size_t i = 0; i < count; i++) {
+        due = merge(due, runs[i]);
+    }
+    for (; due; due = due->next_due) {
+        gyre_timer_start_at(gyre__conn_loop(conn), &due->timer, due->deadline);
     }
 }
