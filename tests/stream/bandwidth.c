@@ -64,6 +64,30 @@ static void input_keeps_to_the_rate_and_waits_in_the_kernel(void **state) {
     close_rig(&rig);
 }
 
+static size_t take_and_pause_once(gyre_conn *conn, const void *bytes, size_t len) {
+    if (rig_of(conn)->consumed == 0) {
+        gyre_conn_pause(conn);
+    }
+    return take_all(conn, bytes, len);
+}
+
+static void a_pause_saves_up_no_more_than_the_burst(void **state) {
+    struct rig rig;
+    open_rig(&rig, state,
+             (gyre_conn_options){.on_data = take_and_pause_once, .read_bandwidth = {1000, 90000}});
+    peer_send(&rig.peer, 90000);
+    pass(&rig, GYRE_SEC(100));
+    size_t before = rig.consumed;
+    assert_in_range(before, 1, 80000);
+    gyre_conn_resume(rig.conn);
+    for (int i = 0; i < 5; i++) {
+        peer_send(&rig.peer, 90000);
+        pass(&rig, 0);
+    }
+    assert_in_range(rig.consumed - before, 89000, 90000);
+    close_rig(&rig);
+}
+
 static void a_file_is_limited_and_arrives_whole(void **state) {
     struct rig rig;
     int file = open_stream_file();
@@ -152,6 +176,25 @@ static void waiting_times_nobody_out(void **state) {
     }
 }
 
+static void say_goodbye(gyre_layer *layer) {
+    gyre_layer_send(layer, stream_at(0), 10);
+}
+
+/* As TLS sends its close_notify. Nothing waits any more for a connection that has timed out. */
+static void an_empty_bucket_does_not_turn_an_idle_timeout_into_a_reset(void **state) {
+    static const gyre_filter polite = {.on_shutdown = say_goodbye};
+    struct rig rigs[2];
+    gyre_conn_options options = {.idle_timeout = GYRE_SEC(1), .filters = {&polite}};
+    options.write_bandwidth.shared = new_bucket(1000);
+    join_rigs(rigs, 2, new_limited_loop(0), state, options);
+    gyre_bucket_free(options.write_bandwidth.shared);
+    write_stream(&rigs[1], 100000);
+    expect_close_at(rigs, GYRE_SEC(1), GYRE_CLOSE_IDLE_TIMEOUT);
+    expect_peer_to_end_with(rigs, 0);
+    assert_int_equal(rigs[0].peer.received, 10);
+    close_rigs(rigs, 2);
+}
+
 static void a_reader_that_stalls_is_still_timed_out(void **state) {
     struct rig rig;
     open_rig(&rig, state, (gyre_conn_options){.on_drain = refill, .write_bandwidth.rate = RATE});
@@ -226,11 +269,13 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         OVER_BOTH(output_keeps_to_the_rate_after_one_burst),
         OVER_BOTH(input_keeps_to_the_rate_and_waits_in_the_kernel),
+        OVER(UNIX, a_pause_saves_up_no_more_than_the_burst),
         OVER_BOTH(a_file_is_limited_and_arrives_whole),
         OVER(UNIX, a_relay_is_limited_on_either_side),
         OVER(UNIX, lifting_the_limit_ends_the_wait),
         OVER(TCP, an_ending_that_leaves_limited_output_resets),
         OVER_BOTH(waiting_times_nobody_out),
+        OVER(TCP, an_empty_bucket_does_not_turn_an_idle_timeout_into_a_reset),
         OVER_BOTH(a_reader_that_stalls_is_still_timed_out),
         OVER(UNIX, connections_on_two_loops_share_evenly),
         OVER(UNIX, what_the_limited_stalled_and_gone_do_not_use_goes_to_the_rest),

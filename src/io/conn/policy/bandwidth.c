@@ -6,6 +6,8 @@
 
 #include <stdlib.h>
 
+#define GRANT_LIFE GYRE_SEC(1)
+
 enum {
     MOST_AT_ONCE = 1024 * 1024
 };
@@ -14,6 +16,7 @@ struct flow {
     gyre_ns own_paid_until;
     struct gyre__grant grant; /* what has been paid for; with no bytes, when to ask again */
     gyre_ns waiting_since;
+    gyre_ns last_active; /* when it last asked, or woke */
 };
 
 struct gyre__pacing {
@@ -59,9 +62,18 @@ static void pay(struct flow *flow, const gyre_bandwidth *limits, uint64_t wanted
     }
 }
 
+/* What was paid for before a pause would otherwise come on top of a burst that has grown back. */
+static void forfeit_if_stale(struct flow *flow, gyre_ns now) {
+    if (now - gyre__ns_max(flow->last_active, flow->grant.from) > GRANT_LIFE) {
+        flow->grant.bytes = 0;
+    }
+    flow->last_active = now;
+}
+
 static void put_back(gyre_conn *conn, enum gyre__direction direction) {
     const gyre_bandwidth *limits = gyre__bandwidth_in(gyre__conn_options(conn), direction);
     struct flow *flow = &conn->parts->pacing->flows[direction];
+    forfeit_if_stale(flow, gyre__conn_now(conn));
     if (flow->grant.bytes > 0 && limits->rate != 0) {
         struct gyre__rate own = gyre__rate_of_own(limits->rate, limits->burst);
         flow->own_paid_until = gyre__rate_put_back(&own, flow->own_paid_until, flow->grant.bytes);
@@ -75,6 +87,7 @@ static void put_back(gyre_conn *conn, enum gyre__direction direction) {
 size_t gyre__bandwidth_allow(gyre_conn *conn, enum gyre__direction direction, uint64_t wanted) {
     struct flow *flow = &conn->parts->pacing->flows[direction];
     gyre_ns now = gyre__conn_now(conn);
+    forfeit_if_stale(flow, now);
     if (flow->grant.bytes == 0) {
         pay(flow, gyre__bandwidth_in(gyre__conn_options(conn), direction), wanted, now);
     }
@@ -116,11 +129,13 @@ gyre_ns gyre__bandwidth_next(const gyre_conn *conn) {
 }
 
 static void stop_waiting(gyre_conn *conn, enum gyre__direction direction) {
+    struct flow *flow = &conn->parts->pacing->flows[direction];
+    flow->last_active = gyre__conn_now(conn); /* a loop that is late keeps its turn */
     if (direction == GYRE__IN) {
         conn->input_is_paced = false;
     } else {
         GYRE__MOVE(conn, sender, GYRE__SENDER_FREE);
-        gyre__progress_paced(conn, conn->parts->pacing->flows[direction].waiting_since);
+        gyre__progress_paced(conn, flow->waiting_since);
     }
     gyre__progress_restart(conn);
 }

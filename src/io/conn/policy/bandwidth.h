@@ -14,11 +14,17 @@ static inline const gyre_bandwidth *gyre__bandwidth_in(const gyre_conn_options *
     return direction == GYRE__IN ? &options->read_bandwidth : &options->write_bandwidth;
 }
 
-/* What a closing connection reads only to discard it is not limited, nor is what a file still has
- * to write when it has ended. */
+/* One that has ended can wait no more. A file still writes all that it has, and the last words of
+ * filters must not be lost to a reset. */
+static inline bool gyre__bandwidth_spares_ending(const gyre_conn *conn) {
+    return gyre__conn_has_ended(conn) &&
+           (gyre__conn_is_on_disk(conn) || gyre__queue_size(conn->queue) == 0);
+}
+
+/* What a closing connection reads only to discard it is not limited. */
 static inline bool gyre__bandwidth_is_limited(const gyre_conn *conn,
                                               enum gyre__direction direction) {
-    if (!GYRE__PART(conn, pacing) || (gyre__conn_is_on_disk(conn) && gyre__conn_has_ended(conn))) {
+    if (!GYRE__PART(conn, pacing) || gyre__bandwidth_spares_ending(conn)) {
         return false;
     }
     const gyre_bandwidth *limits = gyre__bandwidth_in(gyre__conn_options(conn), direction);
