@@ -23,3 +23,10 @@ test_programs += [
   {'name': 'server/stats', 'sources': files('stats.c', 'client.c')},
   {'name': 'server/watch', 'sources': files('watch.c', 'client.c')},
 ]
+
+test_programs += {
+  'name': 'server/group_move',
+  'sources': files('group_move.c'),
+  'dependencies': conn_fixtures_dep,
+  'threads': true,
+}

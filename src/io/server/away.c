@@ -159,8 +159,9 @@ void gyre__away_raise_stage(struct gyre__away *away, uint8_t stage) {
         return;
     }
     pthread_mutex_lock(&away->lock);
-    away->stage = stage;
-    for (struct gyre__link *link = away->branches.next; link != &away->branches;
+    bool is_news = stage > away->stage;
+    away->stage = is_news ? stage : away->stage;
+    for (struct gyre__link *link = away->branches.next; is_news && link != &away->branches;
          link = link->next) {
         struct branch *branch = GYRE__OWNER(link, struct branch, link);
         branch->expects_news =

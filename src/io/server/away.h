@@ -21,7 +21,8 @@ struct gyre__away *gyre__away_new(gyre_loop *loop, struct gyre__member_owner *ho
 /* The `follow` of an owner. Any thread. */
 int gyre__away_follow(struct gyre__owner **out, struct gyre__away *away, gyre_loop *to);
 
-/* On the listener's loop: passes its new stage on; says that it has gone. Both ignore NULL. */
+/* On the listener's loop, or any thread once that has ended: passes its stage on, if it is higher;
+ * says that it has gone. Both ignore NULL. */
 void gyre__away_raise_stage(struct gyre__away *away, uint8_t stage);
 void gyre__away_close(struct gyre__away *away);
 

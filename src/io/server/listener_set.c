@@ -88,6 +88,7 @@ void gyre__listener_set_abandon(struct gyre__listener_set *set) {
     for (struct gyre__link *list = set->lists; list < set->lists + GYRE__LISTENER_LISTS; list++) {
         for (struct gyre__link *link = list->next; link != list; link = link->next) {
             gyre__listener_abandon(gyre__listener_in_set(link));
+            gyre__members_drain_away(&gyre__listener_in_set(link)->members);
         }
     }
     pthread_mutex_unlock(&set->lock);

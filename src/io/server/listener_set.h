@@ -49,7 +49,8 @@ static inline bool gyre__listener_set_has(const struct gyre__listener_set *set,
 /* Drains every listener, those that were closed and those that come later included. */
 void gyre__listener_set_drain(struct gyre__listener_set *set, gyre_ns timeout);
 
-/* For a loop that has ended for good: lets go of every listening socket. Any thread. */
+/* A drain's part for a loop that has ended for good: lets go of every listening socket, and tells
+ * the connections that have moved to other loops. Any thread. */
 void gyre__listener_set_abandon(struct gyre__listener_set *set);
 
 /* Ends `holds_reports`, and has the on_drained calls that were held back run. */

@@ -150,6 +150,10 @@ void gyre__members_drain(struct gyre__members *members) {
     reach_stage(members, DRAINING);
 }
 
+void gyre__members_drain_away(struct gyre__members *members) {
+    gyre__away_raise_stage(members->away, DRAINING);
+}
+
 void gyre__members_cut_off(struct gyre__members *members) {
     reach_stage(members, CUT_OFF);
 }

@@ -38,6 +38,9 @@ void gyre__members_await_departures(struct gyre__members *members, bool awaits);
  * it has been offered the input that has arrived. So do members that are admitted later. */
 void gyre__members_drain(struct gyre__members *members);
 
+/* The same for just those that have moved away, when the listener's loop has ended. Any thread. */
+void gyre__members_drain_away(struct gyre__members *members);
+
 /* Each member is reset as it settles, after its on_draining if that is still to come. */
 void gyre__members_cut_off(struct gyre__members *members);
 
