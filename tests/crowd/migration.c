@@ -104,6 +104,11 @@ static void serve_until(size_t accepted) {
     STEP_UNTIL(loop, count_of(&server.opens) >= accepted);
 }
 
+static void drain(gyre_ns timeout) {
+    add(&server.drains, 1);
+    gyre_group_drain(server.group, timeout);
+}
+
 static void clear_up(void) {
     require_ok(gyre_group_join(server.group));
     server_free(&server);
@@ -117,7 +122,7 @@ static void a_drain_in_the_midst_of_moves_loses_nothing(void **state) {
     (void)state;
     gyre_ns began = real_now();
     serve_until(CLIENTS);
-    gyre_group_drain(server.group, GYRE_NEVER);
+    drain(GYRE_NEVER);
     STEP_UNTIL(loop, count_of(&server.notices) >= STAYERS);
     let_stayers_finish();
     STEP_UNTIL(loop, closes == CLIENTS);
@@ -141,7 +146,7 @@ static void a_drain_in_the_midst_of_moves_loses_nothing(void **state) {
 static void a_drain_that_runs_out_resets_those_on_their_way_too(void **state) {
     (void)state;
     serve_until(CLIENTS / 2);
-    gyre_group_drain(server.group, GYRE_MS(2));
+    drain(GYRE_MS(2));
     clear_up();
     assert_true(count_of(&server.bad_closes) > 0);
 }

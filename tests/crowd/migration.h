@@ -35,6 +35,7 @@ struct server {
     int file;
     char addresses[2][GYRE_ADDRESS_TEXT_SIZE]; /* plain; and TLS, if that is built */
     bool is_being_freed;
+    atomic_size_t drains; /* that have been ordered */
 
     atomic_size_t opens, closes, bad_closes, notices, drained;
     atomic_size_t open_now[2];

@@ -157,7 +157,7 @@ static void on_open(gyre_conn *conn) {
     struct server *server = door->server;
     struct session *session = malloc(sizeof *session);
     bool has_room = add(&server->open_now[door->index], 1) <= door->capacity;
-    require(session && (has_room || gyre_conn_draining(conn))); /* a drain empties the backlog */
+    require(session && (has_room || count_of(&server->drains) > 0)); /* that empties the backlog */
     *session = (struct session){
         .server = server,
         .loop = gyre_conn_loop(conn),
