@@ -8,7 +8,7 @@ struct ledger ledger;
 static void (*const workloads[])(void) = {
     use_loop_services, use_tasks_and_cache, use_bare_wheels, use_connections, use_datagrams,
     use_bindings,      use_a_group,         use_streams,     use_children,    use_a_drain,
-    use_hand_overs,    use_a_broadcast,     use_a_restart,   use_files,
+    use_hand_overs,    use_a_broadcast,     use_a_restart,   use_files,       use_moves,
 };
 
 /* On a loaded machine a lookup that was given up can outlast its loop. */

@@ -15,6 +15,7 @@ test_programs += {
     'scarcity.c',
     'workload_files.c',
     'workload_io.c',
+    'workload_moves.c',
     'workload_server.c',
     'workload_streams.c',
     'workload_time.c',

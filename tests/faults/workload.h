@@ -38,6 +38,7 @@ void use_hand_overs(void);
 void use_a_broadcast(void);
 void use_a_restart(void);
 void use_streams(void);
+void use_moves(void);
 void use_children(void);
 void use_files(void);
 
