@@ -308,6 +308,28 @@ def echo(quick: bool) -> Section:
     return Section(cases, rounds=15, seconds=60, alternating=alternating)
 
 
+# ---- Moving to another loop ----
+
+UNMOVED, ACCEPTING = "never moved", "accepting"
+BATCHES = {"One at a time": 1, "100 at a time": 100}
+
+
+def moves(quick: bool) -> Section:
+    servers = {
+        GYRE: EchoServer("@build/bench/sockets/echo-moved"),
+        UNMOVED: EchoServer("@build/bench/sockets/echo-unmoved"),
+    }
+    load = Program(f"sockets/{echo_load(HUNDRED, quick)} {lengths(quick, 2)}")
+    cases = {HUNDRED: against(servers, load)}
+    for case, batch in BATCHES.items():
+        program = f"sockets/move-cost --batch={batch} --count={100 if quick else 2000}"
+        variants = {GYRE: "move", ACCEPTING: "accept"}
+        cases[case] = [
+            Run(name, Program(f"{program} --variant={way}")) for name, way in variants.items()
+        ]
+    return Section(cases, rounds=15, seconds=14, alternating=(HUNDRED,))
+
+
 # ---- TLS ----
 
 TLS_SERVERS = {name: EchoServer(f"@build/bench/sockets/tls-{name}") for name in (GYRE, LIBEVENT)}
@@ -353,7 +375,7 @@ def memory(quick: bool) -> Section:
 SECTIONS: dict[str, Callable[[bool], Section]] = {
     section.__name__: section
     for section in (
-        *(http2, kv, files, journal, proxy, echo, tls, memory),
+        *(http2, kv, files, journal, proxy, echo, moves, tls, memory),
         *(timers, million, punctuality, tasks, jobs),
         http,  # last, since it leaves many sockets in TIME_WAIT
     )

@@ -109,6 +109,8 @@ ECHO = Question(
     RING,
     ours=(GYRE, GYRE_EPOLL),
 )
+MOVED = Question("Echo after a move", [cpu("moves", plan.HUNDRED)], (plan.UNMOVED,))
+MOVE = Question("Moving", [cpu("moves", case) for case in plan.BATCHES], (plan.ACCEPTING,))
 TLS = Question(
     "TLS",
     [
@@ -170,6 +172,8 @@ QUESTIONS = {
     "upload": UPLOAD,
     "journal": JOURNAL,
     "echo": ECHO,
+    "moved": MOVED,
+    "move": MOVE,
     "tls": TLS,
     "memory": MEMORY,
     "timers": LIFE,

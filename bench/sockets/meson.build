@@ -18,6 +18,16 @@ executable(
   dependencies: [sockets, liburing_dep],
 )
 
+foreach name, moves : {'moved': '1', 'unmoved': '0'}
+  executable(
+    'echo-' + name,
+    'move_echo.c',
+    c_args: '-DMOVES=' + moves,
+    dependencies: [sockets, gyre_dep],
+  )
+endforeach
+executable('move-cost', 'move_cost.c', dependencies: [sockets, gyre_dep])
+
 executable('load-echo', 'load_echo.c', 'ring.c', dependencies: [sockets, liburing_dep])
 executable('load-idle', 'load_idle.c', dependencies: sockets)
 executable('load-stream', 'load_stream.c', dependencies: sockets)
