@@ -141,7 +141,9 @@ static void attempt(gyre_conn *conn) {
     }
     gyre__limit_forget(conn);
     gyre__conn_stop_fetching(conn); /* the new loop starts again */
-    (void)gyre__handle_want(conns->loop, &conn->handle, 0);
+    if (conn->handle.wanted != 0) { /* or each attempt would cancel the receive again */
+        (void)gyre__handle_want(conns->loop, &conn->handle, 0);
+    }
     if (gyre__handle_is_receiving(conns->loop, &conn->handle)) {
         gyre__conn_unsettle(conn);
     }
