@@ -4,7 +4,7 @@
  * A limit counts the bytes on the wire, so it covers files, relays and what TLS adds. Output that
  * has to wait stays queued, and congests the connection as a slow reader would. Input that has to
  * wait stays in the kernel. The waiting never times a peer out, but a deadline or a drain's timeout
- * still runs. */
+ * still runs. What a closing connection reads only to discard it is not counted. */
 #ifndef GYRE_BANDWIDTH_H
 #define GYRE_BANDWIDTH_H
 
@@ -13,7 +13,9 @@
 GYRE_BEGIN_DECLS
 
 /* A limit that many connections share, on any number of loops. Those that want more than it allows
- * take turns, so each gets an even part. The loops must all have the same kind of clock. */
+ * take turns, so each gets an even part. While they do, even a short reply waits for one turn of
+ * each of them, so keep urgent traffic out of a busy bucket. The loops must all have the same kind
+ * of clock. */
 typedef struct gyre_bucket gyre_bucket;
 
 /* The limits for one direction of a connection. It keeps to both its own and the shared one. */

@@ -206,7 +206,8 @@ GYRE_API GYRE_MUST_CHECK int gyre_conn_relay(gyre_conn *one, gyre_conn *other);
 /* Moves the connection to the loop `to`, which may run on another thread; also from inside on_data.
  * It keeps its pointer, data, options, filters, unconsumed input, queued output, timeouts, delayed
  * calls, holds and pauses, and its place in its listener's max_connections and drain. It gets a new
- * id, and the old one finds nothing from now on.
+ * id, and the old one finds nothing from now on, so first let work finish that keeps the id. What
+ * the on_data that moves it does not consume is offered again on `to`.
  *
  * You may use it until the current callback returns, and after that only on `to`. There `on_moved`,
  * unless NULL, runs before any other callback. If the connection ends before it arrives, on_close
