@@ -324,9 +324,12 @@ void gyre__limit_note_offer(gyre_conn *conn, bool consumed) {
 }
 
 void gyre__limit_forget(gyre_conn *conn) {
-    gyre__limit_stop_awaiting_room(conn);
-    if (GYRE__PART(conn, buffer_wait)) {
-        stop_reading_in_turn(conn->parts->buffer_wait);
+    struct gyre__buffer_wait *wait = GYRE__PART(conn, buffer_wait);
+    if (wait && gyre__linked(&wait->writer)) {
+        gyre__unlink(&wait->writer);
+    }
+    if (wait) {
+        stop_reading_in_turn(wait);
     }
     gyre__limit_freed(gyre__conns_of(conn));
 }

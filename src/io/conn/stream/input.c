@@ -94,11 +94,10 @@ static void offer_eof(gyre_conn *conn) {
 }
 
 void gyre__conn_offer_due(gyre_conn *conn) {
-    if (conn->input == GYRE__INPUT_PASSED && gyre__conn_hears_of_eof(conn)) {
-        conn->offer_due = false; /* on_data does not run after on_eof */
-    } else if (gyre__conn_has_backlog(conn)) {
+    bool has_had_eof = conn->input == GYRE__INPUT_PASSED && gyre__conn_hears_of_eof(conn);
+    if (gyre__conn_has_backlog(conn) && !has_had_eof) {
         feed(conn, NULL, 0);
-    } else if (!gyre__conn_is_held_up(conn)) {
+    } else if (has_had_eof || !gyre__conn_is_held_up(conn)) {
         conn->offer_due = false;
     }
     if (conn->input == GYRE__INPUT_ENDED && can_deliver(conn) && !gyre__conn_has_backlog(conn)) {

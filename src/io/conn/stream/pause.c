@@ -36,7 +36,11 @@ void gyre_conn_hold(gyre_conn *conn) {
 }
 
 void gyre_conn_release(gyre_conn *conn) {
-    if (conn->holds > 0 && --conn->holds == 0) {
+    if (conn->holds == 0) {
+        return;
+    }
+    conn->holds--;
+    if (conn->holds == 0) {
         gyre_ns heard_at = conn->since[GYRE_TIMEOUT_READ];
         gyre__progress_restart(conn);
         if (gyre__conn_options(conn)->read_timeout_while_held) {
