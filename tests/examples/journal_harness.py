@@ -88,11 +88,13 @@ class JournalTest(harness.ExampleTest):
         self.assertTrue(self.server.address, self.server.stderr())
 
     def end(self, server):
-        if server.process.poll() is None:
-            self._finish(server)
-        else:
-            with server.errors, server.process:
-                self.assertTrue(getattr(server, "was_stopped", False), server.stderr())
+        with server.errors, server.process:
+            try:
+                if not getattr(server, "was_stopped", False) or server.process.poll() is None:
+                    self.assertEqual(server.stop(), 0, server.stderr())
+                self.assertNotIn("ran out of time", server.stderr())
+            finally:
+                server.process.kill()
 
     def stop(self, *number):
         self.server.was_stopped = True

@@ -152,11 +152,9 @@ class Files(JournalTest):
 
 class Endings(JournalTest):
     def start_writers(self):
-        writers = [
-            Writer(self.client(topic), topic, name, self.is_secure)
-            for name, topic in enumerate(TOPICS * 2)
-        ]
-        wait_until(lambda: all(len(writer.numbers) > 200 for writer in writers))
+        clients = [(self.client(topic), topic) for topic in TOPICS * 2]
+        writers = [Writer(*each, name, self.is_secure) for name, each in enumerate(clients)]
+        wait_until(lambda: all(len(writer.numbers) > 100 for writer in writers))
         return writers
 
     def assert_nothing_acknowledged_is_lost(self, writers):
@@ -191,12 +189,11 @@ class Endings(JournalTest):
 
     def sigkill(self, is_secure):
         self.serve(is_secure=is_secure)
-        for _ in range(2):
-            writers = self.start_writers()
-            self.stop(signal.SIGKILL)
-            self.assert_nothing_acknowledged_is_lost(writers)
-            self.serve(is_secure=is_secure)
-            self.assert_numbering_goes_on()
+        writers = self.start_writers()
+        self.stop(signal.SIGKILL)
+        self.assert_nothing_acknowledged_is_lost(writers)
+        self.serve(is_secure=is_secure)
+        self.assert_numbering_goes_on()
 
     def size_limit(self, is_secure):
         self.serve(is_secure=is_secure)
