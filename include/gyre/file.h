@@ -10,9 +10,10 @@
  * nothing left to write holds up neither a run nor a drain, so a log can simply stay open. Nor do
  * its timeouts and delayed calls.
  *
- * on_close runs after the descriptor has been closed. GYRE_CLOSE_DONE says that every byte was
- * written and that the close succeeded. If a read, a write, a sync or the close fails, the reason
- * is GYRE_CLOSE_ERROR, with an error such as -ENOSPC, -EIO or -EFBIG. No SIGXFSZ is raised. */
+ * on_close runs after the descriptor has been closed, so gyre_conn_fd fails there. GYRE_CLOSE_DONE
+ * says that every byte was written and that the close succeeded. If a read, a write, a sync or the
+ * close fails, the reason is GYRE_CLOSE_ERROR, with an error such as -ENOSPC, -EIO or -EFBIG. No
+ * SIGXFSZ is raised. */
 #ifndef GYRE_FILE_H
 #define GYRE_FILE_H
 

@@ -68,7 +68,7 @@ static void write_all(int fd, struct gyre__disk_request *request, struct iovec *
         for (; piece < end && len >= piece->iov_len; piece++) {
             len -= piece->iov_len;
         }
-        if (len > 0) {
+        if (piece < end) {
             *piece = (struct iovec){(char *)piece->iov_base + len, piece->iov_len - len};
         }
     }
