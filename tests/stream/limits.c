@@ -209,6 +209,28 @@ static void requests_whose_replies_are_refused_do_not_pile_up(void **state) {
     close_rigs(rigs, COUNT_OF(rigs));
 }
 
+/* Only the rest of these messages can make the room that the refused writes are waiting for. */
+static void a_refused_write_does_not_strand_an_unfinished_message(void **state) {
+    static struct rig rigs[4];
+    gyre_loop *loop = new_limited_loop(MIB);
+    for (size_t i = 0; i < COUNT_OF(rigs); i++) {
+        accept_rig(&rigs[i], loop, transport_of(state),
+                   (gyre_conn_options){.on_data = take_whole_messages});
+        feed(&rigs[i], MESSAGE - 1);
+    }
+    for (size_t i = 0; i < COUNT_OF(rigs); i++) {
+        assert_int_equal(try_write(&rigs[i], 300 * KIB), -ENOBUFS);
+    }
+    pass(rigs, 0);
+    require(peer_send(&rigs[0].peer, 1) == 1);
+    pass(rigs, GYRE_SEC(61));
+    assert_int_equal(rigs[0].consumed, MESSAGE);
+    pass(rigs, GYRE_SEC(300)); /* the others stay silent, and make room by timing out */
+    assert_int_equal(rigs[0].drains, 1);
+    assert_int_equal(stats_of(loop).closes[GYRE_CLOSE_READ_TIMEOUT], COUNT_OF(rigs) - 1);
+    close_rigs(rigs, COUNT_OF(rigs));
+}
+
 static void silent_holders_give_way_to_a_message_that_waits_for_them(void **state) {
     static struct rig rigs[8];
     struct rig *healthy = &rigs[COUNT_OF(rigs) - 1];
@@ -370,6 +392,7 @@ int main(void) {
         OVER(UNIX, a_crowd_of_large_messages_is_slowed_down_and_not_closed),
         OVER(UNIX, a_bandwidth_limit_closes_no_message_that_waits_for_memory),
         OVER(UNIX, requests_whose_replies_are_refused_do_not_pile_up),
+        OVER(UNIX, a_refused_write_does_not_strand_an_unfinished_message),
         OVER(UNIX, silent_holders_give_way_to_a_message_that_waits_for_them),
         OVER(UNIX, a_stalled_download_does_not_cost_another_connection_its_message),
         OVER(UNIX, a_partly_arrived_record_closes_nobody),

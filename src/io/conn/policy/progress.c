@@ -22,7 +22,7 @@ bool gyre__period_runs(const gyre_conn *conn, gyre_timeout which) {
     case GYRE_TIMEOUT_READ:
         return listens_to_peer(conn) && conn->input == GYRE__INPUT_OPEN && !conn->throttled &&
                (conn->holds == 0 || gyre__conn_options(conn)->read_timeout_while_held) &&
-               !(conn->congested && gyre__conn_always_throttles(conn));
+               !gyre__conn_is_due_for_throttling(conn);
     default:
         return gyre__conn_output_outstanding(conn);
     }

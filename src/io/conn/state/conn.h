@@ -210,6 +210,13 @@ static inline bool gyre__conn_always_throttles(const gyre_conn *conn) {
     return conn->profile->origin.owner && gyre__conn_may_throttle(conn);
 }
 
+/* Whether such a congestion is there. A write that max_buffered has refused may be waiting for the
+ * very memory that an unfinished message holds, so with no output queued that is read on. */
+static inline bool gyre__conn_is_due_for_throttling(const gyre_conn *conn) {
+    return conn->congested && gyre__conn_always_throttles(conn) &&
+           (gyre__queue_size(conn->queue) > 0 || !gyre__inbox_is_declined(conn->inbox));
+}
+
 static inline bool gyre__conn_owner_has_news(const gyre_conn *conn) {
     const struct gyre__owner *owner = conn->profile->origin.owner;
     return owner && owner->stage != conn->owner_stage;

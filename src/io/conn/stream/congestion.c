@@ -10,7 +10,7 @@
 static void throttle_if_due(gyre_conn *conn) {
     bool is_own_doing = gyre__conns_of(conn)->in_on_data == conn;
     if (is_own_doing ? gyre__conn_may_throttle(conn)
-                     : gyre__conn_always_throttles(conn) && !conn->is_owed_a_read) {
+                     : gyre__conn_is_due_for_throttling(conn) && !conn->is_owed_a_read) {
         conn->throttled = true;
         gyre__conn_unsettle(conn);
     }
