@@ -21,8 +21,8 @@ typedef struct gyre_bucket gyre_bucket;
 /* The limits for one direction of a connection. It keeps to both its own and the shared one. */
 typedef struct gyre_bandwidth {
     uint64_t rate; /* bytes a second, for each connection; default no limit */
-    /* The most bytes that may go at once after a quiet spell; default a tenth of `rate`. With less
-     * than a hundredth, the loop cannot wake often enough to reach the rate. */
+    /* The most bytes that may go at once after a quiet spell; default a tenth of `rate`. If `burst`
+     * is less than a hundredth of `rate`, the loop cannot wake often enough to reach the rate. */
     uint64_t burst;
     gyre_bucket *shared; /* default none */
 } gyre_bandwidth;
@@ -31,8 +31,8 @@ typedef struct gyre_bandwidth {
  * One bucket may serve both directions. Any thread. -EINVAL: `rate` is 0. */
 GYRE_API int gyre_bucket_new(gyre_bucket **out, uint64_t rate, uint64_t burst);
 
-/* Gives the bucket up. It lasts for as long as a listener or connection still uses it. Any thread;
- * NULL is ignored. */
+/* Gives up your reference to the bucket. It lasts for as long as a listener or connection still
+ * uses it, so you may call this as soon as those have been made. Any thread; NULL is ignored. */
 GYRE_API void gyre_bucket_free(gyre_bucket *bucket);
 
 GYRE_END_DECLS

@@ -48,7 +48,7 @@ typedef int64_t gyre_ns;
 /* An event loop; see loop.h. */
 typedef struct gyre_loop gyre_loop;
 
-/* Disposes of data that was handed to gyre. `free` fits. */
+/* Disposes of data that was handed to gyre. You can pass `free`. */
 typedef void gyre_release_fn(void *data);
 
 GYRE_BEGIN_DECLS

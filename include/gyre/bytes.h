@@ -7,7 +7,7 @@
 
 GYRE_BEGIN_DECLS
 
-/* Only gyre_bytes_new makes one. */
+/* Bytes with a reference count. Only gyre_bytes_new makes one. */
 typedef struct gyre_bytes {
     const void *const data; /* the copy, which never changes */
     const size_t len;       /* its size in bytes */

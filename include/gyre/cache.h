@@ -9,8 +9,8 @@
  * Keys       are copied, may be empty, and may come from a peer: they are hashed with a random key.
  *            A call gives -ENAMETOOLONG past GYRE_CACHE_KEY_MAX, and -EINVAL for a NULL key with a
  *            length.
- * Callbacks  run in order at the end of a turn. When a load ends that thousands of takes have
- *            waited for, their answers, and the callbacks behind them, take several turns. */
+ * Callbacks  run in order at the end of a turn. If thousands of gyre_cache_take calls wait for one
+ *            load, answering them takes several turns, and later callbacks wait for that. */
 #ifndef GYRE_CACHE_H
 #define GYRE_CACHE_H
 
@@ -20,9 +20,11 @@ GYRE_BEGIN_DECLS
 
 /* The longest key, in bytes. */
 #define GYRE_CACHE_KEY_MAX 65536
+
+/* As a call's `ttl`: use the `ttl` of the cache's options. */
 #define GYRE_CACHE_DEFAULT_TTL INT64_MIN
 
-/* Valid until gyre_cache_free or gyre_loop_free. */
+/* A cache. Valid until gyre_cache_free or gyre_loop_free. */
 typedef struct gyre_cache gyre_cache;
 
 /* A load under way. Valid until you finish or fail it, or the loop has been freed. */
@@ -57,9 +59,9 @@ typedef struct gyre_cache_options {
     uint64_t seed;      /* makes jitter repeat from run to run, for tests; default random */
 } gyre_cache_options;
 
-/* All but `entries` count from the cache's creation. */
+/* What gyre_cache_stats reports. All but `entries` count from the cache's creation. */
 typedef struct gyre_cache_counts {
-    uint64_t entries;   /* now held, with any expired ones that the wheel has yet to reach */
+    uint64_t entries;   /* now held, with expired ones that have not been removed yet */
     uint64_t hits;      /* of gets and takes */
     uint64_t misses;    /* gets and takes that found no value */
     uint64_t expiries;  /* entries whose TTL ran out */
@@ -95,8 +97,8 @@ GYRE_API int gyre_cache_remaining(gyre_ns *out, gyre_cache *cache, const void *k
 /* Removes an entry. -ENOENT: there was none; a load of the key is superseded all the same. */
 GYRE_API int gyre_cache_remove(gyre_cache *cache, const void *key, size_t key_len);
 
-/* In the background, entries expire as before but do not keep gyre_loop_run going. It holds for
- * those already stored too. */
+/* In the background, entries expire as before but do not keep gyre_loop_run going. This also
+ * applies to the entries that are stored already. */
 GYRE_API void gyre_cache_set_background(gyre_cache *cache, bool background);
 
 /* Gets one entry. `remaining` is positive, or GYRE_NEVER. `key` is valid until the callback
@@ -109,12 +111,13 @@ typedef void gyre_cache_walk_fn(gyre_cache *cache, const void *key, size_t key_l
  * key twice. Allocates nothing. */
 GYRE_API void gyre_cache_walk(gyre_cache *cache, gyre_cache_walk_fn *fn, void *context);
 
-/* Answers a take. `error` is 0, the load's error, or -ECANCELED. `value` is lent until the callback
- * returns. */
+/* Answers a take, which is a call of gyre_cache_take. `error` is 0, the load's error, or
+ * -ECANCELED. `value` is lent until the callback returns. */
 typedef void gyre_cache_take_fn(gyre_cache *cache, void *value, void *data, int error);
 
-/* Gets a value or has it loaded, with one load for a key however many wait. After a successful
- * call `done` runs exactly once, from the loop, also for a hit.
+/* Gets a value, which stays in the cache, and on a miss has `load` fetch it. However many takes
+ * wait for a key, it is loaded once. After a successful call `done` runs exactly once, from the
+ * loop, also for a hit.
  *
  * Setting or removing the key supersedes its load: the result still goes to the takes that were
  * waiting, but is not stored, and later takes do not wait for it.
@@ -135,6 +138,8 @@ GYRE_API void gyre_cache_stats(gyre_cache_counts *out, const gyre_cache *cache);
 
 /* The loop that the cache is on. */
 GYRE_API gyre_loop *gyre_cache_loop(const gyre_cache *cache);
+
+/* The `context` of its options. */
 GYRE_API void *gyre_cache_context(const gyre_cache *cache);
 
 GYRE_END_DECLS

@@ -5,8 +5,9 @@
  *
  * A clean end means a whole stream. The peer gets an EOF only if gyre has dropped none of the
  * output and you owe it nothing more. Otherwise it gets a reset. You owe more while the connection
- * is held or paused, while you wait for on_drain or on_flush, and after on_eof. To say that the
- * stream is whole, call gyre_conn_close or gyre_conn_shutdown. */
+ * is held or paused, while you wait for on_drain or on_flush, while it has input that you have not
+ * been offered, and after on_eof. To say that the stream is whole, call gyre_conn_close or
+ * gyre_conn_shutdown. */
 #ifndef GYRE_CONN_H
 #define GYRE_CONN_H
 
@@ -31,9 +32,9 @@ typedef enum {
     GYRE_CLOSE_DEADLINE,        /* its deadline came */
     GYRE_CLOSE_CONNECT_TIMEOUT, /* connect_timeout expired */
     GYRE_CLOSE_ABORTED, /* by gyre_conn_abort, or because the other side of its relay was cut */
-    GYRE_CLOSE_LOOKUP_FAILED,     /* -ENXIO: no such name; for now: -EAGAIN, -EMFILE, -ENOMEM */
+    GYRE_CLOSE_LOOKUP_FAILED,     /* -ENXIO: no such name; -EAGAIN, -EMFILE, -ENOMEM: try later */
     GYRE_CLOSE_INPUT_LIMIT,       /* on_data declined more than max_input; -EMSGSIZE */
-    GYRE_CLOSE_BUFFER_LIMIT,      /* it held most when max_buffered had to be enforced; -ENOBUFS */
+    GYRE_CLOSE_BUFFER_LIMIT,      /* max_buffered was exceeded, and it held most; -ENOBUFS */
     GYRE_CLOSE_DRAIN_TIMEOUT,     /* still open when its listener's drain ran out; -ETIMEDOUT */
     GYRE_CLOSE_TOO_SLOW,          /* the peer fell below a minimum rate; -ETIMEDOUT */
     GYRE_CLOSE_HANDSHAKE_TIMEOUT, /* its filters were not ready in time; -ETIMEDOUT */
@@ -95,8 +96,8 @@ typedef struct gyre_conn_options {
     /* Runs exactly once and last, also when connecting failed. `error` is 0 or a negative errno. */
     void (*on_close)(gyre_conn *conn, gyre_close_reason reason, int error);
 
-    /* GYRE_NEVER turns a timeout off. A pipe has none by default, because its reader would take the
-     * timeout for the end of the stream. */
+    /* Zero means the default, and GYRE_NEVER turns a timeout off. Pipes and files have none by
+     * default, because their reader would take a timeout for the end of the stream. */
     gyre_ns idle_timeout;    /* default off, but 60 s after the peer's EOF unless it is relayed */
     gyre_ns read_timeout;    /* default off, but 60 s while an accepted peer's input is declined */
     gyre_ns write_timeout;   /* default 60 s */
@@ -122,8 +123,8 @@ typedef struct gyre_conn_options {
      * entries are passed over. Until all are ready, writes wait and on_data does not run. */
     const gyre_filter *filters[GYRE_MAX_FILTERS];
 
-    /* The filters are ready, or there are none. It follows on_open and each gyre_conn_add_filter.
-     */
+    /* The filters have finished their handshakes, or there are none. It runs after on_open, and
+     * again after each gyre_conn_add_filter. */
     void (*on_ready)(gyre_conn *conn);
 
     /* For gyre_connect: a numeric address to bind first. Port 0 picks one. */
@@ -190,10 +191,10 @@ GYRE_API int gyre_conn_set_options(gyre_conn *conn, const gyre_conn_options *opt
  * -EPIPE: it is shut down or closing, or the peer has sent EOF. */
 GYRE_API GYRE_MUST_CHECK int gyre_conn_add_filter(gyre_conn *conn, const gyre_filter *filter);
 
-/* Joins two connections of one loop for good, also while either is still connecting. What one
- * receives the other sends, starting with unconsumed input and after anything written so far. Both
- * are resumed, and their on_data, on_eof and on_drain no longer run. A congested side holds the
- * other up, an EOF is passed on as a shutdown, and traffic on either side renews both idle
+/* Joins two connections of one loop until they close, also while either is still connecting. What
+ * one receives the other sends, starting with unconsumed input and after anything written so far.
+ * Both are resumed, and their on_data, on_eof and on_drain no longer run. A congested side holds
+ * the other up, an EOF is passed on as a shutdown, and traffic on either side renews both idle
  * timeouts.
  *
  * If you close one, both close. So do both at an idle timeout, unless either has seen an EOF. Any
@@ -203,11 +204,12 @@ GYRE_API GYRE_MUST_CHECK int gyre_conn_add_filter(gyre_conn *conn, const gyre_fi
  * -EPIPE: one is shut down, closing or closed. */
 GYRE_API GYRE_MUST_CHECK int gyre_conn_relay(gyre_conn *one, gyre_conn *other);
 
-/* Moves the connection to the loop `to`, which may run on another thread; also from inside on_data.
- * It keeps its pointer, data, options, filters, unconsumed input, queued output, timeouts, delayed
- * calls, holds and pauses, and its place in its listener's max_connections and drain. It gets a new
- * id, and the old one finds nothing from now on, so first let work finish that keeps the id. What
- * the on_data that moves it does not consume is offered again on `to`.
+/* Moves the connection to the loop `to`, which may run on another thread. You may call this inside
+ * on_data, and `to` may be the loop that it is on already: the same steps follow. It keeps its
+ * pointer, data, options, filters, unconsumed input, queued output, timeouts, delayed calls, holds
+ * and pauses, and its place in its listener's max_connections and drain. It gets a new id, and the
+ * old one finds nothing from now on, so first let work finish that keeps the id. What the on_data
+ * that moves it does not consume is offered again on `to`.
  *
  * You may use it until the current callback returns, and after that only on `to`. There `on_moved`,
  * unless NULL, runs before any other callback. If the connection ends before it arrives, on_close
@@ -231,7 +233,7 @@ GYRE_API void gyre_conn_set_background(gyre_conn *conn, bool background);
 GYRE_API GYRE_MUST_CHECK int gyre_conn_write(gyre_conn *conn, const void *bytes, size_t len);
 
 /* Hands back what was lent to a write. `error` is 0 if the kernel took all the bytes, or -ECANCELED
- * if the connection ended first. */
+ * if the connection ended first. gyre_conn_sync uses this type too, with errors of its own. */
 typedef void gyre_written_fn(gyre_conn *conn, void *data, int error);
 
 /* As gyre_conn_write, without the copy: the bytes must stay as they are until `done` runs, which
@@ -321,9 +323,10 @@ GYRE_API size_t gyre_conn_peek(const void **bytes, const gyre_conn *conn);
 
 /* ---- Time ---- */
 
-/* A hold says that you owe the peer a reply, and input goes on. While the connection is held, the
- * idle and read timeouts do not run, and the peer's EOF does not close it. Holds are counted, and
- * the last release restarts both timeouts. More than 16 million end it with -EOVERFLOW. */
+/* Hold a connection while you owe the peer a reply, and release it when you have written that.
+ * Unlike a pause, a hold does not stop the input. While the connection is held, the idle and read
+ * timeouts do not run, and the peer's EOF does not close it. Holds are counted, and the last
+ * release restarts both timeouts. More than 16 million holds end the connection with -EOVERFLOW. */
 GYRE_API void gyre_conn_hold(gyre_conn *conn);
 GYRE_API void gyre_conn_release(gyre_conn *conn);
 
@@ -340,8 +343,8 @@ typedef void gyre_conn_fn(gyre_conn *conn, void *data);
 GYRE_API int gyre_conn_call_after(gyre_conn *conn, gyre_ns delay, gyre_conn_fn *fn, void *data,
                                   gyre_release_fn *release);
 
-/* Cancels the latest pending call of `fn` with `data`, searching from the latest back. Its release
- * follows from the loop. -ENOENT: there is none. */
+/* Cancels the latest pending call of `fn` with `data`. The search takes a step for each call that
+ * was added since. The loop runs its `release` later. -ENOENT: there is none. */
 GYRE_API int gyre_conn_call_cancel(gyre_conn *conn, gyre_conn_fn *fn, void *data);
 
 /* ---- Endings, each harmless to repeat ---- */
@@ -356,8 +359,10 @@ GYRE_API void gyre_conn_close(gyre_conn *conn);
 
 /* Closes the connection once it is between requests, which suits a listener's on_draining. It is
  * between requests when you owe it nothing, no output is waiting, and no input is unconsumed, here
- * or in the kernel. So hold it while you have consumed only part of a request. A peer that has sent
- * nothing yet first gets a second to do so, and a relayed connection is never idle. */
+ * or in the kernel. So hold it while you have consumed only part of a request. A client that always
+ * sends its next request before it has the last reply may never be idle; pause that one, and call
+ * gyre_conn_close after your last reply. A peer that has sent nothing yet first gets a second to do
+ * so, and a relayed connection is never idle. */
 GYRE_API void gyre_conn_close_when_idle(gyre_conn *conn);
 
 /* Drops the output and resets the connection in this turn. Unix sockets have no reset, so their

@@ -3,9 +3,9 @@
  *
  *     socket <-> layer <-> layer <-> on_data, gyre_conn_write
  *
- * A filter is pushed bytes from either side and pushes bytes on. The connection does the rest: it
- * keeps what a filter leaves, holds bytes back while the reader is slow, and keeps every promise in
- * conn.h. A layer is one filter on one connection. */
+ * gyre calls a filter with the bytes from either side, and the filter passes its result on. The
+ * connection does the rest: it keeps what a filter leaves, holds bytes back while the reader is
+ * slow, and keeps every promise in conn.h. A layer is one filter on one connection. */
 #ifndef GYRE_FILTER_H
 #define GYRE_FILTER_H
 
@@ -38,8 +38,9 @@ struct gyre_filter {
      * again, up to 128 KiB. Between calls the connection applies back-pressure, so deliver a
      * bounded amount in each. Without it, input passes as it is.
      *
-     * For on_start and this, layers that are not ready share 1 ms of each turn. Those that have
-     * sent something already go first, then outgoing connections, then new clients. */
+     * Handshakes cannot starve the loop: on_start and on_input of all the layers that are not ready
+     * get 1 ms of each turn together. Those that have sent something already go first, then
+     * outgoing connections, then new clients. */
     size_t (*on_input)(gyre_layer *layer, const void *bytes, size_t len);
 
     /* No more input will come from below, and on_input has left `left` bytes unconsumed. Call

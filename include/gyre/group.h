@@ -45,9 +45,9 @@ GYRE_API int gyre_group_listen(gyre_address *bound, gyre_group *group, const cha
  * Each loop runs until it is stopped or drained, even with nothing to do. As a loop ends it runs
  * the posts that it has accepted, and gyre_loop_post gives -ECANCELED from then on.
  *
- * If gyre_loop_stop ends a single loop, another takes over its sockets from gyre_group_listen. A
- * drain closes any listening socket that it has left. Its connections are no longer served, and
- * close when the group is freed.
+ * If gyre_loop_stop ends a single loop, another takes over its sockets from gyre_group_listen. The
+ * ended loop's other listening sockets close when the group drains. Its connections are no longer
+ * served, and close when the group is freed.
  * -EBUSY: the group has been started before. -EAGAIN: too few threads; no loop has run. */
 GYRE_API int gyre_group_start(gyre_group *group);
 
@@ -58,10 +58,12 @@ GYRE_API int gyre_group_start(gyre_group *group);
  *   2. When the last accepted connection on any loop has closed, every on_drained runs. Close your
  *      long-lived outgoing connections there, background ones too.
  *   3. All the loops keep running while any of them has a connection, a post or a foreground job.
- *      Then they end together. Timers, tasks and children are not waited for.
+ *      Then they end together. Timers, tasks and children are not waited for, nor is a file that
+ *      has nothing left to write, so a log can stay open.
  *
  * After `timeout`, the accepted connections that are left are reset, on_drained runs, and the loops
- * end. gyre_group_free closes the other connections and cancels the jobs that have not started. */
+ * end. gyre_group_free closes the other connections, finishes writing the files, and cancels the
+ * jobs that have not started. */
 GYRE_API void gyre_group_drain(gyre_group *group, gyre_ns timeout);
 
 /* Whether a drain's timeout came while a loop still had a connection, a post or a foreground job.

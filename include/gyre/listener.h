@@ -12,10 +12,10 @@ typedef struct gyre_listener gyre_listener;
 /* The callbacks and settings of a listener. The `context` that its callbacks get is the one in the
  * connection options. */
 typedef struct gyre_listen_options {
-    /* Accepting has failed, most likely with -EMFILE. That also means that only the reserve of
-     * descriptors is left: gyre keeps up to a sixteenth of the limit free for work that it has
-     * accepted. Clients wait in the backlog, and the listener tries again by itself. Runs at most
-     * once in 10 s. */
+    /* Accepting has failed, most likely with -EMFILE. That error comes a little before the limit on
+     * descriptors, because gyre keeps up to a sixteenth of them free for the clients that it has
+     * accepted already. Clients wait in the backlog, and the listener tries again by itself. Runs
+     * at most once in 10 s. */
     void (*on_error)(gyre_listener *listener, void *context, int error);
 
     /* A drain has begun, so finish the replies that this connection owes and close it.

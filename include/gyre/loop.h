@@ -53,9 +53,9 @@ typedef enum {
  * max_buffered limits the memory that the loop's connections hold for output and unconsumed input.
  * Past it, the connections that hold most have their writes refused and their input left in the
  * kernel, and are closed only if that does not help. The memory stays within twice max_buffered,
- * plus one receive pool, plus 8 KiB and any partly arrived TLS record for each connection. On top of
- * that come the messages that on_data has left unconsumed while you pause it, or while a reply of
- * more than 1/64 of the limit waits for room. */
+ * plus one receive pool, plus 8 KiB and any partly arrived TLS record for each connection. On top
+ * of that come the messages that on_data has left unconsumed while you pause it, or while a reply
+ * of more than 1/64 of the limit waits for room. */
 typedef struct gyre_loop_options {
     gyre_backend backend;         /* default GYRE_BACKEND_AUTO */
     gyre_clock clock;             /* default GYRE_CLOCK_MONOTONIC */
@@ -128,7 +128,8 @@ GYRE_API void gyre_loop_stop(gyre_loop *loop);
  * - a pending timer (even at GYRE_NEVER), delayed call or task, and a cache entry that will expire;
  * - a queued post, and an unfinished job;
  * - a connection, a listener that is accepting, a UDP socket, a watcher and a child process.
- * Signal watchers never do. To find out why a run does not return, call gyre_loop_walk. */
+ * Signal watchers never do, nor does a file that is open for writing and has nothing left to write.
+ * To find out why a run does not return, call gyre_loop_walk. */
 GYRE_API bool gyre_loop_alive(const gyre_loop *loop);
 
 /* Has the loop call `fn` once, on its own thread. Any thread may post. Posts run in the order in

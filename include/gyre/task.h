@@ -56,7 +56,8 @@ typedef struct gyre_task_options {
      * and overdue tasks run oldest first. */
     gyre_ns delay;
 
-    /* Between runs, without drift. The default is `delay`, or one tick if there is no delay. */
+    /* The time between runs, which do not drift. The default is `delay`, or one tick if there is no
+     * delay. */
     gyre_ns period;
 
     /* From 0 to 1. With 0.05, each run comes up to 5% of the period before or after its nominal
@@ -77,7 +78,8 @@ typedef struct gyre_task_options {
 
     /* For retries: a factor of 1 or more. The first wait between runs is `period`, and each later
      * one is this many times the one before. These waits count from the start of the previous run,
-     * on the loop's clock. Set `times` too, and remove the task when an attempt succeeds. */
+     * on the loop's clock. It needs `times`, and `period` or `delay`. Remove the task when an
+     * attempt succeeds. */
     double backoff;
 
     /* The longest that `backoff` makes a wait, before jitter; default no limit. */
@@ -107,7 +109,7 @@ GYRE_API void gyre_tasks_free(gyre_tasks *tasks);
 /* Adds a task. If the call fails, `data` is still yours.
  * -EEXIST: a task with this id is pending.
  * -EINVAL: a bad option, which gyre_strerror names.
- * -ENOBUFS: max_tasks are pending, or the loop has yet to see 65536 more changes than that.
+ * -ENOBUFS: max_tasks are pending, or the loop has fallen behind by max_tasks + 65536 changes.
  * -ECANCELED: the set is being freed, or see gyre_task_fn. */
 GYRE_API int gyre_task_add(gyre_tasks *tasks, const char *id, const gyre_task_options *options);
 
@@ -123,8 +125,8 @@ GYRE_API int gyre_task_move(gyre_tasks *tasks, const char *id, gyre_ns delay);
  * passed, such as zero, means now. */
 GYRE_API int gyre_task_move_wall(gyre_tasks *tasks, const char *id, gyre_ns time);
 
-/* Removes a task. No further run starts, and the release follows from the loop. The call does not
- * wait for a run that has begun; the release does.
+/* Removes a task. No further run starts, and the loop calls its `release` later. This call does not
+ * wait for a run that has begun, but `release` comes only after that run.
  * -ENOENT: no such task is pending. Another thread also gets this during the task's last run, so
  * there 0 means that the last run never happens. Either way the callback cannot revive the task. */
 GYRE_API int gyre_task_remove(gyre_tasks *tasks, const char *id);
@@ -151,7 +153,7 @@ GYRE_API int gyre_task_this_run(gyre_task_run *out, gyre_tasks *tasks);
  * that come due stay pending, and every other call works as usual. Pauses are not counted. */
 GYRE_API void gyre_tasks_pause(gyre_tasks *tasks);
 
-/* Lets the tasks that came due run, from the loop, the most overdue first. */
+/* Ends a pause. The loop then runs the tasks that have come due, the most overdue first. */
 GYRE_API void gyre_tasks_resume(gyre_tasks *tasks);
 
 /* How many tasks are pending. */

@@ -3,7 +3,7 @@
  * Precision  Nothing fires early. By default a deadline that is at most 50 ms away is kept to the
  *            microsecond, and a later one is rounded up to a millisecond, so that long timers share
  *            wake-ups. If you set the loop's `tick`, every deadline is rounded up to that instead.
- *            A delay of over 50 ms may count from up to 50 us after the call, which is cheaper.
+ *            To save reading the clock, a delay of over 50 ms may start up to 50 us late.
  * Zero       A delay of zero or less means now, not off, and so does a deadline that has passed.
  *            Such a timer is not rounded, and fires by the next turn.
  * Order      Timers fire in the order of their rounded deadlines, and those with the same one in
@@ -24,9 +24,10 @@ typedef struct gyre_timer gyre_timer;
 /* Called when a timer fires. It may restart the timer, or stop and free it. */
 typedef void gyre_timer_fn(gyre_loop *loop, gyre_timer *timer);
 
-/* Embed it anywhere. While pending it must not be moved, freed or initialised again. Starting and
- * stopping are O(1) and cannot fail. Where many timers are due close together, the loop maps memory
- * to serve them faster, 9 bytes or more for each, and does without if it can get none. */
+/* A timer. Embed it anywhere. While pending it must not be moved, freed or initialised again.
+ * Starting and stopping are O(1) and cannot fail. Where many timers are due close together, the
+ * loop maps memory to serve them faster, 9 bytes or more for each, and does without if it can get
+ * none. */
 struct gyre_timer {
     void *data; /* yours; the other fields are private */
     gyre_timer_fn *fn;
@@ -46,13 +47,14 @@ GYRE_API void gyre_timer_start_at(gyre_loop *loop, gyre_timer *timer, gyre_ns de
 
 /* Fires `first` after this call and then every `period`, without drift, until stopped. Call it
  * again to restart the count. Periods that pass while the loop is busy are skipped. A `period` of
- * zero or less means one tick, not off, and one of more than 36 years never ends. */
+ * zero or less means one tick, not off. One of more than 36 years counts as GYRE_NEVER. */
 GYRE_API void gyre_timer_repeat(gyre_loop *loop, gyre_timer *timer, gyre_ns first, gyre_ns period);
 
 /* Fires once, when gyre_loop_wall_time has reached `time`, rounded up to a tick, however the clock
- * is set or the machine suspended meanwhile. Timers that a step of the clock passes over fire at
- * once, in order. It also waits until time() shows that second, which can take a few milliseconds.
- * The first use takes a descriptor; while there is none, a step is noticed up to a second late. */
+ * is set or the machine suspended meanwhile. If the clock is set forwards past several timers, they
+ * fire at once, in order. It also waits until time() shows that second, which can take a few
+ * milliseconds. A loop's first use of this takes a descriptor. While none is free, a change of the
+ * clock is noticed up to a second late. */
 GYRE_API void gyre_timer_start_wall(gyre_loop *loop, gyre_timer *timer, gyre_ns time);
 
 /* Reads the wall clock: nanoseconds since 1970 began, in UTC. Any thread. With the virtual clock it
@@ -63,8 +65,8 @@ GYRE_API gyre_ns gyre_loop_wall_time(const gyre_loop *loop);
  * is. -EINVAL: the clock is not virtual, or `time` is negative or GYRE_NEVER. */
 GYRE_API int gyre_loop_set_wall_time(gyre_loop *loop, gyre_ns time);
 
-/* The callback will not run, even if it was due, and the timer may be freed at once. Harmless on
- * a timer that is not pending. */
+/* Stops the timer. The callback will not run, even if it was due, and the timer may be freed at
+ * once. Harmless on a timer that is not pending. */
 GYRE_API void gyre_timer_stop(gyre_loop *loop, gyre_timer *timer);
 
 /* A background timer fires like any other, but does not keep gyre_loop_run going. The mark lasts
@@ -89,7 +91,7 @@ GYRE_API uint64_t gyre_timer_missed(const gyre_loop *loop);
 GYRE_API int gyre_call_after(uint64_t *id, gyre_loop *loop, gyre_ns delay, gyre_loop_fn *fn,
                              void *data, gyre_release_fn *release);
 
-/* Cancels a call by its id. `fn` will not run; `release` follows from the loop.
+/* Cancels a call by its id. `fn` will not run, and the loop calls `release` later.
  * -ENOENT: the call has already started or been cancelled. */
 GYRE_API int gyre_call_cancel(gyre_loop *loop, uint64_t id);
 

@@ -1,4 +1,4 @@
-/* TLS 1.2 and 1.3 as a filter, on OpenSSL 3. This is libgyre-tls: `pkg-config gyre-tls`.
+/* TLS 1.2 and 1.3 as a filter, on OpenSSL 3. This is libgyre-tls: `pkg-config gyre gyre-tls`.
  *
  *     gyre_tls *tls;
  *     char why[GYRE_TLS_WHY_SIZE];
@@ -85,7 +85,8 @@ typedef struct gyre_tls_options {
 /* Room for the reason why settings were refused: one line, which names the file. */
 #define GYRE_TLS_WHY_SIZE 512
 
-/* Reads the files, which blocks, and keeps no pointer into `options`. `why` may be NULL.
+/* Makes the settings of a server or a client. It reads the files, which blocks, and keeps no
+ * pointer into `options`. `why` may be NULL.
  * -EINVAL: the options do not fit together. -EBADMSG: a source's contents cannot be used.
  * -EACCES: a password is missing or wrong. -EPROTO: the system's openssl.cnf allows no version and
  * cipher that gyre uses. Otherwise the error from reading, such as -ENOENT. */
@@ -102,8 +103,8 @@ GYRE_API GYRE_MUST_CHECK int gyre_tls_new(gyre_tls **out, const gyre_tls_options
 GYRE_API GYRE_MUST_CHECK int gyre_tls_reload(gyre_tls *tls, const gyre_tls_options *options,
                                              char why[GYRE_TLS_WHY_SIZE]);
 
-/* Call this once its listeners and connections are gone, as after gyre_loop_free. NULL is
- * ignored. */
+/* Frees the settings. Call this once their listeners and connections are gone, as after
+ * gyre_loop_free. NULL is ignored. */
 GYRE_API void gyre_tls_free(gyre_tls *tls);
 
 /* For a connection's `filters`, or gyre_conn_add_filter. Its name is "tls". With NULL it gives
@@ -120,7 +121,7 @@ GYRE_API int64_t gyre_tls_expiry(gyre_tls *tls);
 /* Sets the host name or IP address that this client connection asks for (SNI) and verifies, in
  * place of `name` and of the host that was dialled. Call it right after gyre_connect,
  * gyre_conn_adopt or gyre_conn_add_filter, or in on_open. The name is copied. Letter case, a final
- * dot, brackets and a port do not matter. Sessions are kept apart by this name.
+ * dot, brackets and a port do not matter. A session is resumed only under the same name.
  *
  * After a failure the handshake would go on under the other name, so abort the connection.
  * -EINVAL: `name` is no host name or address. -ENOPROTOOPT: the connection has no TLS client.
@@ -145,7 +146,8 @@ typedef struct gyre_tls_info {
     bool resumed; /* from an earlier session, in whose handshake the peer was verified */
 } gyre_tls_info;
 
-/* Works from on_ready on. -ENOTCONN: the connection has not finished a TLS handshake. */
+/* Gives what the handshake agreed on, from on_ready on. -ENOTCONN: no TLS handshake has
+ * finished. */
 GYRE_API int gyre_tls_conn_info(const gyre_tls_info **out, const gyre_conn *conn);
 
 /* For OpenSSL's getters; do not read, write or free it. NULL until the handshake has begun. */

@@ -3,10 +3,10 @@
  * It orders deadlines and does nothing else: it reads no clock and calls nothing back. Time is an
  * argument, on any clock that is not negative. One thread at a time may use a wheel.
  *
- * An entry is due once the time reaches its deadline, which the two wheels round up to a multiple
- * of their tick and the two heaps take as it is. Entries come out in that order, and those due at
- * the same time in the order they were added. One that was moved may take any place among its
- * equals, and one that was already due when added any place among the due. */
+ * An entry is due once the time reaches its deadline, which the hierarchical and hashed kinds round
+ * up to a multiple of their tick. The two heaps do not round it. Entries come out in that order,
+ * and those due at the same time in the order they were added. One that was moved may take any
+ * place among its equals, and one that was already due when added any place among the due. */
 #ifndef GYRE_WHEEL_H
 #define GYRE_WHEEL_H
 
@@ -24,7 +24,7 @@ typedef enum {
     /* One circle of slots. Add, move and remove are O(1), but an entry that is more than a circle
      * away is looked at again on every circle. */
     GYRE_WHEEL_HASHED,
-    /* Exact to the nanosecond, O(log n), and with 24 bytes of their own for each entry. */
+    /* Heaps are exact to the nanosecond, take O(log n), and allocate 24 bytes for each entry. */
     GYRE_WHEEL_BINARY_HEAP,
     GYRE_WHEEL_4ARY_HEAP,
 } gyre_wheel_kind;
@@ -72,8 +72,9 @@ GYRE_API void gyre_wheel_remove(gyre_wheel *wheel, gyre_wheel_entry *entry);
 GYRE_API gyre_wheel_entry *gyre_wheel_take(gyre_wheel *wheel, gyre_ns now);
 
 /* When to call gyre_wheel_take next: GYRE_NEVER if the wheel is empty, the latest time given if
- * there is work already, and never later than the first entry is due. The two wheels may ask for
- * an earlier call, for housekeeping; the hierarchical one does that in small batches if obeyed. */
+ * there is work already, and never later than the first entry is due. The hierarchical and hashed
+ * kinds may ask for an earlier call, for housekeeping. If you call on time, the hierarchical one
+ * does that work in small batches. */
 GYRE_API gyre_ns gyre_wheel_next(gyre_wheel *wheel);
 
 /* Whether the entry is on a wheel: it has been added, and has not come out or been removed. */
