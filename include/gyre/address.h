@@ -29,7 +29,8 @@ struct gyre__arrival {
     uint16_t port;
 };
 
-/* A socket address, as the kernel takes it. Copy it freely, and zero one that you fill in. */
+/* A socket address, as the kernel takes it. Copy it freely, but if you fill one in yourself, zero
+ * it first. */
 typedef struct gyre_address {
     struct sockaddr_storage storage; /* a sockaddr_in, sockaddr_in6 or sockaddr_un */
     socklen_t length;                /* how many bytes of `storage` are in use */

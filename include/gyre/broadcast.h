@@ -33,8 +33,8 @@ typedef struct gyre_broadcast_options {
 } gyre_broadcast_options;
 
 /* Makes a broadcast, which is freed with the group. A loop that ends misses the messages that it
- * has not taken, and holds nobody up. -EBUSY: the group has been started. -EINVAL: no on_message.
- */
+ * has not taken, and does not hold the senders up.
+ * -EBUSY: the group has been started. -EINVAL: no on_message. */
 GYRE_API int gyre_broadcast_new(gyre_broadcast **out, gyre_group *group,
                                 const gyre_broadcast_options *options);
 

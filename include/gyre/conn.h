@@ -399,7 +399,8 @@ GYRE_API uint64_t gyre_conn_bytes_sent(const gyre_conn *conn);
 
 /* The socket, for setting its options; do not read, write or close it. TCP sockets start with
  * TCP_NODELAY, and with a keep-alive that finds a vanished peer within eight minutes. It is there
- * from on_open through on_close. -ENOTCONN: there is no socket yet, or never was. */
+ * from on_open through on_close; for a file, see file.h. -ENOTCONN: there is no socket yet, or
+ * never was. */
 GYRE_API int gyre_conn_fd(const gyre_conn *conn);
 
 /* The addresses of our end and of the peer's, or those that a PROXY header named. -ENOTCONN: as

@@ -25,16 +25,17 @@ typedef struct gyre_handover {
     const char *variable; /* "GYRE_HANDOVER=..." */
 } gyre_handover;
 
-/* Adds a listener's sockets to `*handover`, and first makes that if it is NULL. Loop thread only.
+/* Adds a listener's sockets to `*handover`. Start with NULL there, and the first call makes one.
+ * Loop thread only.
  * -EBADF: a drain has begun. */
 GYRE_API int gyre_listener_hand_over(gyre_handover **handover, gyre_listener *listener);
 
 /* The same for all the sockets of gyre_group_listen. Any thread. */
 GYRE_API int gyre_group_hand_over(gyre_handover **handover, gyre_group *group);
 
-/* Frees the hand-over. If the sockets were `taken`, a drain or close leaves their backlogs to the
- * new process; say false only if no other process will accept from them. Any thread, also after the
- * listeners have gone. NULL is ignored. */
+/* Frees the hand-over. Pass true as `taken` if the new process is serving: a drain or close then
+ * leaves the sockets' backlogs to it. Pass false only if no other process will accept from them.
+ * Any thread, also after the listeners have gone. NULL is ignored. */
 GYRE_API void gyre_handover_end(gyre_handover *handover, bool taken);
 
 GYRE_END_DECLS

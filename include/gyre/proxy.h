@@ -10,10 +10,11 @@
 
 GYRE_BEGIN_DECLS
 
-/* A filter that requires the header, reads it and steps aside. From on_ready on, the connection's
- * peer and local addresses are those that the proxy saw. A LOCAL or UNKNOWN header, or one of no
- * stated family, leaves them as they are. In version 1 the two may be of different families, as
- * nginx sends them from behind another proxy. A CRC32C is checked if there is one.
+/* A filter that requires the header, reads it and then passes all bytes unchanged. From on_ready
+ * on, the connection's peer and local addresses are those that the proxy saw. A LOCAL or UNKNOWN
+ * header, or one of no stated family, leaves them as they are. In version 1 the two may be of
+ * different families, as nginx sends them from behind another proxy. A CRC32C is checked if there
+ * is one.
  *
  * Without a valid header nothing is sent, and the connection ends with GYRE_CLOSE_FILTER and a
  * reason in gyre_conn_failure. -EPROTO: the header is missing, wrong or cut short. -EMSGSIZE: it is

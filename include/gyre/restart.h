@@ -45,7 +45,8 @@ GYRE_API int gyre_restart(gyre_loop *loop, const gyre_restart_options *options);
 /* Reports that this process is serving: call it once all your listeners exist. It tells a
  * predecessor that is waiting in gyre_restart, and sends READY=1 to a supervisor that has set
  * NOTIFY_SOCKET, such as systemd with Type=notify. It also closes the sockets that a predecessor
- * handed over and no listener has taken. Without either it does nothing. Any thread.
+ * handed over and no listener has taken. With no predecessor and no supervisor it does nothing. Any
+ * thread.
  *
  * An error, such as -ECONNREFUSED, means that the supervisor could not be told within a second. The
  * predecessor has been told all the same. */

@@ -52,7 +52,7 @@ GYRE_API int gyre_udp_open(gyre_udp **out, gyre_loop *loop, const char *address,
 /* Takes over a UDP or Unix datagram socket, such as one from a supervisor, and makes it
  * non-blocking and close-on-exec. Its file, if it has one, is never removed. After an error `fd` is
  * still yours. -EBADF, -ENOTSOCK, -EPROTOTYPE: it is no such socket. -EINVAL: max_datagram is too
- * large, or a reuse_ option is set, for which it is too late. */
+ * large, or a reuse_ option is set, which works only before binding. */
 GYRE_API int gyre_udp_adopt(gyre_udp **out, gyre_loop *loop, int fd,
                             const gyre_udp_options *options);
 
