@@ -149,7 +149,7 @@ int main(int argc, char **argv) {
     check_loop(gyre_group_new(&group, prepare_for_threads(threads), NULL));
     serve(group, address, &conn);
     gyre_group_free(group);
-    gyre_bucket_free(conn.write_bandwidth.shared);
+    gyre_bucket_release(conn.write_bandwidth.shared);
     secure_free();
     return EXIT_SUCCESS;
 }

@@ -210,7 +210,7 @@ static ssize_t send_frame(nghttp2_session *session, const uint8_t *bytes, size_t
  * wait for it. It stops only for a peer that lets its answers pile up. */
 static void pace_input(struct client *client) {
     bool behind = nghttp2_session_get_outbound_queue_size(client->session) > MAX_QUEUED_FRAMES;
-    (behind ? gyre_conn_pause_for : gyre_conn_resume_for)(client->conn, PAUSE_FOR_QUEUE);
+    (behind ? gyre_conn_add_pause : gyre_conn_remove_pause)(client->conn, PAUSE_FOR_QUEUE);
 }
 
 static void on_flush(gyre_conn *conn) {

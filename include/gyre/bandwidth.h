@@ -33,7 +33,7 @@ GYRE_API int gyre_bucket_new(gyre_bucket **out, uint64_t rate, uint64_t burst);
 
 /* Gives up your reference to the bucket. It lasts for as long as a listener or connection still
  * uses it, so you may call this as soon as those have been made. Any thread; NULL is ignored. */
-GYRE_API void gyre_bucket_free(gyre_bucket *bucket);
+GYRE_API void gyre_bucket_release(gyre_bucket *bucket);
 
 GYRE_END_DECLS
 

@@ -312,8 +312,8 @@ GYRE_API void gyre_conn_resume(gyre_conn *conn);
 
 /* Pause and resume for independent reasons. Each bit of `reasons` is one, and input flows only
  * while none is left. Bit 0 is the reason that gyre_conn_pause and gyre_conn_resume use. */
-GYRE_API void gyre_conn_pause_for(gyre_conn *conn, uint16_t reasons);
-GYRE_API void gyre_conn_resume_for(gyre_conn *conn, uint16_t reasons);
+GYRE_API void gyre_conn_add_pause(gyre_conn *conn, uint16_t reasons);
+GYRE_API void gyre_conn_remove_pause(gyre_conn *conn, uint16_t reasons);
 
 /* Gives the input that on_data has not consumed, such as a last line without its newline in on_eof,
  * and returns its size. If an error ends a paused connection, on_close finds here all the input

@@ -96,7 +96,7 @@ static void drop_one_pause(gyre_conn *conn, void *data) {
     struct session *session = session_called(conn);
     uint16_t lowest = session->pauses & (uint16_t)-session->pauses;
     session->pauses ^= lowest;
-    gyre_conn_resume_for(conn, lowest);
+    gyre_conn_remove_pause(conn, lowest);
     if (session->pauses != 0) {
         call_soon(conn, drop_one_pause);
     }
@@ -189,7 +189,7 @@ static size_t on_data(gyre_conn *conn, const void *bytes, size_t len) {
     session->consumed += taken;
     if (chance(session, 10)) {
         session->pauses = (uint16_t)(1 + random_below(&session->dice, 7));
-        gyre_conn_pause_for(conn, session->pauses);
+        gyre_conn_add_pause(conn, session->pauses);
         call_soon(conn, drop_one_pause);
     }
     reply(conn, IN_ON_DATA);
@@ -277,8 +277,8 @@ void server_start(struct server *server, uint64_t seed) {
     require_ok(gyre_bucket_new(&options.read_bandwidth.shared, RATE / GAIN, BURST));
     require_ok(gyre_group_new(&server->group, LOOPS, NULL));
     listen_twice(server, options);
-    gyre_bucket_free(options.write_bandwidth.shared);
-    gyre_bucket_free(options.read_bandwidth.shared);
+    gyre_bucket_release(options.write_bandwidth.shared);
+    gyre_bucket_release(options.read_bandwidth.shared);
     require_ok(gyre_group_start(server->group));
 }
 

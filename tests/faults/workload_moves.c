@@ -89,7 +89,7 @@ void use_moves(void) {
         succeeds(gyre_bucket_new(&options.write_bandwidth.shared, REPLY, 0))) {
         serve_one(&options);
     }
-    gyre_bucket_free(options.write_bandwidth.shared);
+    gyre_bucket_release(options.write_bandwidth.shared);
     gyre_loop_free(loops[0]);
     gyre_loop_free(loops[1]);
 }

@@ -120,7 +120,7 @@ void loops_stop(struct scene *scene) {
     for (size_t i = 0; i < MAX_LOOPS; i++) {
         loops_free(scene, i);
     }
-    gyre_bucket_free(scene->bucket);
+    gyre_bucket_release(scene->bucket);
     if (scene->plan->has_threads) {
         begin_step(NULL, NULL, 0);
         join_thread(runner.thread);

@@ -164,7 +164,7 @@ static void waiting_times_nobody_out(void **state) {
         gyre_bucket *bucket = new_bucket(20000);
         (reads ? &options.read_bandwidth : &options.write_bandwidth)->shared = bucket;
         join_rigs(rigs, COUNT_OF(rigs), new_limited_loop(0), state, options);
-        gyre_bucket_free(bucket);
+        gyre_bucket_release(bucket);
         for (size_t i = 0; i < COUNT_OF(rigs); i++) {
             reads ? (void)peer_send(&rigs[i].peer, 30000) : write_stream(&rigs[i], 30000);
         }
@@ -187,7 +187,7 @@ static void an_empty_bucket_does_not_turn_an_idle_timeout_into_a_reset(void **st
     gyre_conn_options options = {.idle_timeout = GYRE_SEC(1), .filters = {&polite}};
     options.write_bandwidth.shared = new_bucket(1000);
     join_rigs(rigs, 2, new_limited_loop(0), state, options);
-    gyre_bucket_free(options.write_bandwidth.shared);
+    gyre_bucket_release(options.write_bandwidth.shared);
     write_stream(&rigs[1], 100000);
     expect_close_at(rigs, GYRE_SEC(1), GYRE_CLOSE_IDLE_TIMEOUT);
     expect_peer_to_end_with(rigs, 0);
@@ -227,7 +227,7 @@ static void connections_on_two_loops_share_evenly(void **state) {
     }
     close_rigs(rigs, few);
     close_rigs(rigs + few, COUNT_OF(rigs) - few);
-    gyre_bucket_free(options.write_bandwidth.shared);
+    gyre_bucket_release(options.write_bandwidth.shared);
 }
 
 static void what_the_limited_stalled_and_gone_do_not_use_goes_to_the_rest(void **state) {
@@ -249,7 +249,7 @@ static void what_the_limited_stalled_and_gone_do_not_use_goes_to_the_rest(void *
     assert_near(rigs[0].peer.received - before[0], RATE / 2, 5);
     assert_near(rigs[1].peer.received - before[1], 9 * RATE / 2, 5);
     close_rigs(rigs, COUNT_OF(rigs));
-    gyre_bucket_free(options.write_bandwidth.shared);
+    gyre_bucket_release(options.write_bandwidth.shared);
 }
 
 static void bad_limits_are_refused(void **state) {

@@ -16,7 +16,7 @@ static void hold(struct rig *rig) {
 }
 
 static void pause_for_a_reason(struct rig *rig) {
-    gyre_conn_pause_for(rig->conn, 1 << 9);
+    gyre_conn_add_pause(rig->conn, 1 << 9);
 }
 
 static void leave_an_eof_unanswered(struct rig *rig) {

@@ -160,7 +160,7 @@ static void timeouts_calls_holds_and_pauses_go_along(void **state) {
         require_ok(gyre_conn_call_after(rig.conn, delay, note_call_on_arrival, &order[i], NULL));
     }
     gyre_conn_hold(rig.conn);
-    gyre_conn_pause_for(rig.conn, 4);
+    gyre_conn_add_pause(rig.conn, 4);
     peer_send(&rig.peer, 10);
     move_over(rig.conn);
     assert_null(gyre_conn_find(loops[0], id));
@@ -170,7 +170,7 @@ static void timeouts_calls_holds_and_pauses_go_along(void **state) {
     pass_on_both(GYRE_SEC(1));
     assert_int_equal(rig.calls, 3);
     assert_int_equal(rig.consumed, 0);
-    gyre_conn_resume_for(rig.conn, 4);
+    gyre_conn_remove_pause(rig.conn, 4);
     expect_close_at(&rig, GYRE_SEC(20), GYRE_CLOSE_DEADLINE);
     assert_int_equal(rig.consumed, 10);
     assert_false(gyre_loop_alive(loops[0]));
@@ -194,7 +194,7 @@ static void a_wait_for_bandwidth_goes_along(void **state) {
     gyre_conn_options options = {0};
     require_ok(gyre_bucket_new(&options.write_bandwidth.shared, 10000, 0));
     open_on_first(state, options);
-    gyre_bucket_free(options.write_bandwidth.shared);
+    gyre_bucket_release(options.write_bandwidth.shared);
     write_stream(&rig, MIB);
     for (int i = 0; i < 100; i++) {
         move_over(rig.conn);

@@ -6,14 +6,14 @@ static void input_flows_only_when_every_reason_has_gone(void **state) {
     struct rig rig;
     open_rig(&rig, state, (gyre_conn_options){0});
     gyre_conn_pause(rig.conn);
-    gyre_conn_pause_for(rig.conn, 1 << 1 | 1 << 15);
-    gyre_conn_pause_for(rig.conn, 1 << 1);
+    gyre_conn_add_pause(rig.conn, 1 << 1 | 1 << 15);
+    gyre_conn_add_pause(rig.conn, 1 << 1);
     require(peer_send(&rig.peer, 10) == 10);
     gyre_conn_resume(rig.conn);
-    gyre_conn_resume_for(rig.conn, 1 << 15 | 1 << 7);
+    gyre_conn_remove_pause(rig.conn, 1 << 15 | 1 << 7);
     pass(&rig, GYRE_SEC(1));
     assert_int_equal(rig.consumed, 0);
-    gyre_conn_resume_for(rig.conn, 1 << 1);
+    gyre_conn_remove_pause(rig.conn, 1 << 1);
     STEP_UNTIL(rig.loop, rig.consumed == 10);
     close_rig(&rig);
 }

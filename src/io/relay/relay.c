@@ -157,7 +157,7 @@ static void join(gyre_conn *conn, gyre_conn *other, struct gyre__relay_side *sid
     };
     conn->parts->handler = &side->handler;
     conn->offer_due = true;
-    gyre_conn_resume_for(conn, UINT16_MAX);
+    gyre_conn_remove_pause(conn, UINT16_MAX);
     gyre__conn_review_congestion(conn);
     if (conn->input == GYRE__INPUT_PASSED) {
         GYRE__MOVE(conn, input, GYRE__INPUT_ENDED); /* the relay has not had it */

@@ -109,7 +109,7 @@ void gyre__bucket_retain(gyre_bucket *bucket) {
     }
 }
 
-void gyre_bucket_free(gyre_bucket *bucket) {
+void gyre_bucket_release(gyre_bucket *bucket) {
     if (bucket && --bucket->references == 0) {
         free(bucket);
     }

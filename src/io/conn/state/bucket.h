@@ -38,7 +38,7 @@ gyre_ns gyre__rate_put_back(const struct gyre__rate *rate, gyre_ns paid_until, u
 struct gyre__grant gyre__bucket_reserve(gyre_bucket *bucket, uint64_t wanted, gyre_ns now);
 void gyre__bucket_put_back(gyre_bucket *bucket, uint64_t bytes);
 
-/* Takes a reference, which gyre_bucket_free gives up. NULL is ignored. */
+/* Takes a reference, which gyre_bucket_release gives up. NULL is ignored. */
 void gyre__bucket_retain(gyre_bucket *bucket);
 
 #endif

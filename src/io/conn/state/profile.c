@@ -120,8 +120,8 @@ static void retain_buckets(const struct gyre__profile *profile) {
 }
 
 static void release_buckets(const struct gyre__profile *profile) {
-    gyre_bucket_free(profile->options.read_bandwidth.shared);
-    gyre_bucket_free(profile->options.write_bandwidth.shared);
+    gyre_bucket_release(profile->options.read_bandwidth.shared);
+    gyre_bucket_release(profile->options.write_bandwidth.shared);
 }
 
 static void make_latest(struct gyre__profile *profile) {

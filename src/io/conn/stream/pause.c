@@ -2,13 +2,13 @@
 #include "io/conn/policy/progress.h"
 #include "io/conn/state/ending.h"
 
-void gyre_conn_pause_for(gyre_conn *conn, uint16_t reasons) {
+void gyre_conn_add_pause(gyre_conn *conn, uint16_t reasons) {
     conn->pauses |= reasons;
     gyre__progress_sync(conn);
     gyre__conn_unsettle(conn);
 }
 
-void gyre_conn_resume_for(gyre_conn *conn, uint16_t reasons) {
+void gyre_conn_remove_pause(gyre_conn *conn, uint16_t reasons) {
     bool was_paused = conn->pauses != 0;
     conn->pauses &= (uint16_t)~reasons;
     if (was_paused && conn->pauses == 0) {
@@ -19,11 +19,11 @@ void gyre_conn_resume_for(gyre_conn *conn, uint16_t reasons) {
 }
 
 void gyre_conn_pause(gyre_conn *conn) {
-    gyre_conn_pause_for(conn, 1);
+    gyre_conn_add_pause(conn, 1);
 }
 
 void gyre_conn_resume(gyre_conn *conn) {
-    gyre_conn_resume_for(conn, 1);
+    gyre_conn_remove_pause(conn, 1);
 }
 
 void gyre_conn_hold(gyre_conn *conn) {
