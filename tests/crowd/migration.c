@@ -41,7 +41,7 @@ static void send_more(gyre_conn *conn, void *data) {
     if (client->sent == client->size) {
         gyre_conn_shutdown(conn);
     } else if (client->sent < end) {
-        gyre_ns delay = (gyre_ns)random_below(&dice, GYRE_MS(5));
+        gyre_ns delay = (gyre_ns)random_below(&dice, (uint64_t)GYRE_MS(5));
         require_ok(gyre_conn_call_after(conn, delay, send_more, client, NULL));
     }
 }
@@ -157,7 +157,7 @@ static void loops_may_end_one_by_one_in_the_midst_of_moves(void **state) {
         serve_until(CLIENTS / 3);
         for (size_t i = 0; i < LOOPS; i++) {
             gyre_loop_stop(gyre_group_loop(server.group, (first + i) % LOOPS));
-            gyre_ns until = real_now() + (gyre_ns)random_below(&dice, GYRE_MS(10));
+            gyre_ns until = real_now() + (gyre_ns)random_below(&dice, (uint64_t)GYRE_MS(10));
             STEP_UNTIL(loop, real_now() >= until);
         }
         clear_up();

@@ -78,7 +78,8 @@ static void call_released(void *session) {
 
 static void call_soon(gyre_conn *conn, gyre_conn_fn *fn) {
     struct session *session = gyre_conn_data(conn);
-    gyre_ns delay = (gyre_ns)random_below(&session->dice, GYRE_US(100) << session->ticks / 4);
+    gyre_ns delay =
+        (gyre_ns)random_below(&session->dice, (uint64_t)GYRE_US(100) << session->ticks / 4);
     session->calls_owed += gyre_conn_call_after(conn, delay, fn, session, call_released) == 0;
 }
 

@@ -74,7 +74,8 @@ static size_t take_and_pause_once(gyre_conn *conn, const void *bytes, size_t len
 static void a_pause_saves_up_no_more_than_the_burst(void **state) {
     struct rig rig;
     open_rig(&rig, state,
-             (gyre_conn_options){.on_data = take_and_pause_once, .read_bandwidth = {1000, 90000}});
+             (gyre_conn_options){.on_data = take_and_pause_once,
+                                 .read_bandwidth = {.rate = 1000, .burst = 90000}});
     peer_send(&rig.peer, 90000);
     pass(&rig, GYRE_SEC(100));
     size_t before = rig.consumed;
