@@ -38,7 +38,7 @@ foreach name, parser : fuzz_targets
     fuzzers += executable(
       name,
       link_whole: target,
-      dependencies: test_dep,
+      dependencies: [test_dep, fuzz_dependencies.get(name, [])],
       link_args: '-fsanitize=fuzzer',
     )
   endif
