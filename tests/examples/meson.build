@@ -51,6 +51,7 @@ foreach name : example_tests
       args: files('test_' + name + '.py'),
       env: example_env + {'GYRE_BACKEND': backend},
       depends: example_programs,
+      suite: backend == 'epoll' ? ['epoll'] : [],
       timeout: 300,
     )
   endforeach
