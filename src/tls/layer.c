@@ -247,7 +247,12 @@ static bool send_tickets(struct stream *stream) {
     for (; stream->tickets_owed > 0; stream->tickets_owed--) {
         (void)SSL_new_session_ticket(stream->ssl);
     }
-    return SSL_do_handshake(stream->ssl) == 1;
+    if (SSL_do_handshake(stream->ssl) != 1) {
+        return false;
+    }
+    /* That made a read buffer too, which OpenSSL would keep until the peer next speaks. */
+    (void)SSL_free_buffers(stream->ssl);
+    return true;
 }
 
 static void seal(struct stream *stream, const void *bytes, size_t len) {

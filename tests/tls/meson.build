@@ -17,7 +17,7 @@ tls_fixtures_dep = declare_dependency(
 )
 
 # No backend has a say in what these test.
-foreach name : ['files', 'formats', 'oracles', 'policy']
+foreach name : ['files', 'footprint', 'formats', 'oracles', 'policy']
   test_programs += {
     'name': 'tls/' + name,
     'sources': files(name + '.c'),
