@@ -38,7 +38,7 @@ foreach name, parser : fuzz_targets
     fuzzers += executable(
       name,
       link_whole: target,
-      dependencies: [test_dep, fuzz_dependencies.get(name, [])],
+      dependencies: [test_dep, gyre_tls_dep],
       link_args: '-fsanitize=fuzzer',
     )
   endif
