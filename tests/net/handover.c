@@ -264,22 +264,35 @@ static int succeed(const char *old, const char *host, const char *whole) {
     return result;
 }
 
+/* Frees the descriptor's number for what will be passed. */
+static int move_aside(int fd) {
+    int moved = fcntl(fd, F_DUPFD, 100);
+    require(moved >= 0);
+    close(fd);
+    return moved;
+}
+
 static void an_heir_listens_where_it_is_told_or_fails(void **state) {
     (void)state;
     unsetenv("NOTIFY_SOCKET");
     assert_int_equal(succeed("127.0.0.1:0", "127.0.0.1", NULL), TAKES);
     assert_int_equal(succeed("localhost:0", "localhost", NULL), TAKES);
     assert_int_equal(succeed("127.0.0.1:0", "127.0.0.2", NULL), BINDS);
-    assert_int_equal(succeed("127.0.0.2:0", "localhost", NULL), BINDS);
     assert_int_equal(succeed("127.0.0.2:0", NULL, "127.0.0.1:0"), BINDS);
     assert_int_equal(succeed("127.0.0.1:0", "", NULL), -EADDRINUSE);
     assert_int_equal(succeed(":0", "", NULL), TAKES);
     assert_int_equal(succeed(":0", "127.0.0.1", NULL), -EADDRINUSE);
     assert_int_equal(succeed("127.0.0.1:0", NULL, "nonsense"), -EINVAL);
 
+    /* A port that is free on 127.0.0.2 may be another program's on 127.0.0.1, so keep it there. */
+    struct port kept = refusing_port("127.0.0.1:0");
+    int moved = move_aside(kept.fd);
+    require_ok(setsockopt(moved, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)));
+    assert_int_equal(succeed(with_port("127.0.0.2", &kept.address).text, "localhost", NULL), BINDS);
+    close(moved);
+
     struct port taken = listening_port("127.0.0.1:0");
-    int moved = fcntl(taken.fd, F_DUPFD, 100);
-    close(taken.fd);
+    moved = move_aside(taken.fd);
     assert_int_equal(succeed("127.0.0.1:0", NULL, text_of(&taken.address).text), -EADDRINUSE);
     close(moved);
 
